@@ -1,0 +1,1 @@
+"""Measurements, each beside its peer or baseline in the same run."""

@@ -1,0 +1,1 @@
+"""The fusion service: stores what sensors send and estimates what they did not."""

@@ -1,0 +1,1 @@
+"""The sensor agent: reads sources and publishes the readings worth sending."""

@@ -1,0 +1,1 @@
+"""Ways to try hushwire without hardware: demo, replay, study, fault simulation and containers."""
