@@ -1,0 +1,62 @@
+"""The weights that the service hands out: a few distinct rows, each shared by a group of sensors.
+
+Every row is 1/n plus a part that sums to zero. A sum is therefore the window's mean plus a projection of its
+shape: a common level or a sensor's offset moves every row alike, and says nothing about the row. The zero-sum
+parts cancel over the fleet, so the mean of the sums is the window's mean whatever their order.
+"""
+
+import functools
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushwire.errors import InputError
+
+MAX_SENSORS = 1_000_000
+MAX_WINDOW = 12
+
+SHAPE_GAIN = 0.7
+"""The size of the zero-sum parts, where 1 weighs level and shape alike.
+
+At 0.7 the error with every sender known is within 5% of its least. Movement that sensors do not share leaks
+into the mean of the sums, and raises a plain average's error by at most √(1 + 0.7²) = 1.22 times.
+"""
+
+
+def design(sensors: int, window: int, seed: int = 0) -> NDArray[np.float64]:
+    """The (sensors, window) weight matrix. A smaller fleet's is the first rows of a larger one's."""
+    if not 1 <= sensors <= MAX_SENSORS:
+        raise InputError(f"sensors must be from 1 to {MAX_SENSORS:,}, not {sensors}")
+    rows, shares = groups(window, seed)
+    return rows[_turns(shares, sensors)]
+
+
+@functools.lru_cache(maxsize=32)
+def groups(window: int, seed: int = 0) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The distinct rows, and the share of the fleet that each should have."""
+    if not 1 <= window <= MAX_WINDOW:
+        raise InputError(f"window must be from 1 to {MAX_WINDOW}, not {window}")
+    if window == 1:
+        return np.ones((1, 1)), np.ones(1)
+    shares = np.geomspace(3, 1, 2 * window)
+    shares /= shares.sum()
+    frame = _tight_frame(shares, window - 1, np.random.default_rng(seed))
+    zero_sum = np.linalg.qr(np.ones((window, 1)), mode="complete").Q[:, 1:]
+    return 1 / window + SHAPE_GAIN / np.sqrt(window) * frame @ zero_sum.T, shares
+
+
+def _tight_frame(shares: NDArray[np.float64], size: int, rng: np.random.Generator) -> NDArray[np.float64]:
+    """Vectors of equal length that have zero mean and unit covariance under `shares`."""
+    frame = rng.standard_normal((len(shares), size))
+    for _ in range(100):
+        frame /= np.linalg.norm(frame, axis=1, keepdims=True)
+        frame -= shares @ frame
+        frame = frame @ np.linalg.inv(np.linalg.cholesky((frame.T * shares) @ frame)).T
+    return frame
+
+
+def _turns(shares: NDArray[np.float64], sensors: int) -> NDArray[np.intp]:
+    """The group of each sensor in turn: a group's k-th member, from zero, is due at k / share."""
+    due = [np.arange(int(share * sensors) + 2) / share for share in shares]
+    group = np.repeat(np.arange(len(shares)), [len(times) for times in due])
+    return group[np.argsort(np.concatenate(due), kind="stable")[:sensors]]
