@@ -1,0 +1,164 @@
+"""What a column's name says about it, and which names a user means."""
+
+import csv
+import fnmatch
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+LISTED_NAMES = 30
+
+_QUANTITIES = {
+    "temperature": "t temp tmp temperature temperatur temperatura température",
+    "dew point": "dew dewp dewpoint",
+    "humidity": "rh hum humid humidity feuchte luftfeuchte luftfeuchtigkeit humidité humedad",
+    "pressure": "pres press pressure baro barometer druck luftdruck pression",
+    "light": "light lux illuminance brightness",
+    "power": "power watt watts leistung",
+    "energy": "energy kwh",
+    "voltage": "volt volts voltage vcc spannung",
+    "current": "current amps",
+    "battery": "bat batt battery vbat",
+    "signal strength": "rssi snr linkquality",
+    "depth": "depth",
+    "level": "level",
+    "flow": "flow",
+    "speed": "speed windspeed velocity rpm",
+    "direction": "direction bearing heading",
+    "rain": "rain rainfall precip precipitation",
+    "sound": "sound",
+    "vibration": "vibration accel acceleration",
+    "moisture": "moisture",
+    "frequency": "freq frequency",
+    "occupancy": "occupancy pir",
+    "pH": "ph",
+    "conductivity": "conductivity",
+    "VOC": "voc tvoc",
+    **{formula: formula.lower() for formula in ("CO2", "NO2", "SO2", "O3", "PM25", "PM10")},
+}
+_QUANTITY_OF = {word: quantity for quantity, words in _QUANTITIES.items() for word in words.split()}
+_WORD = re.compile(r"(?:co2|no2|so2|o3|pm25|pm10)(?!\d)|[^\W\d_]+|\d+")
+
+UNIT = re.compile(
+    r"[°º] ?[CF]|deg ?[CF]?|[CFK%°]|%RH|[hk]?Pa|m?bar|psi|inHg|[mkM]?(?:Wh?|V|A|Hz)|lu?x|pp[mb]|dB[mA]?"
+    r"|[µμum]g/m[3³]|[mck]?m|ft|feet|m/s|km/h|mph|rpm|[lL]/min|k?g|m?s"
+)
+_TIME = re.compile(
+    r"(?:\w+ )*(?:time|timestamp|datetime|date|zeit|zeitstempel|uhrzeit|datum|fecha|hora|heure)(?: \w+)*"
+    r"|ts|epoch|unix|unixtime|last (?:changed|updated)|(?:created|recorded|measured) at"
+)
+_ELAPSED = re.compile(r"(?:t|elapsed)(?: \w+)?|sec|secs|seconds?|ms|millis|minutes?|hours?|days?|years?")
+_ROW_NUMBER = re.compile(r"|index|idx|i|n|no|nr|row|slot|sample|step|tick|record|entry id|id|unnamed 0|seq")
+_ID = re.compile(r"(?:\w+ )*(?:id|uuid|mac|serial)|(?:sensor|mote|node|device|station)(?:id| no| number)")
+_COORDINATE = re.compile(
+    r"(?:\w+ )?(?:lat|latitude|lon|lng|longitude|altitude|elevation|easting|northing)(?: deg| m)?|long|alt"
+)
+_LABEL = re.compile(
+    r"(?:sensor|entity|device|station|node|mote|meter|location|site|room|channel|tag|topic|host|series"
+    r"|metric|measurement|variable|parameter|field|name|key)(?: name)?"
+)
+_VALUE = re.compile(r"value|val|state|reading|wert|messwert")
+_REMARK = re.compile(r"remarks?|notes?|comments?|status|quality|flags?|units?|unit of measurement")
+
+
+def words(name: str) -> str:
+    """`airTemp_2` as `air temp 2`."""
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name).casefold()
+    return " ".join(_WORD.findall(re.sub(r"pm ?2[._,]5", "pm25", spaced)))
+
+
+def is_time(name: str) -> bool:
+    return bool(_TIME.fullmatch(words(name)))
+
+
+def is_elapsed(name: str) -> bool:
+    """A name such as `t` or `seconds`, which is a time only if its numbers run one way."""
+    return bool(_ELAPSED.fullmatch(words(name))) and not name[-1].isdigit()
+
+
+def is_row_number(name: str) -> bool:
+    return bool(_ROW_NUMBER.fullmatch(words(name)))
+
+
+def is_id(name: str) -> bool:
+    return bool(_ID.fullmatch(words(name)))
+
+
+def is_coordinate(name: str) -> bool:
+    return bool(_COORDINATE.fullmatch(words(name)))
+
+
+def is_label(name: str) -> bool:
+    """A name such as `sensor` or `room`, whose cells may say who took the row's reading."""
+    return bool(_LABEL.fullmatch(words(name)))
+
+
+def is_value(name: str) -> bool:
+    return bool(_VALUE.fullmatch(words(name)))
+
+
+def is_remark(name: str) -> bool:
+    return bool(_REMARK.fullmatch(words(name)))
+
+
+def quantity(name: str) -> str:
+    """The last quantity that the name mentions, or nothing."""
+    return next((_QUANTITY_OF[word] for word in reversed(words(name).split()) if word in _QUANTITY_OF), "")
+
+
+def unit(name: str) -> str:
+    """The unit in `Water Temp, °C`, `depth [m]` or `load_kW`, or nothing."""
+    marked = re.findall(r"[(\[,] ?([^(\[,)\]]+)", name) + re.findall(r"[_ ]([^_ ]{2,})$", name)
+    return next((text.strip() for text in marked if UNIT.fullmatch(text.strip())), "")
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """The names, with a number after each repeat."""
+    seen: Counter[str] = Counter()
+    result = []
+    for name in names:
+        candidate = name
+        while seen[candidate]:
+            seen[name] += 1
+            candidate = f"{name} ({seen[name]})"
+        seen[candidate] += 1
+        result.append(candidate)
+    return result
+
+
+def listing(names: Sequence[str]) -> str:
+    """Names for a message: quoted, and not too many."""
+    shown = ", ".join(repr(name[:80]) for name in names[:LISTED_NAMES])
+    return shown + (f" and {len(names) - LISTED_NAMES:,} more" if len(names) > LISTED_NAMES else "")
+
+
+def split(text: str, known: Sequence[str]) -> list[str]:
+    """The items of `A,B`. A comma inside quotes, or inside a `known` name, separates nothing."""
+    pieces = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
+    with_commas = {_plain(name) for name in known if "," in name}
+    longest = max((name.count(",") + 1 for name in known), default=1)
+    items = []
+    at = 0
+    while at < len(pieces):
+        size = next(
+            (n for n in range(longest, 1, -1) if _plain("".join(pieces[at : at + n])) in with_commas), 1
+        )
+        items.append(", ".join(pieces[at : at + size]).strip())
+        at += size
+    return [item for item in items if item]
+
+
+def matching(wanted: str, names: Sequence[str]) -> list[str]:
+    """What `wanted` means: a name in any case or spacing, a pattern with `*`, or words of one name."""
+    if wanted in names:
+        return [wanted]
+    plain = _plain(wanted)
+    if "*" in wanted:
+        return [name for name in names if fnmatch.fnmatchcase(name.casefold(), wanted.casefold())]
+    found = [name for name in names if _plain(name) == plain]
+    found = found or [name for name in names if f" {words(wanted)} " in f" {words(name)} "]
+    return found if len(found) == 1 else []
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_,]", "", name).casefold()

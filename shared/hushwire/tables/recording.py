@@ -1,0 +1,148 @@
+"""A fleet's readings from a file, a row for each slot and a column for each sensor."""
+
+import math
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushwire.errors import InputError
+from hushwire.tables import names, slots, times
+from hushwire.tables.clock import Clock, find_clock
+from hushwire.tables.grid import Grid, read_grid
+from hushwire.tables.numbers import Decimal
+from hushwire.tables.sensors import Sensors
+from hushwire.tables.slots import Series
+from hushwire.tables.times import DateOrder, Seconds
+
+UNLIKE_SCALES = 100
+
+_Slots = tuple[list[str], NDArray[np.float64], float | None]
+
+
+@dataclass(frozen=True)
+class Recording:
+    """`values` [slots, sensors], oldest first, with NaN for no reading.
+
+    `times` labels the slots, under the heading `time_name`; a file without times has None there, and its
+    slots are numbered from 0. `notes` are sentences on what was assumed or left out.
+    """
+
+    names: list[str]
+    values: NDArray[np.float64]
+    times: list[str]
+    time_name: str | None
+    period_s: float
+    unit: str
+    notes: list[str]
+
+
+def read_recording(
+    path: str | os.PathLike[str],
+    *,
+    columns: str | Sequence[str] | None = None,
+    missing: Collection[str | float] = (),
+    period_s: float | None = None,
+    decimal: Decimal | None = None,
+    dates: DateOrder | None = None,
+) -> Recording:
+    """Read a wide table (a column for each sensor) or a long one (a row for each reading).
+
+    `columns` names the columns, or a long table's sensors, as a list or as `"A,B"`. `missing` adds words and
+    numbers that mean no reading. Each row of a wide table is a slot, unless `period_s` asks for resampling.
+    `decimal` and `dates` settle what 1,234 and 01/02/2024 mean.
+    """
+    if period_s is not None and not 0 < period_s < math.inf:
+        raise InputError(f"the period must be a positive number of seconds, not {period_s}")
+    try:
+        grid = read_grid(Path(path))
+        notes = list(grid.notes)
+        clock = find_clock(grid, dates, notes)
+        sensors = Sensors(grid, clock, decimal, [str(marker) for marker in missing])
+        series = sensors.choose(columns, notes)
+        if all(np.isnan(each.values).all() for each in series):
+            raise InputError("the chosen columns hold no readings")
+        if sensors.is_long or (period_s and clock.seconds is not None):
+            labels, values, step_s = _by_time(grid, clock, series, period_s, notes)
+        else:
+            labels, values, step_s = _by_row(clock, series, notes)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    if not (period_s or step_s):
+        notes.append("The file gives no time from row to row, so 1 s is assumed; --period sets it.")
+    _note_doubts(series, notes)
+    units = {each.unit for each in series}
+    unit = units.pop() if len(units) == 1 else ""
+    return Recording(
+        [each.name for each in series], values, labels, clock.name, period_s or step_s or 1.0, unit, notes
+    )
+
+
+def _by_row(clock: Clock, series: Sequence[Series], notes: list[str]) -> _Slots:
+    values = np.column_stack([each.values for each in series])
+    if clock.seconds is None:
+        return clock.labels, values, None
+    rows = slots.row_order(clock.seconds, notes)
+    untimed = np.isnan(clock.seconds[rows])
+    if untimed.any():
+        notes.append(
+            f"{untimed.sum():,} row(s) have no readable time. Those with readings are slots as they stand."
+        )
+        rows = rows[~(untimed & np.isnan(values).all(axis=1)[rows])]
+    return [clock.labels[row] for row in rows.tolist()], values[rows], times.step_s(clock.seconds[rows])
+
+
+def _by_time(
+    grid: Grid, clock: Clock, series: Sequence[Series], period_s: float | None, notes: list[str]
+) -> _Slots:
+    seconds = _every_time(grid, clock)
+    changes_only = names.words(clock.name or "") in ("last changed", "last updated")
+    if not period_s and not changes_only and (shared := slots.pivot(series, seconds, notes)):
+        rows, values = shared
+        return [clock.labels[row] for row in rows.tolist()], values, times.step_s(seconds[rows])
+    period_s = period_s or slots.usual_period_s(series, seconds)
+    moments, values = slots.resample(series, seconds, period_s, changes_only=changes_only)
+    notes.append(f"Took each sensor's latest reading every {period_s:g} s; --period changes that.")
+    if clock.dated:
+        return times.iso_labels(moments, times.is_zoned(clock.labels[0])), values, period_s
+    return [f"{moment:.15g}" for moment in moments.tolist()], values, period_s
+
+
+def _every_time(grid: Grid, clock: Clock) -> Seconds:
+    if clock.seconds is None:
+        raise InputError(
+            "the file has a row for each reading, but no column of times to line the sensors up by"
+        )
+    if np.isnan(clock.seconds).any():
+        row = int(np.isnan(clock.seconds).argmax())
+        raise InputError(
+            f"{grid.where(row, clock.columns[0])}: {clock.labels[row][:80]!r} is not a time "
+            "such as 2024-01-31 13:45"
+        )
+    return clock.seconds
+
+
+def _note_doubts(series: Sequence[Series], notes: list[str]) -> None:
+    """Say so where the numbers, unlike the names, suggest a marker for no reading or a mix of quantities."""
+    levels = {}
+    markers: set[float] = set()
+    for each in series:
+        known = each.values[~np.isnan(each.values)]
+        if known.size:
+            markers |= {known.min()} & {-127.0, -999.0, -999.9, -9999.0}
+            if level := float(np.median(abs(known))):
+                levels[each.name] = level
+    notes += [
+        f"Took {marker:g} for a reading. If it means none, add --missing={marker:g}." for marker in markers
+    ]
+    if levels and max(levels.values()) > UNLIKE_SCALES * min(levels.values()):
+        low, high = min(levels, key=levels.__getitem__), max(levels, key=levels.__getitem__)
+        notes.append(
+            f"{low!r} is about {levels[low]:.3g} and {high!r} about {levels[high]:.3g}. "
+            "If they are different quantities, choose one fleet with --columns."
+        )
