@@ -1,0 +1,237 @@
+"""Sensors that Linux drives, read through sysfs in natural units.
+
+The kernel numbers devices in the order it finds them, which changes between boots and when one is plugged
+back in. So a config names what it wants, and each read looks for the one probe that fits.
+"""
+
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from hushwire_agent.sources.feeds import Feeds
+from hushwire_agent.sources.source import Blocking, Reader, ReadError
+from hushwire_agent.sources.text import number
+
+SYSFS = Path("/sys")
+
+_W1_THERMOMETERS = {"10": "DS18S20", "22": "DS1822", "28": "DS18B20", "3b": "DS1825", "42": "DS28EA00"}
+_W1_REPORT = re.compile(r"(?P<bytes>(?:[0-9a-f]{2} ){9}): crc=.. (?P<verdict>YES|NO)\n.*t=(?P<t>-?\d+)")
+
+# For each type of channel, our unit and how many of the kernel's make one.
+_HWMON_UNITS = {
+    "temp": ("°C", 1e3),
+    "in": ("V", 1e3),
+    "curr": ("A", 1e3),
+    "power": ("W", 1e6),
+    "energy": ("J", 1e6),
+    "humidity": ("%", 1e3),
+    "fan": ("rpm", 1),
+}
+_IIO_UNITS = {
+    "temp": ("°C", 1e3),
+    "humidityrelative": ("%", 1e3),
+    "voltage": ("V", 1e3),
+    "altvoltage": ("V", 1e3),
+    "current": ("A", 1e3),
+    "power": ("W", 1e3),
+    "pressure": ("kPa", 1),
+    "illuminance": ("lx", 1),
+    "accel": ("m/s²", 1),
+    "anglvel": ("rad/s", 1),
+}
+
+
+@dataclass(frozen=True)
+class Probe:
+    """One channel that is present now, with the values that a config's options would need to select it."""
+
+    options: dict[str, str | None]
+    description: str
+    read: Callable[[], float]
+
+
+class Kernel(Blocking):
+    sysfs: Path = SYSFS
+
+    @abstractmethod
+    def probes(self) -> Iterator[Probe]:
+        """Every channel of this kind. Listing measures nothing, so a stuck chip holds up no other."""
+
+    def reader(self, feeds: Feeds) -> Reader:
+        return lambda slot: self._select().read()
+
+    def _select(self) -> Probe:
+        present = list(self.probes())
+        fitting = [
+            probe
+            for probe in present
+            if all(getattr(self, option) in (None, value) for option, value in probe.options.items())
+        ]
+        if len(fitting) == 1:
+            return fitting[0]
+        if not present:
+            raise ReadError(
+                f"no {type(self).__name__.lower()} sensor is present; check its wiring and driver"
+            )
+        choices = "; ".join(
+            ", ".join(f'{option} = "{value}"' for option, value in probe.options.items() if value)
+            for probe in fitting or present
+        )
+        raise ReadError(f"{len(fitting) or 'no'} sensors fit these options; choose from: {choices}")
+
+
+class W1(Kernel):
+    """A 1-Wire thermometer such as the DS18B20. `id` is its folder, like "28-0316a2794cff"."""
+
+    kind: Literal["w1"] = "w1"
+    id: str | None = None
+
+    def probes(self) -> Iterator[Probe]:
+        for device in sorted(self.sysfs.glob("bus/w1/devices/*-*")):
+            if chip := _W1_THERMOMETERS.get(device.name[:2]):
+                yield Probe({"id": device.name}, f"{chip} {device.name} (°C)", partial(_read_w1, device))
+
+
+def _read_w1(device: Path) -> float:
+    report = _W1_REPORT.match(_text(device / "w1_slave"))
+    if report is None:
+        raise ReadError(f"{device.name} did not complete a conversion")
+    scratchpad, millidegrees = bytes.fromhex(report["bytes"]), int(report["t"])
+    if report["verdict"] == "NO":
+        raise ReadError(f"{device.name} failed its CRC; check the cable and the pull-up resistor")
+    if not any(scratchpad):
+        raise ReadError(f"{device.name} answered with zeros: its data line is held low")
+    if millidegrees == 85_000 and scratchpad[6] == 0x0C:
+        raise ReadError(f"{device.name} gave its power-on value of 85 °C; check its supply")
+    if scratchpad.startswith(b"\xff\x07"):
+        raise ReadError(f"{device.name} ran short of power while converting")
+    return millidegrees / 1000
+
+
+class Hwmon(Kernel):
+    """A channel, like "temp1", of a monitoring chip. `device`, like "1-0048", tells twin chips apart."""
+
+    kind: Literal["hwmon"] = "hwmon"
+    name: str | None = None
+    label: str | None = None
+    channel: str | None = None
+    device: str | None = None
+
+    def probes(self) -> Iterator[Probe]:
+        for chip in sorted(self.sysfs.glob("class/hwmon/hwmon*")):
+            name = _identity(chip / "name")
+            device = (chip / "device").resolve().name if (chip / "device").exists() else None
+            # Some power meters offer only an average.
+            files = [*chip.glob("power*_average"), *chip.glob("*_input")]
+            for channel, file in sorted({file.name.rpartition("_")[0]: file for file in files}.items()):
+                if units := _HWMON_UNITS.get(channel.rstrip("0123456789")):
+                    label = _identity(chip / f"{channel}_label")
+                    yield Probe(
+                        {"name": name, "label": label, "channel": channel, "device": device},
+                        f"{name} {label or channel} ({units[0]})",
+                        partial(_read_hwmon, file, chip / f"{channel}_fault", units[1]),
+                    )
+
+
+def _read_hwmon(file: Path, fault: Path, per_unit: float) -> float:
+    if fault.exists() and _text(fault) == "1":
+        raise ReadError(f"the chip reports a fault in {fault}")
+    return _read_scaled(file, per_unit)
+
+
+class Iio(Kernel):
+    """A channel, like "temp" or "voltage0", of an Industrial I/O chip. `device` is like "1-0076"."""
+
+    kind: Literal["iio"] = "iio"
+    name: str | None = None
+    channel: str | None = None
+    device: str | None = None
+
+    def probes(self) -> Iterator[Probe]:
+        for chip in sorted(self.sysfs.glob("bus/iio/devices/iio:device*")):
+            name, device = _identity(chip / "name"), chip.resolve().parent.name
+            files = [*chip.glob("in_*_raw"), *chip.glob("in_*_input")]
+            for channel in sorted({file.name.removeprefix("in_").rpartition("_")[0] for file in files}):
+                # The channel's type: "accel" for accel_x, "voltage-voltage" for voltage0-voltage1.
+                family = re.sub(r"\d+|_.*", "", channel)
+                unit, per_unit = _IIO_UNITS.get(family.partition("-")[0], ("the kernel's unit", 1))
+                yield Probe(
+                    {"name": name, "channel": channel, "device": device},
+                    f"{name} {channel} ({unit})",
+                    partial(_read_iio, chip, channel, family, per_unit),
+                )
+
+
+def _read_iio(chip: Path, channel: str, family: str, per_unit: float) -> float:
+    """The processed value if the driver has one, otherwise (raw + offset) × scale."""
+    if (processed := chip / f"in_{channel}_input").exists():
+        return _read_scaled(processed, per_unit)
+
+    def most_specific(attribute: str, absent: float) -> float:
+        files = (chip / f"{prefix}{attribute}" for prefix in (f"in_{channel}_", f"in_{family}_", "in_", ""))
+        return next((number(_text(file)) for file in files if file.exists()), absent)
+
+    raw = number(_text(chip / f"in_{channel}_raw"))
+    return (raw + most_specific("offset", 0)) * most_specific("scale", 1) / per_unit
+
+
+class Thermal(Kernel):
+    """A thermal zone by its `type`, like "cpu-thermal". `zone`, like "thermal_zone1", tells twins apart."""
+
+    kind: Literal["thermal"] = "thermal"
+    type: str | None = None
+    zone: str | None = None
+
+    def probes(self) -> Iterator[Probe]:
+        for zone in sorted(self.sysfs.glob("class/thermal/thermal_zone*")):
+            name = _identity(zone / "type")
+            read = partial(_read_scaled, zone / "temp", 1e3)
+            yield Probe({"type": name, "zone": zone.name}, f"thermal zone {name} (°C)", read)
+
+
+def discover(sysfs: Path = SYSFS) -> list[tuple[str, W1 | Hwmon | Iio | Thermal]]:
+    """Each sensor that the kernel offers: a description, and a config that selects it alone.
+
+    A config sets only what it needs, so `model_dump(exclude_unset=True)` is what a user would write.
+    """
+    found = []
+    root = {} if sysfs == SYSFS else {"sysfs": sysfs}
+    for anything in (W1(sysfs=sysfs), Hwmon(sysfs=sysfs), Iio(sysfs=sysfs), Thermal(sysfs=sysfs)):
+        # hwmon repeats each 1-Wire thermometer, without the bytes that expose a false reading.
+        probes = [probe for probe in anything.probes() if probe.options.get("name") != "w1_slave_temp"]
+        for probe in probes:
+            options = {"kind": anything.kind, **root, **_distinguishing(probe, probes)}
+            found.append((probe.description, anything.model_validate(options)))
+    return found
+
+
+def _distinguishing(probe: Probe, probes: list[Probe]) -> dict[str, str]:
+    """The probe's options, most lasting first, until no other probe shares them all."""
+    chosen = {}
+    for option, value in probe.options.items():
+        if value is not None:
+            chosen[option] = value
+            probes = [other for other in probes if other.options[option] == value]
+            if len(probes) == 1:
+                break
+    return chosen
+
+
+def _read_scaled(file: Path, per_unit: float) -> float:
+    return number(_text(file)) / per_unit
+
+
+def _text(file: Path) -> str:
+    return file.read_text(errors="replace").strip()
+
+
+def _identity(file: Path) -> str | None:
+    """A name or label. One that cannot be read must not hide the other devices."""
+    try:
+        return _text(file)
+    except OSError:
+        return None
