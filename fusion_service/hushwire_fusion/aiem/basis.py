@@ -1,0 +1,64 @@
+"""Coordinates in which every set of weights looks alike."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from hushwire.errors import InputError
+from hushwire_fusion.aiem.inputs import Floats
+
+_EPSILON = float(np.finfo(np.float64).eps)
+_MAX_CONDITION = 1e12
+
+
+class Basis:
+    """A x = Q u, where QᵀQ = m I and every column of Q but the first has mean zero.
+
+    The first column is `level` + `sway` · z, where z has mean 0 and variance 1, and
+    level² + sway² = 1. The first two power sums of v = Q u are then a plane and a sphere:
+
+        mean(v) = level · u₀        var(v) = (sway · u₀)² + u₁² + … + uₙ₋₁²
+
+    Weights with a constant column have sway = 0, and weights with centred columns have level = 0.
+
+    Attributes:
+        rows: Q, shape (m, n).
+        to_x: the matrix that takes u to x.
+        rounding: the relative error that rounding leaves in Q.
+    """
+
+    def __init__(self, weights: Floats) -> None:
+        self.m, self.n = weights.shape
+        scales = np.abs(weights.T, order="C").max(axis=1)
+        if scales.min() < np.finfo(np.float64).tiny:
+            raise InputError(f"A is rank deficient: column {scales.argmin()} is zero")
+        scaled = weights / scales
+        _, singular, right = np.linalg.svd(np.linalg.qr(scaled, mode="r"))
+        rank = np.count_nonzero(singular * _MAX_CONDITION > singular[0])
+        if rank < self.n:
+            raise InputError(f"A is rank deficient: its {self.n} columns have rank {rank}")
+        self.rounding = float(16 * _EPSILON * singular[0] / singular[-1])
+
+        whiten = right.T * (math.sqrt(self.m) / singular)
+        average = np.full(self.m, 1 / self.m)
+        transform = whiten @ _rotation_onto(average @ (scaled @ whiten))
+        self.rows: Floats = scaled @ transform
+        self.to_x: Floats = transform / scales[:, None]
+
+        level, sway = float(self.rows[:, 0].mean()), float(self.rows[:, 0].std())
+        self.level = level if level > self.rounding else 0.0
+        self.sway = sway if sway > self.rounding else 0.0
+
+    @cached_property
+    def centred(self) -> Floats:
+        """Q with z for its first column, or zero where there is no z."""
+        centred = self.rows.copy()
+        centred[:, 0] = (centred[:, 0] - self.level) / self.sway if self.sway else 0.0
+        return centred
+
+
+def _rotation_onto(vector: Floats) -> Floats:
+    """An orthogonal matrix whose first column points along `vector`."""
+    rotation, triangle = np.linalg.qr(vector[:, None], mode="complete")
+    return rotation * math.copysign(1.0, triangle[0, 0])
