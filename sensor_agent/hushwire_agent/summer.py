@@ -13,7 +13,7 @@ class Summer:
     """Sends Σ weight · (reading − offset) at the last slot of each window.
 
     The row is looked up only then, so an assignment may arrive at any time before its first window ends.
-    A missed reading is replaced by the mean of the window's others; with fewer than half, nothing is sent.
+    A missed reading is replaced by the mean of the window's others; with none, nothing is sent.
     The offset is zero unless a bulletin covers the window.
     """
 
@@ -50,7 +50,7 @@ class Summer:
         if position < self._slots - 1:
             return None
         readings, self._readings = self._readings, {}
-        if 2 * len(readings) < self._slots:
+        if not readings:
             return None
         mean = sum(readings.values()) / len(readings)
         if len(readings) == self._slots:

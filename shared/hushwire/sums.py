@@ -15,6 +15,7 @@ from hushwire.errors import MalformedPacket
 
 SUM_BYTES = 4
 LARGEST_SUM = float(np.finfo(np.float32).max)
+SUM_PRECISION = float(np.finfo(np.float32).eps)
 REMEMBERED_WINDOWS = 256
 """A sensor can act on a bulletin about any of its last so many windows."""
 

@@ -1,13 +1,115 @@
-"""The estimate of one window from its sums."""
+"""The estimate of one window: its shape where the sums determine it, and otherwise its mean."""
 
-from hushwire.sums import decode_sums
+import functools
+import math
+import time
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushwire.errors import InputError
+from hushwire.sums import SUM_PRECISION, decode_sums
+from hushwire_fusion.aiem import Solution, Solver
+from hushwire_fusion.aiem.shared_rows import ROWS_PER_UNKNOWN, SharedRows
+from hushwire_fusion.sums.evidence import convincing
 from hushwire_fusion.sums.job import Job, WindowEstimate
+from hushwire_fusion.sums.level import Level, level_of, movement
+
+Floats = NDArray[np.float64]
+
+DEFAULT_TIME_LIMIT_S = 1.0
+HIDDEN = "the sensors disagree by too much for the window's shape to show"
 
 
-def estimate(job: Job, time_limit_s: float = 2.0) -> WindowEstimate:
-    """The window's mean at every slot, with the spread of the sums as its error."""
-    sums, slots = decode_sums(job.payloads), job.rows.shape[1]
-    values, stderr = (float(sums.mean()),) * slots, (float(sums.std()),) * slots
+def estimate(job: Job, time_limit_s: float = DEFAULT_TIME_LIMIT_S) -> WindowEstimate:
+    """Solve one window. It has no values if no packet arrived, or if the weights reveal nothing at all."""
+    sums = decode_sums(job.payloads)
+    values, stderr, reason = _signal(job, sums[np.isfinite(sums)], time_limit_s)
+    stderr = np.sqrt(stderr**2 + job.offset_stderr**2 + (SUM_PRECISION * values) ** 2)
     return WindowEstimate(
-        job.window, values, stderr, False, "only the mean is estimated", job.packets, job.expected
+        job.window,
+        tuple(values.tolist()),
+        tuple(stderr.tolist()),
+        not reason,
+        reason,
+        job.packets,
+        job.expected,
     )
+
+
+def _signal(job: Job, sums: Floats, time_limit_s: float) -> tuple[Floats, Floats, str]:
+    """Values, standard errors, and any reason not to trust them."""
+    slots, gain = job.rows.shape[1], job.gain
+    if not len(sums):
+        return np.empty(0), np.empty(0), "no packet arrived"
+    if not gain:
+        return _without_a_mean(job, sums, time_limit_s)
+
+    level = level_of(sums / gain, job.expected)
+    if job.rows.shape == (1, 1):
+        return np.array([level.mean]), np.hypot([level.spread / math.sqrt(len(sums))], level.doubt), ""
+
+    moved = _likely_movement(job, level)
+    solution, reason = (
+        (None, HIDDEN) if level.spread < job.hopeless_spread else _solve(job, sums, time_limit_s)
+    )
+    if solution and not reason and (not _few_rows(job) or convincing(job, sums, solution, moved)):
+        # In a full set every packet is a sensor's, so any that the fit left out still move the mean.
+        fitted = job.counts @ job.rows @ solution.x / (job.expected * gain)
+        left_out = level.mean - fitted if len(sums) == job.expected else 0.0
+        return solution.x, np.hypot(solution.stderr, left_out), ""
+    return np.full(slots, level.mean), np.full(slots, math.hypot(moved, level.doubt)), reason or HIDDEN
+
+
+def _without_a_mean(job: Job, sums: Floats, time_limit_s: float) -> tuple[Floats, Floats, str]:
+    """Weights such as the paper's leave no mean to fall back on, so a doubtful answer may be anything."""
+    solution, reason = _solve(job, sums, time_limit_s)
+    if solution is None:
+        return np.empty(0), np.empty(0), reason
+    stderr = np.full_like(solution.x, np.abs(solution.x).max()) if reason else solution.stderr
+    return solution.x, stderr, reason
+
+
+def _few_rows(job: Job) -> bool:
+    return bool(len(job.rows) <= ROWS_PER_UNKNOWN * job.rows.shape[1])
+
+
+def _solve(job: Job, sums: Floats, time_limit_s: float) -> tuple[Solution | None, str]:
+    """The solver's answer, if it can give one, and any reason to doubt it."""
+    groups, slots = job.rows.shape
+    if groups < slots or np.linalg.matrix_rank(job.rows) < slots:
+        return None, "the fleet is too small for its window"
+    if len(sums) <= slots:
+        return None, "too few packets arrived"
+    try:
+        if _few_rows(job):
+            solution = SharedRows(job.rows, job.counts).solve(sums, time.monotonic() + time_limit_s)
+        else:
+            solver = _prepared(np.repeat(job.rows, job.counts, axis=0).tobytes(), slots)
+            solution = solver.solve(sums, time_limit_s=time_limit_s)
+    except InputError as error:
+        return None, str(error)
+    return solution, solution.reason or ""
+
+
+@functools.lru_cache(maxsize=8)
+def _prepared(weights: bytes, slots: int) -> Solver:
+    return Solver(np.frombuffer(weights).reshape(-1, slots))
+
+
+def _likely_movement(job: Job, level: Level) -> float:
+    """The RMS distance of the slots from their mean, as far as that can be told without solving."""
+    if not len(job.recent_levels):
+        return level.spread or abs(level.mean)
+    moved = movement(np.append(job.recent_levels, level.mean), job.rows.shape[1])
+    return min(moved, _widest_shape(job, level))
+
+
+def _widest_shape(job: Job, level: Level) -> float:
+    """The largest RMS shape that would spread the sums no more than they are, with room for chance."""
+    slots = job.rows.shape[1]
+    if slots == 1 or len(job.rows) < slots or job.packets <= slots:
+        return math.inf
+    covariance = np.cov(job.rows.T, fweights=job.counts, ddof=0) / job.gain**2
+    weakest = np.linalg.eigvalsh(covariance)[1]  # the least of all may belong to the level
+    return level.spread / math.sqrt(slots * weakest) if weakest > 0 else math.inf

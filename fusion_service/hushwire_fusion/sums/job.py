@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hushwire.sums import SUM_BYTES
 
-_HEADER = struct.Struct("<qBIBd")
+_HEADER = struct.Struct("<qBIBdd")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,8 @@ class Job:
     """The means of the windows just before, oldest first."""
     offset_stderr: float = 0.0
     """The standard error of the level against which sensors measured their offsets."""
+    hopeless_spread: float = 0.0
+    """Sums that are spread less than this have lately shown no shape, so none is looked for."""
 
     @property
     def packets(self) -> int:
@@ -36,25 +38,31 @@ class Job:
     def expected(self) -> int:
         return int(self.counts.sum())
 
+    @property
+    def gain(self) -> float:
+        """What the sums average for a flat signal of 1; zero if the rows differ too much to reveal a mean."""
+        if not self.expected:
+            return 1.0
+        totals = self.rows.sum(axis=1)
+        gain = float(self.counts @ totals) / self.expected
+        return gain if self.counts @ (totals - gain) ** 2 < self.expected * gain**2 else 0.0
+
     def to_bytes(self) -> bytes:
         groups, slots = self.rows.shape
-        header = _HEADER.pack(self.window, slots, groups, len(self.recent_levels), self.offset_stderr)
+        header = _HEADER.pack(
+            self.window, slots, groups, len(self.recent_levels), self.offset_stderr, self.hopeless_spread
+        )
         numbers = np.concatenate([self.rows.ravel(), self.counts, self.recent_levels])
         return header + numbers.astype("<f8").tobytes() + self.payloads
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        window, slots, groups, levels, offset_stderr = _HEADER.unpack_from(data)
+        window, slots, groups, levels, *scales = _HEADER.unpack_from(data)
         numbers = np.frombuffer(data, "<f8", groups * (slots + 1) + levels, _HEADER.size).copy()
         rows, counts, recent_levels = np.split(numbers, [groups * slots, groups * (slots + 1)])
         payloads = bytes(data[_HEADER.size + numbers.nbytes :])
         return cls(
-            window,
-            payloads,
-            rows.reshape(groups, slots),
-            counts.astype(np.int64),
-            recent_levels,
-            offset_stderr,
+            window, payloads, rows.reshape(groups, slots), counts.astype(np.int64), recent_levels, *scales
         )
 
 

@@ -1,6 +1,7 @@
 """Which sensor has which row, and how many had each row in any window still open."""
 
 import heapq
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -31,13 +32,14 @@ class Seating:
             rows, self._shares = groups(slots)
             self.smallest_fleet = len(rows)
         else:
-            rows, self._shares = np.array(settings.weights), np.full(len(settings.weights), 1.0)
-            self._shares /= len(rows)
+            rows = np.array(settings.weights)
+            self._shares = np.full(len(rows), 1 / len(rows))
             self.smallest_fleet = 2 * slots if slots > 1 else 1
         self._rows = np.vstack([rows, np.full(slots, 1 / slots)])
+        self._checksum = zlib.crc32(self._rows.tobytes())
         self._seats: dict[str, tuple[int, int]] = {}  # first window and group
         self._counts: dict[int, NDArray[np.int64]] = {}  # by first window, rising
-        if saved and np.array_equal(saved["rows"], self._rows):
+        if saved and saved["checksum"] == self._checksum:
             self._seats = {sensor: (first, group) for sensor, (first, group) in saved["seats"].items()}
             self._counts = {first: np.array(counts) for first, counts in saved["counts"]}
 
@@ -74,7 +76,7 @@ class Seating:
 
     def state(self) -> dict[str, Any]:
         return {
-            "rows": self._rows.tolist(),
+            "checksum": self._checksum,
             "seats": {sensor: list(seat) for sensor, seat in self._seats.items()},
             "counts": [[first, counts.tolist()] for first, counts in self._counts.items()],
         }

@@ -1,33 +1,49 @@
 """The core of a sums fleet: packets in, closed windows out. It has no clock, socket or solver."""
 
 import math
+import statistics
+from collections import deque
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hushwire.settings import FleetSettings
-from hushwire.sums import SUM_BYTES, is_sum
+from hushwire.sums import REMEMBERED_WINDOWS, SUM_BYTES, decode_sums, is_sum
 from hushwire_fusion.sums.job import Job, WindowEstimate
+from hushwire_fusion.sums.level import RECENT_LEVELS, Level, level_of
+from hushwire_fusion.sums.offsets import Offsets
 from hushwire_fusion.sums.seating import Assignment, Seating
 
 GRACE_S = (1.5, 30.0)
 """A window stays open for one window's time after its last slot, but within these limits."""
 SPARE_PACKETS = 64
 """A window holds twice the packets expected, and this many more."""
+LEAST_GROUP_FOR_OFFSETS = 3
+"""Bulletins need this many sensors a row: in smaller fleets each offset matters to the mean."""
+RETRY_WINDOWS = 16
+"""After so many windows without a shape, only one in so many is solved, unless its sums spread out."""
 
 
 class Windows:
     """Collects each window's sums. Every `slot` is a position on the fleet's slot clock."""
 
     def __init__(self, settings: FleetSettings, saved: Mapping[str, Any] | None = None) -> None:
+        saved = saved or {}
         self._slots = settings.window
         shortest_s, longest_s = GRACE_S
         grace_s = min(max(settings.window * settings.period_s, shortest_s), longest_s)
         self._grace_slots = grace_s / settings.period_s
-        self._seating = Seating(settings, saved["seating"] if saved else None)
+        self._seating = Seating(settings, saved.get("seating"))
         self._open: dict[int, tuple[bytearray, int]] = {}  # payloads, and the most bytes allowed
         self._closed = -math.inf
+        self._lag = 0  # windows that pass before one is closed
+        self._designed = settings.weights is None
+        self._offsets = Offsets(saved.get("offsets"))
+        self._recent_levels: deque[float] = deque(saved.get("levels", ()), RECENT_LEVELS)
+        self._unsolved: dict[int, Level] = {}  # by window, as long as sensors remember it
+        self._failed_spreads: deque[float] = deque(maxlen=RETRY_WINDOWS)
 
     @property
     def warning(self) -> str | None:
@@ -67,6 +83,7 @@ class Windows:
 
     def close(self, slot: float) -> list[Job]:
         """The windows whose grace has passed, oldest first. One with no packets gives no job."""
+        self._lag = math.ceil(self._grace_slots / self._slots)
         return self._close_through(self._last_due(slot))
 
     def flush(self) -> list[Job]:
@@ -75,10 +92,28 @@ class Windows:
 
     def learn(self, result: WindowEstimate) -> bytes | None:
         """Take each estimate in window order. Returns a bulletin to publish to the fleet, now and then."""
-        return None
+        level = self._unsolved.pop(result.window, None)
+        if level is None:
+            return None
+        if result.trusted:
+            self._failed_spreads.clear()
+        elif not self._offsets.on_its_way(result.window):
+            self._failed_spreads.append(level.spread)
+        if not self._designed or result.expected < LEAST_GROUP_FOR_OFFSETS * self._seating.smallest_fleet:
+            return None
+        lag = self._lag + int(self._closed) - result.window
+        bulletin = self._offsets.learn(result.window, level, result.packets, result.trusted, lag)
+        if bulletin is None:
+            return None
+        self._failed_spreads.clear()
+        return bulletin.encode()
 
     def state(self) -> dict[str, Any]:
-        return {"seating": self._seating.state()}
+        return {
+            "seating": self._seating.state(),
+            "offsets": self._offsets.state(),
+            "levels": list(self._recent_levels),
+        }
 
     def _last_due(self, slot: float) -> int:
         return math.floor((slot + 1 - self._grace_slots) / self._slots) - 1
@@ -91,4 +126,15 @@ class Windows:
 
     def _job(self, window: int) -> Job:
         payloads, _ = self._open.pop(window)
-        return Job(window, bytes(payloads), *self._seating.in_window(window), np.empty(0))
+        rows, counts = self._seating.in_window(window)
+        job = Job(
+            window, bytes(payloads), rows, counts, np.array(self._recent_levels), self._offsets.stderr(window)
+        )
+        level = level_of(decode_sums(job.payloads) / (job.gain or 1), job.expected)
+        self._recent_levels.append(level.mean)
+        self._unsolved[window] = level
+        if len(self._unsolved) > REMEMBERED_WINDOWS // 2:
+            del self._unsolved[next(iter(self._unsolved))]
+        if len(self._failed_spreads) == RETRY_WINDOWS and window % RETRY_WINDOWS:
+            return replace(job, hopeless_spread=2 * statistics.median(self._failed_spreads))
+        return job
