@@ -90,7 +90,7 @@ def _smoothed(magnitudes: Floats, counts: Floats, channel: Channel, bandwidth: f
     """Where the channel's pressure vanishes under the KDE; with no `bandwidth`, the default one."""
     total = float(counts.sum())
     weights = counts / total
-    relative = kde.relative_bandwidth(total)
+    relative = kde.relative_bandwidth(total, channel.smoothing)
 
     def pressure(log_threshold: float) -> float:
         threshold = math.exp(log_threshold)

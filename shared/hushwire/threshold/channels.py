@@ -2,11 +2,13 @@
 
 A channel sees a density through two numbers: the `share` of readings that are sent, P(|X| ≥ δ), and their
 `energy` in units of the threshold, E[X²; |X| ≥ δ] / δ². Its `pressure` lies in [−1, 1], falls as δ widens,
-and crosses zero at the best threshold.
+and crosses zero at the best threshold. Its `smoothing` scales the default bandwidth: smoothing widens a
+threshold, which costs little near a flat minimum of the error but leaves part of a budget unspent.
 """
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -25,6 +27,7 @@ class Budget:
     """Nothing is dropped, and the share `budget` of readings may be sent."""
 
     budget: float
+    smoothing: ClassVar[float] = 0.5
 
     def pressure(self, share: float, energy: float) -> float:
         return (share - self.budget - _TIE_BREAK) / (share + self.budget + _TIE_BREAK)
@@ -41,6 +44,7 @@ class Collision:
 
     sensors: int
     capacity: int
+    smoothing: ClassVar[float] = 0.85
 
     def pressure(self, share: float, energy: float) -> float:
         """Has the sign of −J′(δ). For two sensors that is the sign of E[X²; |X| ≥ δ] − δ² P(|X| < δ)."""

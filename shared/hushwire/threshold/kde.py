@@ -61,11 +61,11 @@ def paper_bandwidth(samples: Floats) -> float:
     return 1.06 * math.pow(scaled.size, -1 / 5) * spread * largest
 
 
-def relative_bandwidth(count: float) -> float:
-    """The default bandwidth as a fraction of the threshold: about 0.7 M^(−1/3), and at most 1/6.
+def relative_bandwidth(count: float, smoothing: float) -> float:
+    """The default bandwidth as a fraction of the threshold: smoothing × M^(−1/3), and at most 1/6.
 
     The cost depends on integrals of the density, for which the right rate is M^(−1/3) and not the M^(−1/5)
     that suits drawing it. Measuring against the threshold needs no estimate of spread, so outliers and ties
     cannot upset it. M is rounded up to a power of two, so a filling buffer rarely needs a new kernel.
     """
-    return min(1 / 6, 0.7 * math.pow(2, -int(count).bit_length() / 3))
+    return min(1 / 6, smoothing * math.pow(2, -int(count).bit_length() / 3))

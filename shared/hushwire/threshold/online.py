@@ -51,10 +51,10 @@ class Learner:
             learn, sensors=sensors, capacity=capacity, budget=budget, method=method
         )
         self._binned = method == "default"
-        self._pressure = channel_for(sensors, capacity, budget).pressure
+        channel = channel_for(sensors, capacity, budget)
+        self._pressure, self._smoothing = channel.pressure, channel.smoothing
         # Spans every float; only the pages that samples touch take memory.
         self._counts = np.zeros(_HIGHEST + _NEAR_BINS)
-        self._tally = self._counts.data.cast("B").cast("d")
         self._held = self._nonzero = 0
         self._top = self._cell = _LOWEST
 
@@ -67,7 +67,7 @@ class Learner:
             self._count(x)
         if dropped is None:
             self._held += 1
-            self._below, self._kernel = _kernel(kde.relative_bandwidth(self._held))
+            self._below, self._kernel = _kernel(kde.relative_bandwidth(self._held, self._smoothing))
         elif dropped:
             self._forget(dropped)
         share = self._nonzero / self._held
@@ -81,18 +81,23 @@ class Learner:
 
     def _count(self, x: float) -> None:
         index = _bin(x)
-        self._tally[index] += 1
+        self._counts[index] += 1
         self._nonzero += 1
         if index > self._top:
             self._top = index
 
     def _forget(self, x: float) -> None:
         index = _bin(x)
-        self._tally[index] -= 1
+        self._counts[index] -= 1
         self._nonzero -= 1
-        if index == self._top and not self._tally[index]:
-            occupied = np.flatnonzero(self._counts[self._cell : index])
-            self._top = self._cell + (int(occupied[-1]) if occupied.size else 0)
+        if index == self._top and not self._counts[index]:
+            self._top = self._occupied_below(index)
+
+    def _occupied_below(self, index: int) -> int:
+        for start in (index - _NEAR_BINS, 0) if self._nonzero else ():
+            if (occupied := (self._counts[start:index] > 0).nonzero()[0]).size:
+                return start + int(occupied[-1])
+        return _LOWEST
 
     def _pressures(self, cell: int) -> tuple[float, float]:
         """The channel's pressure at both ends of a cell of the grid."""

@@ -1,0 +1,1 @@
+"""The two papers' experiments, with our defaults beside their methods."""
