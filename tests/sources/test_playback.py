@@ -39,6 +39,11 @@ def test_a_lone_column_needs_no_name(open_source, path):
     assert open_source("csv", path=path).read(0) == 1.5
 
 
+def test_a_column_can_be_taken_from_a_file_of_several_quantities(open_source, path):
+    path.write_text("time;Temp (°C);RH (%)\n0;1,234;40\n1;2,345;41\n", encoding="utf-8")
+    assert open_source("csv", path=path, column="Temp (°C)", decimal=",").read(0) == 1.234
+
+
 def test_a_bad_file_or_column_is_refused_at_once(open_source, path):
     with pytest.raises(InputError, match="set column to one of a, b"):
         open_source("csv", path=path)

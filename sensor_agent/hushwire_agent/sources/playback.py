@@ -6,7 +6,7 @@ import math
 import random
 import struct
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,8 @@ class Csv(Calibrated):
     column: str | None = None
     missing: tuple[float | str, ...] = ()
     period_s: float | None = Field(None, gt=0)
+    decimal: Literal[".", ","] | None = None
+    dates: Literal["dmy", "mdy"] | None = None
 
     def reader(self, feeds: Feeds) -> Reader:
         values = self._values()
@@ -50,23 +52,24 @@ class Csv(Calibrated):
     def _values(self) -> NDArray[np.float64]:
         from hushwire.tables import read_recording  # An agent on real sensors saves a megabyte without it.
 
-        fleet = _fleet_in(self.path, self.missing, self.period_s)
+        options = self.model_dump(include={"missing", "period_s", "decimal", "dates"})
+        fleet = _fleet_in(self.path, **options)
         if fleet is not None and self.column in fleet.names:
             return fleet.values[:, fleet.names.index(self.column)]
         columns = None if self.column is None else [self.column]
-        own = read_recording(self.path, columns=columns, missing=self.missing, period_s=self.period_s)
+        own = read_recording(self.path, columns=columns, **options)
         if len(own.names) > 1:
             raise InputError(f"{self.path}: set column to one of {', '.join(own.names)}")
         return own.values[:, 0]
 
 
 @functools.lru_cache(maxsize=4)
-def _fleet_in(path: Path, missing: tuple[float | str, ...], period_s: float | None) -> "Recording | None":
+def _fleet_in(path: Path, **options: Any) -> "Recording | None":
     """The whole file, parsed once for all its sensors. None if it can only be read a column at a time."""
     from hushwire.tables import read_recording
 
     try:
-        return read_recording(path, missing=missing, period_s=period_s)
+        return read_recording(path, **options)
     except InputError:
         return None
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
-OURS, PAPERS, RIVAL, VARIANT, TRUTH = "#0072b2", "#d55e00", "#e69f00", "#009e73", "black"
+OURS, PAPERS, RIVAL, VARIANT, TRUTH = "#0072b2", "#d55e00", "#cc79a7", "#009e73", "black"
 
 
 @dataclass

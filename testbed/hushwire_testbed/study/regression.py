@@ -1,4 +1,4 @@
-"""The error of shuffled regression against SNR, after Peng and others (ICASSP 2019)."""
+"""The error of shuffled regression against SNR, after the AIEM paper of Peng and others."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
