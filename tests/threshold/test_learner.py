@@ -48,6 +48,11 @@ def test_it_follows_learn_on_any_finite_samples(samples, size, options):
     assert thresholds[-1] == close_to(learn(samples[-size:], **options))
 
 
+def test_it_settles_a_tie_across_a_gap_as_learn_does():
+    samples, learner = [1e-9, 1e-9, 1, 1e9], Learner(4, budget=0.25)
+    assert [learner.update(x) for x in samples][-1] == close_to(learn(samples, budget=0.25))
+
+
 @pytest.mark.parametrize("method", ["paper", "erm"])
 def test_the_papers_methods_use_the_same_ring(method):
     samples = np.random.default_rng(2).normal(size=30)

@@ -17,7 +17,7 @@ from hushwire.errors import InputError
 MAX_SENSORS = 1_000_000
 
 # Where a gap in the samples leaves a range of thresholds that spend the budget exactly, take the narrowest.
-_TIE_BREAK = 1e-8
+_TIE_BREAK = 1e-6
 _NEGLIGIBLE = 1e-15
 _CERTAIN = 1e100
 
