@@ -33,7 +33,11 @@ def design(sensors: int, window: int, seed: int = 0) -> NDArray[np.float64]:
 
 @functools.lru_cache(maxsize=32)
 def groups(window: int, seed: int = 0) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The distinct rows, and the share of the fleet that each should have."""
+    """The 2n distinct rows, and the share of the fleet that each should have.
+
+    Any n rows fix the window and the others check their order. More would only overlap. The shares differ so
+    that the size of a cluster of sums hints at its row.
+    """
     if not 1 <= window <= MAX_WINDOW:
         raise InputError(f"window must be from 1 to {MAX_WINDOW}, not {window}")
     if window == 1:
@@ -47,12 +51,18 @@ def groups(window: int, seed: int = 0) -> tuple[NDArray[np.float64], NDArray[np.
 
 def _tight_frame(shares: NDArray[np.float64], size: int, rng: np.random.Generator) -> NDArray[np.float64]:
     """Vectors of equal length that have zero mean and unit covariance under `shares`."""
+    if size == 1:
+        # Equal lengths would leave two points, which any two clusters of sensors resemble.
+        return _whitened(np.array([[1.0], [4.0], [0.0], [6.0]]), shares)
     frame = rng.standard_normal((len(shares), size))
     for _ in range(100):
-        frame /= np.linalg.norm(frame, axis=1, keepdims=True)
-        frame -= shares @ frame
-        frame = frame @ np.linalg.inv(np.linalg.cholesky((frame.T * shares) @ frame)).T
+        frame = _whitened(frame / np.linalg.norm(frame, axis=1, keepdims=True), shares)
     return frame
+
+
+def _whitened(frame: NDArray[np.float64], shares: NDArray[np.float64]) -> NDArray[np.float64]:
+    centred = frame - shares @ frame
+    return centred @ np.linalg.inv(np.linalg.cholesky((centred.T * shares) @ centred)).T
 
 
 def _turns(shares: NDArray[np.float64], sensors: int) -> NDArray[np.intp]:

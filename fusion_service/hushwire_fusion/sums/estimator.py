@@ -18,7 +18,7 @@ from hushwire_fusion.sums.level import Level, level_of, movement
 Floats = NDArray[np.float64]
 
 DEFAULT_TIME_LIMIT_S = 1.0
-HIDDEN = "the sensors disagree by too much for the window's shape to show"
+HIDDEN = "the window's shape is lost in the differences between sensors"
 
 
 def estimate(job: Job, time_limit_s: float = DEFAULT_TIME_LIMIT_S) -> WindowEstimate:
@@ -100,7 +100,8 @@ def _prepared(weights: bytes, slots: int) -> Solver:
 def _likely_movement(job: Job, level: Level) -> float:
     """The RMS distance of the slots from their mean, as far as that can be told without solving."""
     if not len(job.recent_levels):
-        return level.spread or abs(level.mean)
+        # Only the scatter is known. Three times this is about the largest shape that it could hide.
+        return 0.75 * (level.typical or level.spread or abs(level.mean))
     moved = movement(np.append(job.recent_levels, level.mean), job.rows.shape[1])
     return min(moved, _widest_shape(job, level))
 

@@ -18,8 +18,11 @@ class Level:
 
     mean: float
     spread: float
+    typical: float
+    """The median distance of a sum from the middle one."""
     doubt: float
     """The standard error that lost and surplus packets give the mean."""
+    packets: int
 
 
 def level_of(sums: NDArray[np.float64], expected: int) -> Level:
@@ -30,7 +33,7 @@ def level_of(sums: NDArray[np.float64], expected: int) -> Level:
     """
     middle = float(np.median(sums))
     distances = np.abs(sums - middle)
-    scale = float(np.quantile(distances, 0.75, method="lower"))
+    typical, scale = np.quantile(distances, [0.5, 0.75], method="lower").tolist()
     if len(sums) > expected:
         limit = 5 * scale
     elif 20 <= len(sums) < expected:
@@ -40,11 +43,12 @@ def level_of(sums: NDArray[np.float64], expected: int) -> Level:
     kept = sums[distances <= (limit or np.inf)]
     mean, spread = float(kept.mean()), float(kept.std())
     if len(sums) == expected:
-        return Level(mean, spread, 0.0)
+        return Level(mean, spread, typical, 0.0, len(sums))
     # Outliers that were kept may be strays, and those dropped beyond the surplus may be sensors.
     outlying = kept[np.abs(kept - middle) > 5 * scale] - middle
     uncertain = abs(len(sums) - expected) + len(sums) - len(kept)
-    return Level(mean, spread, math.hypot(spread * math.sqrt(uncertain), outlying.sum()) / len(kept))
+    doubt = math.hypot(spread * math.sqrt(uncertain), outlying.sum()) / len(kept)
+    return Level(mean, spread, typical, doubt, len(sums))
 
 
 def movement(levels: NDArray[np.float64], slots: int) -> float:

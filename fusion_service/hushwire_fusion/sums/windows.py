@@ -12,7 +12,7 @@ import numpy as np
 from hushwire.settings import FleetSettings
 from hushwire.sums import REMEMBERED_WINDOWS, SUM_BYTES, decode_sums, is_sum
 from hushwire_fusion.sums.job import Job, WindowEstimate
-from hushwire_fusion.sums.level import RECENT_LEVELS, Level, level_of
+from hushwire_fusion.sums.level import RECENT_LEVELS, Level, level_of, movement
 from hushwire_fusion.sums.offsets import Offsets
 from hushwire_fusion.sums.seating import Assignment, Seating
 
@@ -102,7 +102,7 @@ class Windows:
         if not self._designed or result.expected < LEAST_GROUP_FOR_OFFSETS * self._seating.smallest_fleet:
             return None
         lag = self._lag + int(self._closed) - result.window
-        bulletin = self._offsets.learn(result.window, level, result.packets, result.trusted, lag)
+        bulletin = self._offsets.learn(result.window, level, result.trusted, lag)
         if bulletin is None:
             return None
         self._failed_spreads.clear()
@@ -126,15 +126,17 @@ class Windows:
 
     def _job(self, window: int) -> Job:
         payloads, _ = self._open.pop(window)
-        rows, counts = self._seating.in_window(window)
-        job = Job(
-            window, bytes(payloads), rows, counts, np.array(self._recent_levels), self._offsets.stderr(window)
-        )
+        job = Job(window, bytes(payloads), *self._seating.in_window(window), np.array(self._recent_levels))
         level = level_of(decode_sums(job.payloads) / (job.gain or 1), job.expected)
         self._recent_levels.append(level.mean)
         self._unsolved[window] = level
         if len(self._unsolved) > REMEMBERED_WINDOWS // 2:
             del self._unsolved[next(iter(self._unsolved))]
-        if len(self._failed_spreads) == RETRY_WINDOWS and window % RETRY_WINDOWS:
-            return replace(job, hopeless_spread=2 * statistics.median(self._failed_spreads))
-        return job
+
+        moved = movement(np.array(self._recent_levels), self._slots) if len(job.recent_levels) else math.inf
+        resting = len(self._failed_spreads) == RETRY_WINDOWS and window % RETRY_WINDOWS
+        return replace(
+            job,
+            offset_stderr=self._offsets.stderr(window, job.packets, moved),
+            hopeless_spread=2 * statistics.median(self._failed_spreads) if resting else 0.0,
+        )
