@@ -45,6 +45,18 @@ def counts_rows(grid: Grid, column: int) -> bool:
     return len(grid.header) > 1 and bool((steps % 1 == 0).all() and ((steps > 0).all() or (steps < 0).all()))
 
 
+def tells_time(name: str, values: Seconds) -> bool:
+    """Whether numbers are times: by their name alone, or by their name or size and by running one way."""
+    if names.is_only_time(name):
+        return True
+    known = values[~np.isnan(values)]
+    steps = np.sign(np.diff(known))
+    if not steps.any() or abs(steps.sum()) < 0.8 * abs(steps).sum():
+        return False
+    like_unix = any(1e9 < known.min() / per_s < known.max() / per_s < 2.2e9 for per_s in (1, 1000))
+    return names.is_time(name) or names.is_elapsed(name) or like_unix
+
+
 def _written(grid: Grid, order: DateOrder | None, notes: list[str]) -> Clock | None:
     sample = grid.cells[:: max(1, len(grid.cells) // _SAMPLE_ROWS)]
     found: dict[tuple[bool, bool], int] = {}
@@ -72,8 +84,8 @@ def _calendar(grid: Grid) -> Clock | None:
     columns = [named[part] for part in ("year", "month", "day", "hour", "minute", "second") if part in named]
     year, month, day, *clock = (grid.cells[:, column] for column in columns)
     seconds = times.read_times((year + "/" + month + "/" + day).tolist(), "dmy", [])
-    for part, column, part_s in zip(clock, columns[3:], (3600, 60, 1), strict=False):
-        seconds += read_numbers(part, grid.decimal).values * part_s if column else 0
+    for part, part_s in zip(clock, (3600, 60, 1), strict=False):
+        seconds += read_numbers(part, grid.decimal).values * part_s
     if np.isnan(seconds).any():
         return None
     return Clock(columns, "time", times.iso_labels(seconds, zoned=False), seconds, dated=True)
@@ -81,17 +93,12 @@ def _calendar(grid: Grid) -> Clock | None:
 
 def _numeric(grid: Grid, order: DateOrder | None, notes: list[str]) -> Clock | None:
     for column, name in enumerate(grid.header):
-        if not names.is_time(name) and not names.is_elapsed(name):
+        if column and not (names.is_time(name) or names.is_elapsed(name)):
             continue
         values = read_numbers(grid.cells[:, column], grid.decimal).values
-        steps = np.diff(values[~np.isnan(values)])
-        runs_one_way = steps.any() and max((steps >= 0).mean(), (steps <= 0).mean()) > 0.9
-        if names.is_time(name):
-            is_clock = runs_one_way or len(names.words(name).split()) == 1
-        else:
-            is_clock = runs_one_way and (column == 0 or (steps > 0).all())
-        if not is_clock or len(grid.header) == 1 or np.isnan(values).all():
+        if len(grid.header) == 1 or np.isnan(values).all() or not tells_time(name, values):
             continue
+        name = name or "time"
         labels = grid.cells[:, column].tolist()
         if np.nanmin(values) > 1900_00_00 and np.nanmax(values) < 2100_00_00 and "date" in names.words(name):
             return Clock([column], name, labels, times.read_times(labels, order, notes), dated=True)
@@ -102,6 +109,6 @@ def _numeric(grid: Grid, order: DateOrder | None, notes: list[str]) -> Clock | N
 def _ordinal(grid: Grid) -> Clock | None:
     """A column that labels the rows and tells no time."""
     for column, name in enumerate(grid.header):
-        if (names.is_time(name) and len(names.words(name).split()) == 1) or counts_rows(grid, column):
+        if (names.is_only_time(name) and names.is_time(name)) or counts_rows(grid, column):
             return Clock([column], name, grid.cells[:, column].tolist())
     return None

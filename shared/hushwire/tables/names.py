@@ -47,7 +47,8 @@ _TIME = re.compile(
     r"(?:\w+ )*(?:time|timestamp|datetime|date|zeit|zeitstempel|uhrzeit|datum|fecha|hora|heure)(?: \w+)*"
     r"|ts|epoch|unix|unixtime|last (?:changed|updated)|(?:created|recorded|measured) at"
 )
-_ELAPSED = re.compile(r"(?:t|elapsed)(?: \w+)?|sec|secs|seconds?|ms|millis|minutes?|hours?|days?|years?")
+_ELAPSED = re.compile(r"t(?: s| ms| min| h)?|elapsed(?: \w+)?|secs?|seconds|ms|millis|minutes|hours|days")
+_CALENDAR = re.compile(r"year|month|week|day|weekday|hour|minute")
 _ROW_NUMBER = re.compile(r"|index|idx|i|n|no|nr|row|slot|sample|step|tick|record|entry id|id|unnamed 0|seq")
 _ID = re.compile(r"(?:\w+ )*(?:id|uuid|mac|serial)|(?:sensor|mote|node|device|station)(?:id| no| number)")
 _COORDINATE = re.compile(
@@ -73,7 +74,12 @@ def is_time(name: str) -> bool:
 
 def is_elapsed(name: str) -> bool:
     """A name such as `t` or `seconds`, which is a time only if its numbers run one way."""
-    return bool(_ELAPSED.fullmatch(words(name))) and not name[-1].isdigit()
+    return bool(_ELAPSED.fullmatch(words(name)))
+
+
+def is_only_time(name: str) -> bool:
+    """A name that can be nothing but a time or a part of one, as `response time` can."""
+    return (is_time(name) and " " not in words(name)) or bool(_CALENDAR.fullmatch(words(name)))
 
 
 def is_row_number(name: str) -> bool:

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from hushwire.tables.names import UNIT
 
-Cells = np.ndarray[Any, np.dtypes.StringDType]
+Cells = NDArray[Any]
+"""Of NumPy's StringDType, which keeps a short cell in 16 bytes."""
 Decimal = Literal[".", ","]
 
 NO_READING = frozenset(

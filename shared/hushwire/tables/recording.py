@@ -58,10 +58,10 @@ def read_recording(
     if period_s is not None and not 0 < period_s < math.inf:
         raise InputError(f"the period must be a positive number of seconds, not {period_s}")
     try:
-        grid = read_grid(Path(path))
+        grid = read_grid(Path(path), decimal)
         notes = list(grid.notes)
         clock = find_clock(grid, dates, notes)
-        sensors = Sensors(grid, clock, decimal, [str(marker) for marker in missing])
+        sensors = Sensors(grid, clock, [str(marker) for marker in missing])
         series = sensors.choose(columns, notes)
         if all(np.isnan(each.values).all() for each in series):
             raise InputError("the chosen columns hold no readings")
@@ -93,7 +93,7 @@ def _by_row(clock: Clock, series: Sequence[Series], notes: list[str]) -> _Slots:
         notes.append(
             f"{untimed.sum():,} row(s) have no readable time. Those with readings are slots as they stand."
         )
-        rows = rows[~(untimed & np.isnan(values).all(axis=1)[rows])]
+        rows = rows[~(untimed & np.isnan(values[rows]).all(axis=1))]
     return [clock.labels[row] for row in rows.tolist()], values[rows], times.step_s(clock.seconds[rows])
 
 

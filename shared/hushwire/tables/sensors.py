@@ -1,5 +1,6 @@
 """A fleet's readings in a table that has a column for each sensor (wide) or a row for each reading (long)."""
 
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -8,9 +9,9 @@ from numpy.typing import NDArray
 
 from hushwire.errors import InputError
 from hushwire.tables import names
-from hushwire.tables.clock import Clock, counts_rows
+from hushwire.tables.clock import Clock, counts_rows, tells_time
 from hushwire.tables.grid import MAX_COLUMNS, Grid
-from hushwire.tables.numbers import Cells, Decimal, Numbers, is_number, read_numbers
+from hushwire.tables.numbers import Cells, Numbers, is_number, read_numbers
 from hushwire.tables.slots import Series
 
 
@@ -35,11 +36,11 @@ class _Column:
 class Sensors:
     """Sorts a table's columns into readings, the keys that name a long table's sensors, and the rest."""
 
-    def __init__(self, grid: Grid, clock: Clock, decimal: Decimal | None, missing: Collection[str]) -> None:
+    def __init__(self, grid: Grid, clock: Clock, missing: Collection[str]) -> None:
         self._grid = grid
         self._clock = clock
         every = [
-            _Column(index, name, cells, read_numbers(cells, decimal or grid.decimal, missing))
+            _Column(index, name, cells, read_numbers(cells, grid.decimal, missing))
             for index, name in enumerate(names.distinct(map(grid.name, range(len(grid.header)))))
             if index not in clock.columns
             for cells in [grid.cells[:, index]]
@@ -48,7 +49,7 @@ class Sensors:
         self._has_value_column = any(map(names.is_value, self._columns))
         self._times_repeat = bool(clock.columns) and len(set(clock.labels)) <= 0.7 * len(clock.labels)
         self._tags = {name for name, column in self._columns.items() if self._is_tag(column)}
-        self._readings = [name for name, column in self._columns.items() if self._holds_readings(column)]
+        self._readings = {name: each for name, each in self._columns.items() if self._holds_readings(each)}
         self._groups = self._group_rows()
 
     @property
@@ -94,8 +95,7 @@ class Sensors:
             return False
         if names.is_value(column.name):
             return bool(np.isfinite(column.numbers.values).any()) or not column.is_text()
-        second_clock = names.is_time(column.name) and len(names.words(column.name).split()) == 1
-        return not column.is_text() and not second_clock
+        return not column.is_text() and not tells_time(column.name, column.numbers.values)
 
     def _group_rows(self) -> dict[str, NDArray[np.intp]]:
         """A long table's rows for each sensor. Nothing, if the table is wide."""
@@ -103,7 +103,7 @@ class Sensors:
         group = np.zeros(len(self._grid.cells), np.intp)
         used = []
         for column in sorted(keys, key=lambda key: key.name not in self._tags):
-            finer = _codes(list(zip(group.tolist(), column.cells.tolist(), strict=True)))
+            finer = _codes((group * len(group) + self._label_codes(column)).tolist())
             if finer.max() > group.max() and self._tells_more(group, finer, column):
                 group = finer
                 used.append(column)
@@ -117,6 +117,20 @@ class Sensors:
         labels = (" ".join(str(key.cells[rows[0]]) for key in used).strip() or "unnamed" for rows in groups)
         return dict(zip(names.distinct(labels), groups, strict=True))
 
+    def _label_codes(self, column: _Column) -> NDArray[np.intp]:
+        """Spellings such as `North` and `north` are one sensor, unless both have a reading at one time."""
+        cells = column.cells.tolist()
+        loose = {cell: unicodedata.normalize("NFKC", cell).casefold().rstrip(".") for cell in set(cells)}
+        exact = _codes(cells)
+        if len(set(loose.values())) == len(loose):
+            return exact
+        merged = _codes([loose[cell] for cell in cells])
+        return merged if self._moments(merged) == self._moments(exact) else exact
+
+    def _moments(self, codes: NDArray[np.intp]) -> int:
+        """The number of different pairs of a code and a time."""
+        return len(set(zip(codes.tolist(), self._clock.labels, strict=True)))
+
     def _is_key(self, column: _Column) -> bool:
         if names.is_coordinate(column.name) or names.is_remark(column.name) or column.name in self._readings:
             return False
@@ -128,11 +142,8 @@ class Sensors:
             return False
         if column.name in self._tags:
             return True
-        if self._clock.seconds is None:
-            return False
-        before, after = (len(np.unique(codes + 1j * self._clock.seconds)) for codes in (group, finer))
         takes_turns = len(self._readings) == 1 and not group.any() and (np.diff(finer) != 0).mean() > 0.5
-        return after > 1.3 * before or bool(takes_turns)
+        return self._moments(finer) > 1.3 * self._moments(group) or bool(takes_turns)
 
     def _look_up(self, wanted: str | Sequence[str] | None) -> tuple[list[str], list[str]]:
         known = [*self._columns, *self._groups]
@@ -153,26 +164,26 @@ class Sensors:
         ]
 
     def _default_columns(self, notes: list[str]) -> list[str]:
-        filled = [name for name in self._readings if not self._columns[name].is_empty]
+        filled = {name: column for name, column in self._readings.items() if not column.is_empty}
         if not filled:
             raise InputError(f"no column holds readings. The columns are {names.listing(self._grid.header)}")
-        tags = [
+        _require_one_quantity([(name, self._unit(column)) for name, column in filled.items()], "columns")
+        # An id or a place on every row suggests one device, whose columns are what it measures.
+        marks = [
             name
-            for name in self._columns
-            if name in self._tags and not counts_rows(self._grid, self._columns[name].index)
+            for name, column in self._columns.items()
+            if names.is_coordinate(name) or (names.is_id(name) and not counts_rows(self._grid, column.index))
         ]
-        _require_one_quantity([(name, self._unit(self._columns[name])) for name in filled], "columns")
-        alike = all(map(names.quantity, filled)) and not self._groups
-        if len(filled) > 1 and (tags or self._groups) and not alike:
-            beside = f" beside {names.listing(tags)}" if tags else ""
+        if len(filled) > 1 and (self._groups or (marks and not all(map(names.quantity, filled)))):
+            beside = f", beside {names.listing(marks)}," if marks else ""
             raise InputError(
-                f"the columns {names.listing(filled)}{beside} may be different quantities from one device. "
-                f"Name the ones that are one fleet, as in: --columns {filled[0]!r}"
+                f"the columns {names.listing(list(filled))}{beside} may be different quantities. "
+                f"Name the ones that are one fleet, as in: --columns {next(iter(filled))!r}"
             )
-        chosen = filled if tags or self._groups else self._readings
-        if not self._groups and (others := [name for name in self._columns if name not in set(chosen)]):
+        chosen = filled if marks or self._groups else self._readings
+        if not self._groups and (others := [name for name in self._columns if name not in chosen]):
             notes.append(f"Left out columns that are not readings: {names.listing(others)}.")
-        return chosen
+        return list(chosen)
 
     def _unit(self, column: _Column, rows: NDArray[np.intp] | None = None) -> str:
         if rows is not None and self._groups:

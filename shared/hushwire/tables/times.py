@@ -2,9 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -27,19 +26,8 @@ _DATE = re.compile(
     r"(?:[A-Za-z]{3,9},? )?(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.])\d\d?\1(?:\d\d){1,2}|\d{8}T\d{4,6}Z?"
     r"|\d\d?\.?[- /]?[A-Za-z]{3,9}\.?[- /,]*(?:\d\d){1,2}|[A-Za-z]{3,9}\.? \d\d?,? \d{4})|\d{4}-\d\d"
 )
-_YEARS = ("%Y", "%y")
-_PLAIN_FORMATS = (
-    "%Y %m %d",
-    "%Y%m%d",
-    "%Y %m",
-    *(f"%d {month} {year}" for month, year in product(("%b", "%B"), _YEARS)),
-    *(f"{month} %d %Y" for month in ("%b", "%B")),
-)
-_FORMATS: dict[DateOrder, tuple[str, ...]] = {
-    "dmy": (*(f"%d %m {year}" for year in _YEARS), *_PLAIN_FORMATS),
-    "mdy": (*(f"%m %d {year}" for year in _YEARS), *_PLAIN_FORMATS),
-}
-_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]* ", re.IGNORECASE)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _UNITS_S = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
     **dict.fromkeys(("ms", "millis", "milliseconds"), 1e-3),
@@ -167,12 +155,22 @@ def _date_and_clock(cell: str) -> tuple[str, float]:
 
 
 def _midnight_s(date: str, order: DateOrder) -> float:
-    return next(_readings(_WEEKDAY.sub("", " ".join(re.findall(r"\d+|[A-Za-z]+", date))), order), math.nan)
-
-
-def _readings(date: str, order: DateOrder) -> Iterator[float]:
-    for form in _FORMATS[order]:
-        try:
-            yield datetime.strptime(date, form).replace(tzinfo=UTC).timestamp()
-        except ValueError:
-            continue
+    fields = [field for field in re.findall(r"\d+|[a-z]+", date.lower()) if field[:3] not in _WEEKDAYS]
+    match fields:
+        case [compact] if len(compact) == 8:
+            year, month, day = compact[:4], compact[4:6], compact[6:]
+        case [year, month] if len(year) == 4:
+            day = "1"
+        case [year, month, day] if len(year) == 4 and year.isdigit():
+            pass
+        case [day, month, year]:
+            if day.isalpha() or (order == "mdy" and month.isdigit()):
+                day, month = month, day
+        case _:
+            return math.nan
+    try:
+        century = 0 if len(year) == 4 else 1900 if int(year) > 68 else 2000
+        number = int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1
+        return datetime(century + int(year), number, int(day), tzinfo=UTC).timestamp()
+    except (ValueError, OverflowError):
+        return math.nan
