@@ -1,0 +1,66 @@
+"""`hushwire replay`: what would this save me?"""
+
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+
+_UNITS_S = {"": 1.0, "ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0, "d": 86_400.0}
+
+
+def _seconds(text: str) -> float:
+    match = re.fullmatch(r"(\d*\.?\d+(?:e[+-]?\d+)?) ?(ms|s|min|m|h|d|)", text.strip().lower())
+    if not match:
+        raise ValueError(f"{text!r} is not a time such as 30, 30s, 5min or 1h")
+    return float(match[1]) * _UNITS_S[match[2]]
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--budget", type=float, help="The share of readings to send.  [default: 0.1]")
+@click.option("--columns", multiple=True, metavar="A,B", help="The columns or sensors that are one fleet.")
+@click.option("--missing", multiple=True, metavar="V", help="A word or number that means no reading.")
+@click.option("--period", type=_seconds, metavar="TIME", help="Resample, for example every 30s, 5min or 1h.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if 1,234 is unclear.")
+@click.option("--dates", type=click.Choice(["dmy", "mdy"]), help="The order, if 01/02/2024 is unclear.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for the results.  [default: FILE's name with -replay, here]",
+)
+@click.option("--mode", type=click.Choice(["events", "sums"]), help="[default: events]")
+@click.option("--window", type=int, help="Slots in each weighted sum.  [default: 4]")
+@click.option("--max-error", type=float, help="Cap the threshold, whatever the budget.")
+@click.option("--channel", type=click.Choice(["budget", "collision"]), help="[default: budget]")
+@click.option("--capacity", type=int, help="Packets a slot that the collision channel takes.  [default: 1]")
+@click.option("--forecast", type=click.Choice(["learned", "constant"]), help="[default: learned]")
+@click.option("--rule", type=click.Choice(["pooled", "average"]), help="[default: pooled]")
+@click.option("--buffer", type=int, help="Forecast errors that a sensor learns from.  [default: 1000]")
+def command(
+    file: Path,
+    columns: tuple[str, ...],
+    missing: tuple[str, ...],
+    period: float | None,
+    decimal: Literal[".", ","] | None,
+    dates: Literal["dmy", "mdy"] | None,
+    out: Path | None,
+    **options: Any,
+) -> None:
+    """Play a CSV file through the agent and the service, and report what it saves.
+
+    FILE has a column for each sensor, or a row for each reading.
+    """
+    from hushwire.tables import read_recording
+    from hushwire_testbed import replay
+
+    settings = replay.settings_from({key: value for key, value in options.items() if value is not None})
+    folder = replay.Folder(out or Path(f"{file.stem}-replay"), keep=file)
+    recording = read_recording(
+        file, columns=",".join(columns), missing=missing, period_s=period, decimal=decimal, dates=dates
+    )
+    for note in recording.notes:
+        click.echo(f"Note: {note}", err=True)
+    report = replay.run(file.name, recording, settings, folder)
+    click.echo(replay.as_text(report))
+    click.echo(f"\nCharts and a config to paste: {folder.path / 'report.html'}")

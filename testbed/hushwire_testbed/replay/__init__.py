@@ -1,0 +1,7 @@
+"""A recording through the real cores, scored beside the usual ways of sending less."""
+
+from hushwire_testbed.replay.folder import Folder
+from hushwire_testbed.replay.runs import run, settings_from
+from hushwire_testbed.replay.wording import as_text
+
+__all__ = ["Folder", "as_text", "run", "settings_from"]

@@ -1,0 +1,120 @@
+"""A report in words: the verdict, the table and the config, for the terminal and the page alike."""
+
+import json
+import re
+import textwrap
+from pathlib import PurePath
+
+from hushwire_testbed.replay import report as schemes
+from hushwire_testbed.replay.report import Events, Report, Score
+
+HEADER = ("scheme", "messages", "bytes up", "RMS error", "worst error", "known")
+AS_GOOD = 1.05
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "–"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def amount(value: float | None, unit: str) -> str:
+    return f"{number(value)} {unit}".strip()
+
+
+def size(count: float) -> str:
+    scale, unit = next(
+        (pair for pair in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB")) if count >= pair[0]), (1, "B")
+    )
+    return amount(count / scale, unit)
+
+
+def cells(score: Score) -> tuple[str, ...]:
+    cost = f"{score.messages:,}", f"{score.uplink_bytes:,}"
+    return score.scheme, *cost, number(score.rmse), number(score.worst_error), score.known
+
+
+def extent(report: Report) -> str:
+    sensors = f"{report.sensors:,} sensor{'s' * (report.sensors != 1)}"
+    return f"{sensors}, {report.slots:,} slots of {report.period_s:g} s, {report.readings:,} readings"
+
+
+def verdict(report: Report) -> list[str]:
+    """Sentences that say what was saved, at what error, and whether something simpler did as well."""
+    ours, unit = report.comparison[0], report.settings.unit
+    traffic = report.uplink_bytes + report.downlink_bytes
+    sentences = [
+        f"The fleet sent {report.messages:,} messages for {report.readings:,} readings "
+        f"({report.messages / max(report.readings, 1):.1%}), and used {size(traffic)} up and down "
+        f"in place of {size(report.score(schemes.EVERYTHING).uplink_bytes)}."
+    ]
+    if isinstance(details := report.details, Events):
+        if details.bounded_readings:
+            sentences.append(
+                f"The median bound was ±{amount(details.median_bound, unit)}, and "
+                f"{details.outside_bound:,} of {details.bounded_readings:,} readings fell outside theirs."
+            )
+        rivals = [schemes.PERIODIC, schemes.DEADBAND]
+    else:
+        sentences.append(
+            f"{details.trusted_windows:,} of {details.windows:,} windows were trusted, and the median "
+            f"standard error was {amount(details.median_stderr, unit)}. "
+            "Errors are against the mean of all the sensors."
+        )
+        rivals = [schemes.WINDOW_MEANS, schemes.TURNS]
+    best = min(map(report.score, rivals), key=lambda score: score.rmse or 0)
+    return [*sentences, *_against(ours, best)]
+
+
+def _against(ours: Score, rival: Score) -> list[str]:
+    if ours.rmse is None or rival.rmse is None:
+        return []
+    other = f"the best simpler scheme ({rival.scheme}, with {rival.messages:,} messages)"
+    if ours.rmse * AS_GOOD < rival.rmse:
+        return [f"The error was {1 - ours.rmse / rival.rmse:.0%} below that of {other}."]
+    if rival.rmse * AS_GOOD < ours.rmse:
+        return [f"On this file {other} had {1 - rival.rmse / ours.rmse:.0%} less error."]
+    return [f"The error was about that of {other}."]
+
+
+def advice(report: Report) -> str:
+    """What the other budgets suggest."""
+    if not isinstance(report.details, Events) or report.settings.channel != "budget":
+        return ""
+    rmse = {point.budget: point.rmse[schemes.LIVE] for point in report.details.curve.points}
+    nearest = min(rmse, key=lambda budget: abs(budget - report.settings.budget))
+    if not (error := rmse[nearest]):
+        return ""
+    cheapest = min(budget for budget, other in rmse.items() if other is not None and other <= AS_GOOD * error)
+    if cheapest < nearest:
+        return f"A budget of {cheapest:g} had much the same error as {nearest:g}, so consider lowering it."
+    changes = [
+        f"{budget:g} gives {other / error:.2g} times"
+        for budget, other in rmse.items()
+        if other is not None and budget != nearest and 0.39 < budget / nearest < 2.6
+    ]
+    return f"Beside the error at a budget of {nearest:g}: {', and '.join(changes)}." if changes else ""
+
+
+def config(report: Report) -> str:
+    """The service's TOML for the fleet as it was replayed."""
+    name = re.sub(r"[^A-Za-z0-9_]+", "-", PurePath(report.file).stem)[:24].strip("-") or "fleet"
+    settings = report.settings
+    always = {"mode", "period_s", "window" if settings.mode == "sums" else "budget"}
+    changed = settings.model_dump(exclude_defaults=True)
+    lines = [
+        f"{key} = {json.dumps(value, ensure_ascii=False)}"
+        for key, value in settings.model_dump().items()
+        if key in always or key in changed
+    ]
+    return "\n".join([f"[fleets.{name}]", *lines, ""])
+
+
+def as_text(report: Report) -> str:
+    rows = [HEADER, *map(cells, report.comparison)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = [
+        "  ".join([scheme.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), known])
+        for scheme, *figures, known in rows
+    ]
+    return "\n".join([extent(report), "", *table, "", textwrap.fill(" ".join(verdict(report)), 100)])
