@@ -1,5 +1,6 @@
 """How every hushwire command ends on a mistake: one message, no traceback."""
 
+import logging
 from typing import Any
 
 import click
@@ -35,3 +36,10 @@ class Commands(click.Group):
                 f"this command needs {package}, which comes with the '{extra}' extra. "
                 f"In the hushwire folder, run: pip install '.[{extra}]'"
             ) from error
+
+
+def log_to_stderr() -> None:
+    """Log hushwire's own progress, and only warnings from libraries."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    for package in ("hushwire", "hushwire_agent", "hushwire_fusion"):
+        logging.getLogger(package).setLevel(logging.INFO)

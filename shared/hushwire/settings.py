@@ -51,7 +51,9 @@ class FleetSettings(Strict):
     @model_validator(mode="after")
     def _weights_fit_the_window(self) -> Self:
         if self.weights is not None and {len(row) for row in self.weights} != {self.window}:
-            raise ValueError(f"weights must be rows of {self.window} numbers, one for each slot of the window")
+            raise ValueError(
+                f"weights must be rows of {self.window} numbers, one for each slot of the window"
+            )
         return self
 
     @property
@@ -63,3 +65,26 @@ class FleetSettings(Strict):
     def stale_slots(self) -> int:
         """A sensor whose last message is older than this is stale."""
         return math.floor(STALE_HEARTBEATS * self.silence_slots)
+
+    @property
+    def heartbeat_s(self) -> float:
+        """The longest silence in seconds, and at least one. Acknowledgements and keepalives follow it."""
+        return max(1.0, self.silence_slots * self.period_s)
+
+    @property
+    def fixed(self) -> dict[str, object]:
+        """The settings that give stored data its meaning, and so cannot change."""
+        return {"mode": self.mode, "period_s": self.period_s, "window": self.window, "weights": self.weights}
+
+
+class Schedule(Strict):
+    """Settings and the slot clock: slot k begins at the Unix time `origin_s + k * period_s`."""
+
+    settings: FleetSettings
+    origin_s: float = Field(ge=0, le=1e11)
+
+    def position(self, time_s: float) -> float:
+        return (time_s - self.origin_s) / self.settings.period_s
+
+    def time_s(self, slot: float) -> float:
+        return self.origin_s + slot * self.settings.period_s

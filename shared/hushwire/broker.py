@@ -1,0 +1,132 @@
+"""Opening one connection to the MQTT broker, and saying why when that fails."""
+
+import select
+import socket
+import ssl
+import time
+from pathlib import Path
+from typing import Self
+
+import paho.mqtt.client as paho
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.reasoncodes import ReasonCode
+from pydantic import Field, model_validator
+
+from hushwire.config import secret
+from hushwire.errors import InputError
+from hushwire.settings import Strict
+from hushwire.wire import Message
+
+CONNECT_TIMEOUT_S = 15.0
+
+
+class LinkError(ConnectionError):
+    """The broker cannot be used just now. The message names the cause."""
+
+
+class BrokerConfig(Strict):
+    """The password comes from `password_file` or HUSHWIRE_MQTT_PASSWORD. Naming a certificate implies TLS."""
+
+    host: str = Field("127.0.0.1", pattern=r"^[A-Za-z0-9_.:%-]{1,253}$")
+    port: int | None = Field(None, ge=1, le=65_535)
+    username: str | None = None
+    password_file: Path | None = None
+    tls: bool = False
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        if self.password_file and not self.username:
+            raise ValueError("password_file needs username")
+        return self
+
+    @property
+    def secure(self) -> bool:
+        return self.tls or self.ca_file is not None or self.cert_file is not None
+
+
+class Dialler:
+    """Makes connections. Bad secrets and certificate files are refused here, before the first attempt."""
+
+    def __init__(self, config: BrokerConfig, client_id: str, will: Message | None = None) -> None:
+        self._config, self._client_id, self._will = config, client_id, will
+        self._port = config.port or (8883 if config.secure else 1883)
+        self._password = secret(config.password_file, "HUSHWIRE_MQTT_PASSWORD")
+        self._tls = _tls_context(config) if config.secure else None
+        self.address = f"{config.host}:{self._port}"
+
+    def dial(self, keepalive_s: int) -> paho.Client:
+        """A client that the broker has accepted, with no network thread. Raises LinkError."""
+        client = paho.Client(CallbackAPIVersion.VERSION2, self._client_id, protocol=paho.MQTTv311)
+        client.connect_timeout = CONNECT_TIMEOUT_S
+        if self._config.username:
+            client.username_pw_set(self._config.username, self._password)
+        if self._tls:
+            client.tls_set_context(self._tls)
+        if self._will:
+            client.will_set(self._will.topic, self._will.payload)
+        try:
+            client.connect(self._config.host, self._port, keepalive_s)
+            answer = _await_answer(client)
+        except (OSError, UnicodeError) as error:
+            raise LinkError(f"cannot reach the broker at {self.address}: {_cause(error)}") from error
+        if answer is None or answer.is_failure:
+            client.disconnect()
+            raise LinkError(f"the broker at {self.address} {self._refusal(answer)}")
+        return client
+
+    def _refusal(self, answer: ReasonCode | None) -> str:
+        if answer is None and self._tls:
+            return "closed the connection after the TLS handshake; it may need another client certificate"
+        if answer is None:
+            return "gave no MQTT answer; if this port speaks TLS, set tls = true or ca_file"
+        if answer in ("Not authorized", "Bad user name or password"):
+            return (
+                "refused the user name or password" if self._config.username else "needs a user and password"
+            )
+        return f"refused the connection: {answer}"
+
+
+def _tls_context(config: BrokerConfig) -> ssl.SSLContext:
+    path = config.ca_file
+    try:
+        context = ssl.create_default_context(cafile=path)
+        if path := config.cert_file:
+            context.load_cert_chain(path, config.key_file, password="")  # never prompt for a pass phrase
+    except OSError as error:
+        raise InputError(f"cannot load the TLS certificate {path} or its key: {error.strerror}") from error
+    return context
+
+
+def _await_answer(client: paho.Client) -> ReasonCode | None:
+    answers: list[ReasonCode] = []
+    client.on_connect = lambda _client, _data, _flags, reason, _properties: answers.append(reason)
+    connection = client.socket()
+    if not isinstance(connection, socket.socket):
+        return None
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    poller = select.poll()  # paho's own loop uses select(), which fails past descriptor 1024
+    poller.register(connection, select.POLLIN)
+    deadline = time.monotonic() + CONNECT_TIMEOUT_S
+    while not answers and client.socket() and poller.poll(max(0, deadline - time.monotonic()) * 1000):
+        client.loop_read()
+    return answers[0] if answers else None
+
+
+def _cause(error: Exception) -> str:
+    match error:
+        case ssl.SSLCertVerificationError():
+            return (
+                f"its TLS certificate is not trusted ({error.verify_message}); check ca_file, host and date"
+            )
+        case ssl.SSLError() | ConnectionResetError():
+            return f"the TLS handshake failed ({error.strerror}); check that this port speaks TLS"
+        case socket.gaierror() | UnicodeError():
+            return "the host name is unknown"
+        case ConnectionRefusedError():
+            return "nothing listens on that port"
+    return str(error)

@@ -1,0 +1,170 @@
+"""A lasting MQTT link, driven by its owner's loop.
+
+paho runs no thread here and its callback only collects messages, so no exception can kill the network
+loop. Nothing is queued while the link is down: the cores decide what to send again.
+"""
+
+import contextlib
+import logging
+import random
+import select
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Iterable
+from queue import SimpleQueue
+
+import paho.mqtt.client as paho
+
+from hushwire.broker import Dialler, LinkError
+from hushwire.wire import Message
+
+log = logging.getLogger(__name__)
+
+MOST_PER_POLL = 2000
+_FIRST_RETRY_S = 0.25
+_SETTLED_S = 10.0
+
+
+class Link:
+    """Reconnects and resubscribes by itself. Only `wake` may be called from another thread.
+
+    `session` counts connections, so that the owner can tell when there is a new one.
+    """
+
+    def __init__(self, dialler: Dialler, *, keepalive_s: int, longest_retry_s: float) -> None:
+        self.session = 0
+        self.problem: str | None = None
+        self._dialler = dialler
+        self._keepalive_s = keepalive_s
+        self._longest_retry_s = longest_retry_s
+        self._client: paho.Client | None = None
+        self._dialled: SimpleQueue[paho.Client | LinkError] = SimpleQueue()
+        self._dial_at: float | None = 0.0
+        self._retry_s = _FIRST_RETRY_S
+        self._connected_at = 0.0
+        self._topics: set[str] = set()
+        self._inbox: list[Message] = []
+        self._alarm, self._bell = socket.socketpair()
+        self._bell.setblocking(False)
+
+    @property
+    def connected(self) -> bool:
+        return self._client is not None and self._client.socket() is not None
+
+    def subscribe(self, topics: Iterable[str]) -> None:
+        """Make these the subscriptions, now and after every reconnection."""
+        wanted = set(topics)
+        if self._client and (new := wanted - self._topics):
+            self._client.subscribe([(topic, 0) for topic in sorted(new)])
+        if self._client and (old := self._topics - wanted):
+            self._client.unsubscribe(sorted(old))
+        self._topics = wanted
+
+    def set_keepalive(self, keepalive_s: int) -> None:
+        """MQTT fixes the keepalive when connecting, so a change reconnects."""
+        self._keepalive_s = keepalive_s
+        if self._client and self._client.keepalive != keepalive_s:
+            self._client.disconnect()
+            self._client, self._dial_at = None, 0.0
+
+    def publish(self, messages: Iterable[Message]) -> None:
+        if self._client:
+            for message in messages:
+                self._client.publish(message.topic, message.payload, retain=message.retain)
+
+    def wake(self) -> None:
+        """End the current or next `poll` at once."""
+        with contextlib.suppress(OSError):  # it has been rung already, or the link is closed
+            self._bell.send(b"!")
+
+    def poll(self, timeout_s: float) -> list[Message]:
+        """Wait until messages arrive, the link changes, `wake` is called or the time is up."""
+        session = self.session
+        self._keep_connected()
+        if session != self.session:
+            return []
+        if self._dial_at is not None:
+            timeout_s = min(timeout_s, self._dial_at - time.monotonic())
+        self._wait(timeout_s)
+        if client := self._client:
+            if client.want_write():
+                client.loop_write()
+            count = -1
+            while count < len(self._inbox) < MOST_PER_POLL:
+                count = len(self._inbox)
+                client.loop_read()
+            client.loop_misc()
+        messages, self._inbox = self._inbox, []
+        return messages
+
+    def close(self) -> None:
+        """Send what is waiting and disconnect cleanly, which sends no last will."""
+        if client := self._client:
+            client.disconnect()
+            deadline = time.monotonic() + 1
+            while client.socket() and time.monotonic() < deadline:
+                self.poll(0.05)
+        self._client = self._dial_at = None
+        self._alarm.close()
+        self._bell.close()
+
+    def _wait(self, timeout_s: float) -> None:
+        poller = select.poll()
+        poller.register(self._alarm, select.POLLIN)
+        if self._client and (connection := self._client.socket()):
+            poller.register(connection, select.POLLIN | (select.POLLOUT if self._client.want_write() else 0))
+            if isinstance(connection, ssl.SSLSocket) and connection.pending():
+                timeout_s = 0
+        if any(descriptor == self._alarm.fileno() for descriptor, _ in poller.poll(max(0, timeout_s) * 1000)):
+            self._alarm.recv(4096)
+
+    def _keep_connected(self) -> None:
+        if self._client and not self.connected:
+            self._client = None
+            problem = f"the broker at {self._dialler.address} dropped the connection"
+            if time.monotonic() - self._connected_at > _SETTLED_S:
+                self._retry_s = _FIRST_RETRY_S
+            else:
+                problem += " within seconds; if this repeats, another agent probably has the same name"
+            self._retry_later(problem)
+        if not self._dialled.empty():
+            outcome = self._dialled.get()
+            if isinstance(outcome, LinkError):
+                self._retry_later(str(outcome))
+            else:
+                self._adopt(outcome)
+        if self._dial_at is not None and time.monotonic() >= self._dial_at:
+            self._dial_at = None
+            # Name lookups and handshakes block, and the owner has readings to take meanwhile.
+            threading.Thread(target=self._dial, name="dial", daemon=True).start()
+
+    def _dial(self) -> None:
+        try:
+            self._dialled.put(self._dialler.dial(self._keepalive_s))
+        except LinkError as error:
+            self._dialled.put(error)
+        self.wake()
+
+    def _adopt(self, client: paho.Client) -> None:
+        client.on_message = self._collect
+        self._client, self._connected_at, self.problem = client, time.monotonic(), None
+        self.session += 1
+        topics, self._topics = self._topics, set()
+        self.subscribe(topics)
+        log.info("connected to the broker at %s", self._dialler.address)
+
+    def _retry_later(self, problem: str) -> None:
+        if problem != self.problem:
+            log.warning("%s", problem)
+        self.problem = problem
+        self._dial_at = time.monotonic() + self._retry_s * random.uniform(0.5, 1)
+        self._retry_s = min(2 * self._retry_s, self._longest_retry_s)
+
+    def _collect(self, _client: paho.Client, _data: object, message: paho.MQTTMessage) -> None:
+        try:
+            topic = message.topic
+        except UnicodeDecodeError:
+            return  # not a topic that anything here subscribed to
+        self._inbox.append(Message(topic, bytes(message.payload), message.retain))

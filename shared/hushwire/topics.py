@@ -1,0 +1,75 @@
+"""Every MQTT topic, built and parsed here. Topics are short because each message pays for its own.
+
+    hw/FLEET/u/AGENT/SENSOR   up     events
+    hw/FLEET/u/AGENT          up     hello, goodbye and the last will
+    hw/FLEET/s/WINDOW         up     sums, shared by the fleet; the window is in hexadecimal
+    hw/FLEET/c                down   the announcement, retained
+    hw/FLEET/b                down   the bulletin, retained
+    hw/FLEET/n/AGENT          down   notices
+    hw/FLEET/a/AGENT          down   acknowledgements
+
+A `+` in place of a name gives the matching subscription.
+"""
+
+import re
+
+from hushwire.errors import MalformedPacket
+from hushwire.settings import NAME_PATTERN
+
+_NAME = re.compile(NAME_PATTERN)
+_WINDOW = re.compile(r"[0-9a-f]{1,12}")
+
+
+def events(fleet: str, agent: str, sensor: str) -> str:
+    return f"hw/{fleet}/u/{agent}/{sensor}"
+
+
+def presence(fleet: str, agent: str) -> str:
+    return f"hw/{fleet}/u/{agent}"
+
+
+def sums(fleet: str, window: int | None) -> str:
+    return f"hw/{fleet}/s/+" if window is None else f"hw/{fleet}/s/{window:x}"
+
+
+def announcement(fleet: str) -> str:
+    return f"hw/{fleet}/c"
+
+
+def bulletin(fleet: str) -> str:
+    return f"hw/{fleet}/b"
+
+
+def notices(fleet: str, agent: str) -> str:
+    return f"hw/{fleet}/n/{agent}"
+
+
+def acks(fleet: str, agent: str) -> str:
+    return f"hw/{fleet}/a/{agent}"
+
+
+def downlink(fleet: str, agent: str) -> list[str]:
+    """All that an agent subscribes to."""
+    return [announcement(fleet), bulletin(fleet), notices(fleet, agent), acks(fleet, agent)]
+
+
+Uplink = tuple[str, str | None, str | None, int | None]
+"""Fleet, agent, sensor and window. A presence message has no sensor; a sum has only a window."""
+
+
+def parse_uplink(topic: str) -> Uplink | None:
+    """Split a topic that sensors publish on; None for any other. Names are checked by `checked_name`."""
+    match topic.split("/"):
+        case ["hw", fleet, "u", agent, sensor]:
+            return fleet, agent, sensor, None
+        case ["hw", fleet, "s", window]:
+            return fleet, None, None, int(window, 16) if _WINDOW.fullmatch(window) else None
+        case ["hw", fleet, "u", agent]:
+            return fleet, agent, None, None
+    return None
+
+
+def checked_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise MalformedPacket(f"{name[:80]!r} is not a valid name")
+    return name
