@@ -1,0 +1,286 @@
+"""The agent's core: readings, messages and the time go in, and messages come out.
+
+An agent learns its fleet from the announcement, says hello, and is then *welcome*: its clock is set and
+the service is known to listen. Events are published only while it is welcome, and otherwise wait in the
+outbox. A new connection, a new owner of the fleet or an overdue acknowledgement each call for a new hello.
+
+`now` is always monotonic seconds.
+"""
+
+import logging
+import math
+from collections.abc import Callable, Mapping, Sequence
+from random import Random
+from typing import Any
+
+from hushwire import topics
+from hushwire.control import GOODBYE, Announcement, Notice, Presence
+from hushwire.errors import MalformedPacket
+from hushwire.wire import Event, Message, decode_ack, encode_event
+from hushwire_agent.clock import SlotClock
+from hushwire_agent.outbox import Entry, Outbox
+from hushwire_agent.reporter import Report, Reporter
+from hushwire_agent.summer import Summer
+
+log = logging.getLogger(__name__)
+
+FIRST_HELLO_RETRY_S = 2.0
+LONGEST_WAIT_S = 5.0
+"""After a small step back of the slot clock the agent waits for it; after a larger one it starts afresh."""
+
+
+class Agent:
+    """`saved` is an earlier run's `state()`. `wall_s` reads the wall clock, for a first guess at the slot."""
+
+    def __init__(
+        self,
+        fleet: str,
+        name: str,
+        sensors: Sequence[str],
+        *,
+        outbox: Outbox,
+        rng: Random,
+        wall_s: Callable[[], float],
+        now: float,
+        saved: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.fleet, self.name, self.sensors, self.outbox = fleet, name, tuple(sensors), outbox
+        self.announcement: Announcement | None = None
+        self.clock: SlotClock | None = None
+        self.first_slot = 0
+        self.welcome = False
+        self.refused: dict[str, str] = {}
+        self.malformed = 0
+        self._rng, self._wall_s = rng, wall_s
+        self._reporters: dict[str, Reporter] = {}
+        self._summers: dict[str, Summer] = {}
+        self._summed: dict[str, int] = {}
+        self._bulletin = b""
+        self._connected = False
+        self._hello_at = math.inf
+        self._hello_retry_s = FIRST_HELLO_RETRY_S
+        self._asked: dict[int, float] = {}
+        self._answered_at = -math.inf
+        self._unseated: set[str] = set()
+        self._said: str | None = None
+        self._begin_boot()
+        if saved:
+            self._restore(saved, now)
+
+    def connected(self) -> None:
+        """There is a new connection. The hello follows the retained announcement."""
+        self._connected, self.welcome, self._hello_at = True, False, math.inf
+
+    def disconnected(self) -> None:
+        self._connected = self.welcome = False
+
+    def receive(self, message: Message, now: float) -> list[Message]:
+        topic, payload, _ = message
+        try:
+            if topic == topics.acks(self.fleet, self.name):
+                self._take_ack(payload, now)
+            elif topic == topics.notices(self.fleet, self.name):
+                self._take_notice(Notice.decode(payload), now)
+            elif topic == topics.bulletin(self.fleet) and payload:
+                self._hear(payload)
+            elif topic == topics.announcement(self.fleet) and payload:
+                self._take_announcement(Announcement.decode(payload), now)
+            elif topic == topics.announcement(self.fleet):
+                self.welcome, self._hello_at = False, math.inf
+                self._say(f"the fleet {self.fleet!r} has been retired")
+        except MalformedPacket as error:
+            self.malformed += 1
+            self._say(f"dropped a malformed message on {topic}: {error}")
+        return self.tick(now)
+
+    def observe(self, sensor: str, slot: int, value: float | None, now: float) -> list[Message]:
+        """Take a sensor's reading for a slot; None, NaN and infinity are failed reads."""
+        # A reading that was under way while the clock jumped carries a number that no longer applies.
+        if self.clock is None or not self.first_slot <= slot <= self.clock.position(now) + 1:
+            return []
+        if value is not None and not math.isfinite(value):
+            value = None
+        if reporter := self._reporters.get(sensor):
+            reports = reporter.observe(slot, value)
+            return self._publish(sensor, reports, now) if reports else []
+        if not self.clock.synchronised or slot <= self._summed.get(sensor, -math.inf):
+            return []
+        self._summed[sensor] = slot
+        total = self._summers[sensor].observe(slot, value)
+        if total and self._connected and sensor not in self.refused:
+            window, payload = total
+            return [Message(topics.sums(self.fleet, window), payload)]
+        return []
+
+    def tick(self, now: float) -> list[Message]:
+        """Call this about once a second, or once a slot."""
+        if not self._connected or self.announcement is None or self.clock is None:
+            return []
+        heartbeat_s = self.announcement.settings.heartbeat_s
+        if self.welcome and self.outbox.overdue(now, heartbeat_s):
+            self.welcome = False
+            self._hello_at = min(self._hello_at, now)
+        if self._summers and self.clock.doubt_s(now) > self.clock.tolerance_s:
+            self._check_clock(now)  # a sums agent gets no acknowledgements to check it by
+        messages = [self._hello(now, heartbeat_s)] if now >= self._hello_at else []
+        if self.welcome:
+            messages += map(self._message, self.outbox.burst(now, self.refused))
+        return messages
+
+    def stop(self, now: float) -> list[Message]:
+        """Confirm every sensor's silence. Send `goodbye()` once these have been acknowledged."""
+        return [
+            message
+            for sensor, reporter in self._reporters.items()
+            for message in self._publish(sensor, reporter.stop(), now, urgent=sensor == self.sensors[-1])
+        ]
+
+    def goodbye(self) -> Message:
+        return Message(topics.presence(self.fleet, self.name), GOODBYE)
+
+    def state(self) -> dict[str, Any] | None:
+        """What is worth keeping across a restart, as JSON values."""
+        if self.announcement is None:
+            return None
+        learned = {sensor: reporter.trigger.state() for sensor, reporter in self._reporters.items()}
+        learned |= {sensor: summer.state() for sensor, summer in self._summers.items()}
+        return {"announcement": self.announcement.model_dump(mode="json"), "learned": learned}
+
+    def _restore(self, saved: Mapping[str, Any], now: float) -> None:
+        self._adopt(Announcement.model_validate(saved["announcement"]), now)
+        for sensor, learned in saved["learned"].items():
+            if sensor in self._reporters:
+                self._reporters[sensor].trigger.restore(learned)
+            elif sensor in self._summers:
+                self._summers[sensor].restore(learned)
+
+    def _begin_boot(self) -> None:
+        taken = {boot for boot, _ in self.outbox.entries}
+        while (boot := self._rng.getrandbits(16)) in taken:
+            pass
+        # Sequence numbers start at random too, so that boots with one id cannot be mistaken for each other.
+        self._boot, self._seq = boot, self._rng.getrandbits(30)
+        self._summed.clear()
+        for reporter in self._reporters.values():
+            reporter.forget_slots()
+
+    def _take_announcement(self, announcement: Announcement, now: float) -> None:
+        before = self.announcement
+        self._adopt(announcement, now)
+        if not self.welcome or before is None or before.owner != announcement.owner:
+            # A whole fleet hears of a new owner at the same moment, so the hellos are spread out.
+            self._hello_at = now + (self._rng.random() if self.welcome else 0)
+            self.welcome, self._hello_retry_s = False, FIRST_HELLO_RETRY_S
+
+    def _adopt(self, announcement: Announcement, now: float) -> None:
+        before, self.announcement = self.announcement, announcement
+        settings = announcement.settings
+        if before and before.origin_s == announcement.origin_s and before.settings.fixed == settings.fixed:
+            for reporter in self._reporters.values():
+                reporter.configure(settings)
+            return
+        if before:
+            self.outbox.revise(lambda event: _on_new_clock(event, before, announcement))
+        self._begin_boot()
+        self.welcome = False
+        events, sums = (self.sensors, ()) if settings.mode == "events" else ((), self.sensors)
+        self._reporters = {sensor: Reporter(settings) for sensor in events}
+        self._summers = {sensor: Summer(settings.window) for sensor in sums}
+        self._unseated = set(sums)
+        self.clock = SlotClock(settings.period_s, announcement.position(self._wall_s()), now)
+        self.first_slot = _next_free_slot(self.clock.position(now))
+        if self._bulletin:
+            self._hear(self._bulletin)
+
+    def _hear(self, bulletin: bytes) -> None:
+        self._bulletin = b"" if self.announcement else bulletin  # retained messages come in any order
+        for reporter in self._reporters.values():
+            reporter.trigger.hear(bulletin)
+        for summer in self._summers.values():
+            summer.hear(bulletin)
+
+    def _hello(self, now: float, heartbeat_s: float) -> Message:
+        token = self._rng.getrandbits(32)
+        self._asked = dict([*self._asked.items(), (token, now)][-4:])
+        self._hello_at = now + self._hello_retry_s
+        self._hello_retry_s = min(2 * self._hello_retry_s, max(heartbeat_s, 30))
+        hello = Presence(token=token, sensors=self.sensors)
+        return Message(topics.presence(self.fleet, self.name), hello.encode())
+
+    def _check_clock(self, now: float) -> None:
+        assert self.announcement
+        if self._hello_at == math.inf:
+            self._hello_at = max(now, self._answered_at + max(self.announcement.settings.heartbeat_s, 10))
+
+    def _take_ack(self, payload: bytes, now: float) -> None:
+        position, runs = decode_ack(payload)
+        self.outbox.acknowledge(runs)
+        if self.welcome and self.clock and not self.clock.agrees(position, now):
+            self._check_clock(now)
+
+    def _take_notice(self, notice: Notice, now: float) -> None:
+        self._say(notice.error or notice.warning or next(iter(notice.refused.values()), None))
+        for sensor, (first_window, weights) in notice.rows.items():
+            if sensor in self._summers:
+                self._summers[sensor].assign(first_window, weights)
+                self._unseated.discard(sensor)
+        if notice.token in self._asked and notice.position is not None:
+            self._synchronise(notice.position, self._asked[notice.token], now)
+            self._asked.clear()
+            if not self.welcome or self.refused:
+                self.outbox.resend()
+            self.welcome, self.refused, self._answered_at = True, {}, now
+        self.refused |= notice.refused
+        if self.welcome and not (self._asked or self._unseated or self.refused.keys() & self.sensors):
+            self._hello_at, self._hello_retry_s = math.inf, FIRST_HELLO_RETRY_S
+
+    def _synchronise(self, position: float, asked_at: float, now: float) -> None:
+        assert self.clock
+        was_guess = not self.clock.synchronised
+        jump = self.clock.synchronise(position, asked_at, now)
+        if was_guess:
+            self._place(round(jump))
+        elif -jump > max(2, LONGEST_WAIT_S / self.clock.period_s):
+            self._begin_boot()
+            self.first_slot = _next_free_slot(self.clock.position(now))
+
+    def _place(self, shift: int) -> None:
+        """Move this boot's events from the guessed clock to the true one."""
+        self.outbox.revise(
+            lambda event: (
+                event._replace(slot=event.slot + shift, unplaced=False) if event.boot == self._boot else event
+            )
+        )
+        for reporter in self._reporters.values():
+            reporter.shift(shift)
+        self.first_slot += shift
+
+    def _publish(self, sensor: str, reports: list[Report], now: float, urgent: bool = False) -> list[Message]:
+        assert self.clock
+        messages = []
+        for kind, slot, span, body, summary in reports:
+            self._seq = (self._seq + 1) % 2**32
+            event = Event(kind, self._boot, self._seq, slot, span, body, not self.clock.synchronised, summary)
+            entry = Entry(sensor, event)
+            self.outbox.add(entry)
+            if self.welcome and sensor not in self.refused:
+                messages.append(self._message(self.outbox.send(entry, now, urgent=urgent)))
+        return messages
+
+    def _message(self, entry: Entry) -> Message:
+        return Message(topics.events(self.fleet, self.name, entry.sensor), encode_event(entry.event))
+
+    def _say(self, problem: str | None) -> None:
+        if problem and problem != self._said:
+            self._said = problem
+            log.warning("%s", problem)
+
+
+def _next_free_slot(position: float) -> int:
+    """The first slot that an earlier boot, with its clock a quarter of a slot fast, cannot have read."""
+    return math.ceil(position + 0.3)
+
+
+def _on_new_clock(event: Event, old: Announcement, new: Announcement) -> Event:
+    """The same moment in a fleet that was set up anew. Its silences no longer count the same slots."""
+    return event._replace(slot=round(new.position(old.time_s(event.slot))), span=0)

@@ -1,0 +1,154 @@
+"""The agent's shell: one loop that joins sources, core, journal and link."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from random import Random
+
+from hushwire import topics
+from hushwire.broker import Dialler
+from hushwire.link import Link
+from hushwire.wire import Message
+from hushwire_agent.agent import Agent
+from hushwire_agent.config import AgentConfig
+from hushwire_agent.journal import Journal
+from hushwire_agent.outbox import Outbox
+from hushwire_agent.sampler import Reading, Sampler
+from hushwire_agent.sources import Feeds
+
+log = logging.getLogger(__name__)
+
+LONGEST_WAIT_S = 1.0
+STATE_INTERVAL_S = 900.0
+"""Learned state is saved this often, on a clean stop, and when the fleet's settings change."""
+PARTING_S = 2.0
+PATIENCE_S = 10.0
+KEEPALIVE_S = (30, 65_535)
+
+Channel = Callable[[list[Message]], list[Message]]
+"""Stands between the core and the broker, for the testbed to emulate a medium."""
+
+
+class Runner:
+    """`alive` is called on every turn of the loop. `stop` may be called from a thread or signal handler."""
+
+    def __init__(
+        self, config: AgentConfig, *, channel: Channel = list, alive: Callable[[], None] = lambda: None
+    ) -> None:
+        self._config, self._channel, self._alive = config, channel, alive
+        self._feeds = Feeds()
+        sources = {sensor: source.open(self._feeds) for sensor, source in config.sensors.items()}
+        self._journal = Journal(config.state_dir / f"{config.fleet}+{config.name}.db")
+        now = time.monotonic()
+        self.agent = Agent(
+            config.fleet,
+            config.name,
+            list(sources),
+            outbox=Outbox(config.buffer_events, self._journal.entries()),
+            rng=Random(),
+            wall_s=time.time,
+            now=now,
+            saved=self._journal.state(),
+        )
+        dialler = Dialler(config.broker, f"hw+{config.fleet}+{config.name}", will=self.agent.goodbye())
+        self._link = Link(dialler, keepalive_s=self._keepalive_s(), longest_retry_s=60)
+        self._link.subscribe([*topics.downlink(config.fleet, config.name), *self._feeds.topics])
+        self._sampler = Sampler(sources, self._link.wake)
+        self._session = 0
+        self._unannounced_at = math.inf
+        self._saved_announcement = self.agent.announcement
+        self._save_at, self._sync_at = now + STATE_INTERVAL_S, now
+        self._faults: dict[str, str | None] = {}
+        self._dropped = 0
+        self._stopping = False
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._link.wake()
+
+    def run(self) -> None:
+        while not self._stopping:
+            messages = self._listen(self._wait_s(time.monotonic()))
+            now = time.monotonic()
+            self._send(messages + self._sample(now) + self.agent.tick(now), now)
+            self._link.set_keepalive(self._keepalive_s())
+            self._alive()
+        self._part()
+
+    def _listen(self, timeout_s: float) -> list[Message]:
+        received = self._link.poll(timeout_s)
+        now = time.monotonic()
+        if self._session != self._link.session:
+            self._session, self._unannounced_at = self._link.session, now + PATIENCE_S
+            self.agent.connected()
+        if not self._link.connected:
+            self.agent.disconnected()
+        answers = []
+        for message in received:
+            self._feeds.deliver(*message)
+            answers += self.agent.receive(message, now)
+        if now > self._unannounced_at:
+            self._unannounced_at = math.inf
+            if self._link.connected and not self.agent.welcome:
+                log.warning(
+                    "no service answers for fleet %r; `hushwire-agent check` says why", self.agent.fleet
+                )
+        return answers
+
+    def _sample(self, now: float) -> list[Message]:
+        clock = self.agent.clock
+        if clock and (slot := math.floor(clock.position(now))) >= self.agent.first_slot:
+            self._sampler.start(slot, now, clock.period_s)
+        messages = []
+        for reading in self._sampler.collect(now):
+            self._log_fault(reading)
+            messages += self.agent.observe(reading.sensor, reading.slot, reading.value, now)
+        return messages
+
+    def _send(self, messages: list[Message], now: float) -> None:
+        """The journal comes first, so that a crash cannot lose an event that the service may not get."""
+        agent, journal = self.agent, self._journal
+        changed = agent.announcement and (
+            not self._saved_announcement
+            or agent.announcement.settings != self._saved_announcement.settings
+            or agent.announcement.origin_s != self._saved_announcement.origin_s
+        )
+        state = None
+        if changed or now >= self._save_at:
+            state, self._saved_announcement = agent.state(), agent.announcement
+            self._save_at = now + STATE_INTERVAL_S
+        journal.record(agent.outbox, state)
+        self._link.publish(self._channel(messages))
+        if journal.unsynced and now >= self._sync_at:
+            self._sync_at = now + self._config.sync_s - LONGEST_WAIT_S
+            journal.sync(agent.outbox, agent.state() if journal.behind else None)
+        if agent.outbox.dropped > 2 * self._dropped:
+            self._dropped = agent.outbox.dropped
+            log.error("the buffer is full: %d of the oldest events have been dropped so far", self._dropped)
+
+    def _wait_s(self, now: float) -> float:
+        due = min(now + LONGEST_WAIT_S, self._sampler.due_at or math.inf)
+        if clock := self.agent.clock:
+            due = min(due, clock.time_of(math.floor(clock.position(now)) + 1))
+        return due - now
+
+    def _keepalive_s(self) -> int:
+        announcement = self.agent.announcement
+        heartbeat_s = math.ceil(announcement.settings.heartbeat_s) if announcement else 0
+        return self._config.keepalive_s or min(max(heartbeat_s, KEEPALIVE_S[0]), KEEPALIVE_S[1])
+
+    def _log_fault(self, reading: Reading) -> None:
+        if bool(reading.error) != bool(self._faults.get(reading.sensor)):
+            self._faults[reading.sensor] = reading.error
+            log.warning("sensor %s: %s", reading.sensor, reading.error or "reading again")
+
+    def _part(self) -> None:
+        now = self._save_at = time.monotonic()
+        self._send(self.agent.stop(now), now)
+        while self.agent.welcome and self.agent.outbox.entries and time.monotonic() < now + PARTING_S:
+            self._send(self._listen(0.1), time.monotonic())
+        self._link.publish([self.agent.goodbye()])
+        self._link.close()
+        self._journal.sync(self.agent.outbox, self.agent.state())
+        self._journal.close()
