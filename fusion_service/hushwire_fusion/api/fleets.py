@@ -1,0 +1,121 @@
+"""Routes that list, set up and steer fleets."""
+
+import time
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query
+
+from hushwire.settings import FleetSettings, Name
+from hushwire_fusion.api import models
+from hushwire_fusion.api.backend import Backend, TheBackend, TheFleet
+from hushwire_fusion.records import FleetRecord
+from hushwire_fusion.rounds import Round
+from hushwire_fusion.store.catalogue import Conflict
+
+router = APIRouter(prefix="/v1/fleets", tags=["fleets"])
+
+COMMAND_TIMEOUT_S = 5.0
+
+
+@router.get("")
+def list_fleets(backend: TheBackend, retired: bool = False) -> list[models.Fleet]:
+    return [_described(backend, fleet) for fleet in backend.catalogue.fleets(retired=retired)]
+
+
+@router.get("/{fleet}")
+def get_fleet(record: TheFleet, backend: TheBackend) -> models.Fleet:
+    return _described(backend, record)
+
+
+@router.put("/{fleet}")
+def put_fleet(fleet: Name, settings: FleetSettings, backend: TheBackend) -> models.Fleet:
+    """Set a fleet up, or replace its settings. `mode`, `period_s`, `window` and `weights` cannot change."""
+    record = backend.catalogue.put(fleet, settings, backend.clock())
+    backend.owner.nudge()
+    return _described(backend, record)
+
+
+@router.delete("/{fleet}", status_code=204)
+def retire_fleet(record: TheFleet, backend: TheBackend) -> None:
+    """Stop serving a fleet. Its history stays, and PUT brings it back."""
+    backend.catalogue.retire(record)
+    backend.owner.nudge()
+
+
+@router.delete("/{fleet}/sensors/{sensor}", status_code=204)
+def retire_sensor(record: TheFleet, sensor: Name, backend: TheBackend) -> None:
+    """Take a sensor off the lists and free its name. Its history stays, and it returns if it speaks again."""
+    if backend.reader.sensor_number(record, sensor) is None:
+        raise HTTPException(404, f"fleet {record.name!r} has no sensor named {sensor!r}")
+    _command(backend, record, "retire_sensor", sensor)
+
+
+@router.get("/{fleet}/rounds")
+def list_rounds(
+    record: TheFleet,
+    backend: TheBackend,
+    before: Annotated[int | None, Query(ge=0, lt=2**63)] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> models.Rounds:
+    """Threshold rounds, the newest first."""
+    rounds = backend.reader.rounds(record, before=before, limit=limit + 1)
+    return models.Rounds(
+        rounds=[_round(record, round_) for round_ in rounds[:limit]],
+        next=rounds[limit - 1].epoch if len(rounds) > limit else None,
+    )
+
+
+@router.post("/{fleet}/rounds", status_code=201)
+def open_round(
+    record: TheFleet, backend: TheBackend, length_slots: Annotated[int | None, Query(ge=1, le=60_000)] = None
+) -> models.Round:
+    """Open a round now."""
+    if record.schedule.settings.mode != "events":
+        raise Conflict(f"fleet {record.name!r} sends sums, and has no threshold to agree on")
+    _command(backend, record, "open_round", length_slots)
+    return _round(record, backend.reader.rounds(record, limit=1)[0])
+
+
+def _command(backend: Backend, fleet: FleetRecord, kind: str, argument: object) -> None:
+    """Leave a command for the fleet's owner, which may be another instance, and wait until it is done."""
+    if fleet.retired:
+        raise Conflict(f"fleet {fleet.name!r} is retired")
+    command = backend.catalogue.command(fleet, kind, argument)
+    backend.owner.nudge()
+    deadline = time.monotonic() + COMMAND_TIMEOUT_S
+    while backend.catalogue.is_pending(command):
+        if time.monotonic() > deadline:
+            raise HTTPException(503, "no instance serves this fleet just now; the request waits for one")
+        time.sleep(0.02)
+
+
+def _described(backend: Backend, fleet: FleetRecord) -> models.Fleet:
+    progress = backend.reader.progress(fleet)
+    thresholds = (round_.threshold for round_ in backend.reader.rounds(fleet, limit=10))
+    return models.Fleet(
+        name=fleet.name,
+        mode=fleet.schedule.settings.mode,
+        settings=fleet.schedule.settings,
+        origin=models.moment(fleet.schedule, 0),
+        retired=fleet.retired,
+        sensors=progress.sensors,
+        online=progress.online,
+        threshold=next((threshold for threshold in thresholds if threshold is not None), None),
+        backlog=progress.backlog,
+        warning=progress.state.get("warning"),
+        counters={"messages": 0, "readings": 0, "malformed": 0} | progress.counters,
+    )
+
+
+def _round(fleet: FleetRecord, round_: Round) -> models.Round:
+    return models.Round(
+        opened=models.moment(fleet.schedule, round_.opened_slot),
+        deadline=models.moment(fleet.schedule, round_.deadline_slot),
+        closed=None if round_.closed_slot is None else models.moment(fleet.schedule, round_.closed_slot),
+        epoch=round_.epoch,
+        threshold=round_.threshold,
+        expected=round_.expected,
+        answers=round_.answers,
+        late=round_.late,
+        wild=list(round_.wild),
+    )

@@ -1,0 +1,35 @@
+"""The service's config file. Every key has a default, so the file is optional."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from hushwire.broker import BrokerConfig
+from hushwire.settings import FleetSettings, Name, Strict
+from hushwire_fusion.fleet import MOST_SENSORS
+from hushwire_fusion.store.catalogue import MOST_FLEETS
+
+
+class HttpConfig(Strict):
+    """Tokens come from these files, or from HUSHWIRE_API_TOKEN and HUSHWIRE_READ_TOKEN."""
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65_535)
+    token_file: Path | None = None
+    read_token_file: Path | None = None
+
+
+class Limits(Strict):
+    fleets: int = Field(MOST_FLEETS, ge=1)
+    sensors: int = Field(MOST_SENSORS, ge=1, description="In each fleet.")
+
+
+class FusionConfig(Strict):
+    """A database URL with a password belongs in `database_file` or HUSHWIRE_DATABASE, which win."""
+
+    database: str = "hushwire.db"
+    database_file: Path | None = None
+    broker: BrokerConfig = Field(default_factory=BrokerConfig)
+    http: HttpConfig = Field(default_factory=HttpConfig)
+    limits: Limits = Field(default_factory=Limits)
+    fleets: dict[Name, FleetSettings] = Field(default_factory=dict)

@@ -1,0 +1,73 @@
+"""Who is in a fleet, which agent speaks for each sensor, and who is present."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from hushwire.topics import checked_name
+from hushwire_fusion.records import Member
+
+
+class Refusal(Exception):
+    """A sensor cannot join. The message is sent to its agent."""
+
+
+class Roster:
+    """A sensor belongs to the first agent that names it, until it is retired, so two never mix their data.
+
+    `changed` collects the members to store.
+    """
+
+    def __init__(self, members: Iterable[Member], most_sensors: int) -> None:
+        self.members = {member.name: member for member in members}
+        self.present = {name: member for name, member in self.members.items() if member.online}
+        self.changed: dict[int, Member] = {}
+        self._most_sensors = most_sensors
+        self._of_agent: defaultdict[str, list[Member]] = defaultdict(list)
+        for member in self.members.values():
+            if not member.retired:
+                self._of_agent[member.agent].append(member)
+        self._enrolled = sum(map(len, self._of_agent.values()))
+
+    def objection(self, agent: str, sensor: str) -> str | None:
+        """Why this agent may not speak for this sensor."""
+        member = self.members.get(sensor)
+        if member is None or member.retired:
+            if self._enrolled >= self._most_sensors:
+                return f"the fleet is full: {sensor!r} would pass its limit of {self._most_sensors} sensors"
+        elif member.agent != agent:
+            return (
+                f"the sensor name {sensor!r} belongs to agent {member.agent!r}; rename it or retire that one"
+            )
+        return None
+
+    def admit(self, agent: str, sensor: str) -> Member:
+        """Mark a sensor present, enrolling it if it is new. Raises Refusal or MalformedPacket."""
+        member = self.present.get(sensor)
+        if member and member.agent == agent:
+            return member
+        if objection := self.objection(checked_name(agent), checked_name(sensor)):
+            raise Refusal(objection)
+        member = self.members.setdefault(sensor, Member(len(self.members), sensor, agent, retired=True))
+        if member.retired:
+            member.agent, member.retired = agent, False
+            self._of_agent[agent].append(member)
+            self._enrolled += 1
+        member.online = True
+        self.present[sensor] = self.changed[member.number] = member
+        return member
+
+    def leave(self, agent: str, staying: Iterable[str] = ()) -> None:
+        kept = set(staying)
+        for member in self._of_agent.get(agent, ()):
+            if member.online and member.name not in kept:
+                member.online = False
+                self.changed[member.number] = self.present.pop(member.name)
+
+    def retire(self, sensor: str) -> None:
+        member = self.members.get(sensor)
+        if member and not member.retired:
+            member.online, member.retired = False, True
+            self.present.pop(sensor, None)
+            self._of_agent[member.agent].remove(member)
+            self._enrolled -= 1
+            self.changed[member.number] = member

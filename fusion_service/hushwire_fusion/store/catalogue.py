@@ -1,0 +1,109 @@
+"""Setting up and retiring fleets, and leaving commands for their owners. Any instance and thread may."""
+
+import math
+
+from sqlalchemy import Connection, Engine, RowMapping, delete, func, select, update
+from sqlalchemy.exc import IntegrityError
+
+from hushwire.errors import InputError
+from hushwire.settings import FleetSettings, Schedule
+from hushwire_fusion.records import FleetRecord
+from hushwire_fusion.store.schema import commands, fleets, progress
+
+MOST_FLEETS = 1000
+
+
+class Conflict(InputError):
+    """A well-formed request that the present state does not allow."""
+
+
+def fleet_record(row: RowMapping) -> FleetRecord:
+    schedule = Schedule(settings=row["settings"], origin_s=row["origin_s"])
+    return FleetRecord(row["id"], row["name"], schedule, row["retired"])
+
+
+class Catalogue:
+    def __init__(self, engine: Engine, most_fleets: int = MOST_FLEETS) -> None:
+        self._engine, self._most_fleets = engine, most_fleets
+
+    def fleets(self, *, retired: bool = False) -> list[FleetRecord]:
+        query = select(fleets).where(fleets.c.retired == retired).order_by(fleets.c.name)
+        with self._engine.connect() as connection:
+            return [fleet_record(row) for row in connection.execute(query).mappings()]
+
+    def fleet(self, name: str) -> FleetRecord | None:
+        with self._engine.connect() as connection:
+            row = _row(connection, name)
+        return fleet_record(row) if row else None
+
+    def put(
+        self, name: str, settings: FleetSettings, now: float, *, from_config: bool = False
+    ) -> FleetRecord:
+        """Set a fleet up, change it, or bring it back from retirement. Raises Conflict.
+
+        Settings `from_config` apply only if the config has changed since, so that a restart does not undo
+        what an operator changed in the meantime.
+        """
+        try:
+            return self._put(name, settings, now, from_config)
+        except IntegrityError:  # another request created it in the same moment, so this one changes it
+            return self._put(name, settings, now, from_config)
+
+    def retire(self, fleet: FleetRecord) -> None:
+        change = update(fleets).where(fleets.c.id == fleet.id)
+        with self._engine.begin() as connection:
+            connection.execute(change.values(retired=True, revision=fleets.c.revision + 1))
+            connection.execute(delete(commands).where(commands.c.fleet == fleet.id))
+
+    def command(self, fleet: FleetRecord, kind: str, argument: object) -> int:
+        order = commands.insert().values(fleet=fleet.id, kind=kind, argument=argument)
+        with self._engine.begin() as connection:
+            return int(connection.execute(order.returning(commands.c.id)).scalar_one())
+
+    def is_pending(self, command: int) -> bool:
+        with self._engine.connect() as connection:
+            return connection.scalar(select(commands.c.id).where(commands.c.id == command)) is not None
+
+    def _put(self, name: str, settings: FleetSettings, now: float, from_config: bool) -> FleetRecord:
+        values: dict[str, object] = {"settings": settings.model_dump(mode="json"), "retired": False}
+        if from_config:
+            values["configured"] = settings.model_dump(mode="json", exclude_unset=True)
+        with self._engine.begin() as connection:
+            row = _row(connection, name)
+            if row and from_config and row["configured"] == values["configured"]:
+                return fleet_record(row)
+            if not row or row["retired"]:
+                self._check_room(connection)
+            if row and not _makes_way(connection, fleet_record(row), settings):
+                change = update(fleets).where(fleets.c.id == row["id"])
+                connection.execute(change.values(**values, revision=fleets.c.revision + 1))
+                return FleetRecord(row["id"], name, Schedule(settings=settings, origin_s=row["origin_s"]))
+            # Slots begin on whole periods of Unix time: a reading a minute is taken on the minute.
+            origin_s = math.floor(now / settings.period_s) * settings.period_s
+            creation = fleets.insert().values(**values, name=name, origin_s=origin_s, revision=0)
+            number = connection.execute(creation.returning(fleets.c.id)).scalar_one()
+            connection.execute(progress.insert().values(fleet=number, counters={}))
+            return FleetRecord(number, name, Schedule(settings=settings, origin_s=origin_s))
+
+    def _check_room(self, connection: Connection) -> None:
+        active = connection.execute(select(func.count()).where(~fleets.c.retired)).scalar_one()
+        if active >= self._most_fleets:
+            raise Conflict(f"the service has reached its limit of {self._most_fleets} fleets")
+
+
+def _row(connection: Connection, name: str) -> RowMapping | None:
+    return connection.execute(select(fleets).where(fleets.c.name == name)).mappings().first()
+
+
+def _makes_way(connection: Connection, old: FleetRecord, settings: FleetSettings) -> bool:
+    """A retired fleet whose data does not fit the new settings keeps its history under another name."""
+    differing = [key for key, value in old.schedule.settings.fixed.items() if settings.fixed[key] != value]
+    if differing and not old.retired:
+        raise Conflict(
+            f"fleet {old.name!r}: {' and '.join(differing)} cannot change, as its history depends on that. "
+            "Use another name, or retire the fleet first"
+        )
+    if differing:
+        rename = update(fleets).where(fleets.c.id == old.id)
+        connection.execute(rename.values(name=f"{old.name[:44]}.retired-{old.id}"))
+    return bool(differing)

@@ -1,0 +1,71 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    name = sa.String().with_variant(sa.String(collation="C"), "postgresql")
+
+    def key(column: str, kind: type[sa.Integer] = sa.Integer) -> sa.Column[int]:
+        return sa.Column(column, kind, primary_key=True, autoincrement=column == "id")
+
+    op.create_table(
+        "fleets",
+        key("id"),
+        sa.Column("name", name, nullable=False, unique=True),
+        sa.Column("settings", sa.JSON, nullable=False),
+        sa.Column("configured", sa.JSON),
+        sa.Column("origin_s", sa.Double, nullable=False),
+        sa.Column("retired", sa.Boolean, nullable=False),
+        sa.Column("revision", sa.Integer, nullable=False),
+    )
+    op.create_table(
+        "progress", key("fleet"), sa.Column("counters", sa.JSON, nullable=False), sa.Column("state", sa.JSON)
+    )
+    op.create_table(
+        "sensors",
+        key("fleet"),
+        key("number"),
+        sa.Column("name", name, nullable=False),
+        sa.Column("agent", name, nullable=False),
+        sa.Column("online", sa.Boolean, nullable=False),
+        sa.Column("retired", sa.Boolean, nullable=False),
+        sa.UniqueConstraint("fleet", "name", name="sensors_by_name"),
+    )
+    op.create_table(
+        "events",
+        key("fleet"),
+        key("sensor"),
+        key("slot", sa.BigInteger),
+        key("serial", sa.BigInteger),
+        sa.Column("payload", sa.LargeBinary, nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "rounds", key("fleet"), key("epoch", sa.BigInteger), sa.Column("record", sa.JSON, nullable=False)
+    )
+    op.create_table(
+        "backlog",
+        key("fleet"),
+        key("number", sa.BigInteger),
+        sa.Column("job", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "windows",
+        key("fleet"),
+        key("number", sa.BigInteger),
+        sa.Column("record", sa.JSON, nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "commands",
+        key("id"),
+        sa.Column("fleet", sa.Integer, nullable=False),
+        sa.Column("kind", sa.String, nullable=False),
+        sa.Column("argument", sa.JSON),
+        sqlite_autoincrement=True,
+    )

@@ -1,0 +1,99 @@
+"""The tables as they are today. Every change here needs a migration."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    UniqueConstraint,
+)
+
+metadata = MetaData()
+
+# Names sort by their bytes in both databases, so that paging does not depend on the server's locale.
+_NAME = String().with_variant(String(collation="C"), "postgresql")
+
+fleets = Table(
+    "fleets",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", _NAME, nullable=False, unique=True),
+    Column("settings", JSON, nullable=False),
+    Column("configured", JSON),  # what the config file said when it was last applied
+    Column("origin_s", Double, nullable=False),
+    Column("retired", Boolean, nullable=False),
+    Column("revision", Integer, nullable=False),
+)
+
+# Apart from `fleets`, which operators write: this row belongs to the fleet's owner and changes all the time.
+progress = Table(
+    "progress",
+    metadata,
+    Column("fleet", Integer, primary_key=True, autoincrement=False),
+    Column("counters", JSON, nullable=False),
+    Column("state", JSON),
+)
+
+sensors = Table(
+    "sensors",
+    metadata,
+    Column("fleet", Integer, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("name", _NAME, nullable=False),
+    Column("agent", _NAME, nullable=False),
+    Column("online", Boolean, nullable=False),
+    Column("retired", Boolean, nullable=False),
+    UniqueConstraint("fleet", "name", name="sensors_by_name"),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("fleet", Integer, primary_key=True),
+    Column("sensor", Integer, primary_key=True),
+    Column("slot", BigInteger, primary_key=True),
+    Column("serial", BigInteger, primary_key=True),
+    Column("payload", LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+rounds = Table(
+    "rounds",
+    metadata,
+    Column("fleet", Integer, primary_key=True),
+    Column("epoch", BigInteger, primary_key=True),
+    Column("record", JSON, nullable=False),
+)
+
+backlog = Table(
+    "backlog",
+    metadata,
+    Column("fleet", Integer, primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    Column("job", LargeBinary, nullable=False),
+)
+
+windows = Table(
+    "windows",
+    metadata,
+    Column("fleet", Integer, primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    Column("record", JSON, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+commands = Table(
+    "commands",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("fleet", Integer, nullable=False),
+    Column("kind", String, nullable=False),
+    Column("argument", JSON),
+    sqlite_autoincrement=True,
+)
