@@ -1,0 +1,48 @@
+"""`hushwire demo`."""
+
+import signal
+import threading
+from pathlib import Path
+
+import click
+
+
+@click.command("demo")
+@click.option(
+    "--data",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A recording to play as both fleets, 20 rows a second. By default, synthetic signals.",
+)
+@click.option("--columns", help="The recording's columns to play, separated by commas.")
+@click.option("--port", type=click.IntRange(1, 65_535), default=8000, show_default=True, help="For HTTP.")
+@click.option("--seconds", type=click.FloatRange(0, min_open=True), help="Stop after this long.")
+@click.option("--budget", type=float, default=0.1, show_default=True, help="The share of readings to send.")
+@click.option("--capacity", type=int, help="Emulate a collision channel that takes this many packets a slot.")
+def command(
+    data: Path | None,
+    columns: str | None,
+    port: int,
+    seconds: float | None,
+    budget: float,
+    capacity: int | None,
+) -> None:
+    """Run a broker, the service and a fleet in each mode on this machine."""
+    from hushwire.config import checked
+    from hushwire.settings import FleetSettings
+    from hushwire_testbed import demo
+
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: stop.set())
+    options: dict[str, object] = {"period_s": demo.PERIOD_S, "budget": budget}
+    if capacity is not None:
+        options |= {"channel": "collision", "capacity": capacity}
+    if data:
+        for_events = for_sums = demo.recorded_sensors(data, columns.split(",") if columns else None)
+    else:
+        for_events, for_sums = demo.synthetic_sensors()
+    fleets = {
+        "events": (checked(FleetSettings, options, "options"), for_events),
+        "sums": (FleetSettings(mode="sums", period_s=demo.PERIOD_S), for_sums),
+    }
+    demo.run(fleets, port=port, seconds=seconds, stop=stop, say=click.echo)
