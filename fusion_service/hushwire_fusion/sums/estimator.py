@@ -18,6 +18,8 @@ from hushwire_fusion.sums.level import Level, level_of, movement
 Floats = NDArray[np.float64]
 
 DEFAULT_TIME_LIMIT_S = 1.0
+BLIND_GUESS = 0.05
+"""The movement assumed, as a part of the level, when neither earlier windows nor the rows can tell."""
 HIDDEN = "the window's shape is lost in the differences between sensors"
 
 
@@ -99,11 +101,12 @@ def _prepared(weights: bytes, slots: int) -> Solver:
 
 def _likely_movement(job: Job, level: Level) -> float:
     """The RMS distance of the slots from their mean, as far as that can be told without solving."""
-    if not len(job.recent_levels):
-        # Only the scatter is known. Three times this is about the largest shape that it could hide.
-        return 0.75 * (level.typical or level.spread or abs(level.mean))
-    moved = movement(np.append(job.recent_levels, level.mean), job.rows.shape[1])
-    return min(moved, _widest_shape(job, level))
+    widest = _widest_shape(job, level)
+    if len(job.recent_levels):
+        return min(movement(np.append(job.recent_levels, level.mean), job.rows.shape[1]), widest)
+    # A fleet's first window. Three times this is about the largest shape that its scatter could hide.
+    scatter = 0.75 * (level.typical or level.spread)
+    return scatter if widest < math.inf else max(scatter, BLIND_GUESS * abs(level.mean))
 
 
 def _widest_shape(job: Job, level: Level) -> float:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 RECENT_LEVELS = 16
 """How many earlier windows `movement` looks at."""
-MEMORY = 0.8
+MEMORY = 0.85
 """The weight of each earlier window, relative to the one after it."""
 
 
@@ -56,10 +56,11 @@ def movement(levels: NDArray[np.float64], slots: int) -> float:
 
     Take the signal to be a ramp plus white noise. With n slots, d the step from one mean to the next and e
     the change in that step, the noise gives (n − 1)·e²/6 and the ramp (n² − 1)·d²/(12 n²). For a random
-    walk this is nearly twice too large. The newest window counts as much as all the earlier ones.
+    walk this is nearly twice too large. A lively window raises the figure at once and quiet ones lower it
+    slowly; a short history raises it too.
     """
     steps = np.diff(levels)
     bends = np.diff(steps) if len(steps) > 1 else steps
     squares = (slots - 1) / 6 * bends**2 + (1 - 1 / slots**2) / 12 * steps[-len(bends) :] ** 2
     usual = np.average(squares, weights=MEMORY ** np.arange(len(squares))[::-1])
-    return math.sqrt((squares[-1] + usual) / 2)
+    return math.sqrt(max(usual, (squares[-1] + usual) / 2) * (1 + 3 / len(squares) ** 2))

@@ -54,9 +54,9 @@ class Mixture:
     origin: Floats
     shares: Floats
     values: Floats
-    weight: float
     looseness: float
     least_σ: float
+    weight: float = 1.0
 
     def centres(self, ξ: Floats) -> Floats:
         return ξ @ self.basis.T + self.origin
@@ -118,7 +118,8 @@ class Mixture:
         bins = min(4 * len(self.shares), len(self.values) // 5)
         if bins < 4:
             return 0.0
-        edges = self.values[np.linspace(0, len(self.values), bins + 1).astype(int)[1:-1]]
+        # An edge lies just below a value, so that values which differ only by rounding stay together.
+        edges = self.values[np.linspace(0, len(self.values), bins + 1).astype(int)[1:-1]] - 10 * self.least_σ
         seen = np.diff(np.searchsorted(self.values, edges), prepend=0, append=len(self.values))
         counts = self._expect(fit)[1][0].sum(axis=1)
         below = counts @ ndtr((edges - self.centres(fit.ξ).T) / fit.σ)

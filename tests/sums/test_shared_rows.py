@@ -1,0 +1,89 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hushwire_fusion.aiem.shared_rows import prepare
+from hushwire_fusion.weights import design
+
+
+def readings(sensors, window, snr_db, rng):
+    x = rng.standard_normal(window)
+    return x, x + np.sqrt(np.mean(x**2)) * 10 ** (-snr_db / 20) * rng.standard_normal((sensors, window))
+
+
+def test_only_shared_rows_are_taken():
+    rng = np.random.default_rng(0)
+    gaussian = rng.standard_normal((200, 4))
+    assert prepare(gaussian) is None
+    assert prepare(np.repeat(gaussian[:100], 2, axis=0)) is None
+    assert prepare(np.repeat(gaussian[:8], [100] + [1] * 7, axis=0)) is None
+    assert prepare(np.repeat(gaussian[:8], 20, axis=0)) is not None
+
+
+@pytest.mark.parametrize(
+    ("sensors", "window", "snr_db", "lost", "runs"),
+    [(240, 4, 30, 0.1, 60), (2000, 4, 30, 0.3, 40), (2000, 4, 20, 0, 40), (2000, 8, 30, 0.1, 15)],
+)
+def test_it_is_about_as_accurate_as_knowing_every_sender(sensors, window, snr_db, lost, runs):
+    rng = np.random.default_rng(1)
+    A = design(sensors, window)
+    solver = prepare(A)
+    errors, labelled, stated = [], [], []
+    for _ in range(runs):
+        x, seen = readings(sensors, window, snr_db, rng)
+        arrived = rng.random(sensors) >= lost
+        y = (A * seen).sum(axis=1)[arrived]
+        solution = solver.solve(rng.permutation(y), math.inf)
+        errors.append(np.linalg.norm(solution.x - x))
+        labelled.append(np.linalg.norm(np.linalg.lstsq(A[arrived], y)[0] - x))
+        stated.append(np.linalg.norm(solution.stderr))
+    assert np.median(errors) < 1.7 * np.median(labelled)
+    assert 0.8 < np.median(stated) / np.median(errors) < 2
+    assert np.all(np.array(errors) < 5 * np.array(stated))
+
+
+@pytest.mark.parametrize("snr_db", [5, 12, 20])
+def test_what_it_trusts_in_heavy_noise_is_within_its_errors(snr_db):
+    rng = np.random.default_rng(2)
+    A = design(200, 4)
+    for _ in range(30):
+        x, seen = readings(200, 4, snr_db, rng)
+        solution = prepare(A).solve((A * seen).sum(axis=1), math.inf)
+        assert solution.trusted == (solution.reason is None)
+        assert not solution.trusted or np.linalg.norm(solution.x - x) < 5 * np.linalg.norm(solution.stderr)
+
+
+@settings(max_examples=40)
+@given(window=st.integers(1, 6), seed=st.integers(0, 999), level=st.sampled_from([0, 20, 1e6]))
+def test_exact_packets_give_the_exact_answer_despite_wild_ones(window, seed, level):
+    x = level + np.random.default_rng(seed).standard_normal(window)
+    A = design(120, window)
+    solution = prepare(A).solve(np.r_[A[5:] @ x, 1e30, -9999, level + 50], math.inf)
+    assert solution.trusted
+    np.testing.assert_allclose(solution.x, x, rtol=1e-12, atol=1e-9)
+
+
+def test_users_rows_may_be_badly_scaled():
+    rng = np.random.default_rng(3)
+    scales = np.array([1e-8, 1, 1e8])
+    A, x = np.repeat(rng.standard_normal((9, 3)) * scales, 20, axis=0), rng.standard_normal(3) / scales
+    np.testing.assert_allclose(prepare(A).solve(A @ x + 1e-3 * rng.standard_normal(180), math.inf).x, x, 0.01)
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_symmetric_rows_are_not_trusted(mirrored):
+    rng = np.random.default_rng(4)
+    rows = rng.standard_normal((6, 4))
+    A = np.repeat(np.vstack([rows, -rows]) if mirrored else np.eye(4), 20, axis=0)
+    solution = prepare(A).solve(A @ [1, -2, 0.3, 4] + 0.01 * rng.standard_normal(len(A)), math.inf)
+    assert "equally well" in solution.reason
+
+
+def test_too_few_packets_and_too_little_time_are_named():
+    A = design(600, 12)
+    y = A @ np.random.default_rng(5).standard_normal(12)
+    assert "time ran out" in prepare(A).solve(y, deadline=0).reason
+    assert "too few packets" in prepare(design(100, 4)).solve(y[:3], math.inf).reason

@@ -1,0 +1,109 @@
+import json
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hushwire.settings import FleetSettings
+from hushwire.sums import encode_sum
+from hushwire_fusion.sums import Job, Windows
+from hushwire_fusion.weights import design, groups
+
+SETTINGS = FleetSettings(mode="sums", window=4, period_s=1)
+SUM = encode_sum(1.0)
+
+
+def names(count):
+    return [f"s{number}" for number in range(count)]
+
+
+@pytest.fixture
+def windows():
+    windows = Windows(SETTINGS)
+    windows.seat(names(40), 0)
+    return windows
+
+
+def test_a_new_fleet_gets_the_designed_rows(windows):
+    np.testing.assert_array_equal([windows.row(name)[1] for name in names(40)], design(40, 4))
+    assert windows.row("stranger") is None
+    assert windows.warning is None
+
+
+def test_users_own_rows_are_handed_out_in_turn():
+    windows = Windows(FleetSettings(mode="sums", window=2, weights=((1, 2), (3, 4))))
+    windows.seat(names(4), 0)
+    assert [windows.row(name)[1] for name in names(4)] == [[1, 2], [3, 4], [1, 2], [3, 4]]
+
+
+def test_a_newcomer_starts_at_the_next_window_and_moves_nobody(windows):
+    assert {name: first for name, (first, _) in windows.seat(names(41), 5.5).items()} == {"s40": 2}
+    for window in (1, 2):
+        windows.receive(window, SUM, 9)
+    assert [job.expected for job in windows.flush()] == [40, 41]
+
+
+@settings(max_examples=30)
+@given(st.lists(st.sets(st.sampled_from(names(60)), min_size=8), min_size=1, max_size=6))
+def test_any_churn_leaves_every_row_in_use_and_moves_few(fleets):
+    windows, before = Windows(SETTINGS), set()
+    for step, present in enumerate(fleets):
+        changed = set(windows.seat(sorted(present), 4 * step))
+        assert present - before <= changed <= present
+        assert len(changed & before) <= len(before - present)
+        assert len({tuple(windows.row(name)[1]) for name in present}) == len(groups(4)[0])
+        before = present
+
+
+def test_a_small_fleet_is_told_and_sends_plain_averages_until_it_grows():
+    windows = Windows(SETTINGS)
+    assert windows.seat(names(3), 0) == dict.fromkeys(names(3), (0, [0.25] * 4))
+    assert "at least 8 sensors" in windows.warning
+    assert len(windows.seat(names(8), 4)) == 8
+    assert windows.warning is None
+
+
+def test_a_window_closes_after_its_grace_and_a_late_packet_lands_nowhere(windows):
+    assert windows.receive(0, SUM, 3.1) is None
+    assert windows.close(6.9) == []
+    assert windows.receive(1, SUM, 7) is None
+    assert [(job.window, job.packets) for job in windows.close(7)] == [(0, 1)]
+    assert windows.receive(0, SUM, 7.1) == "late"
+    assert [(job.window, job.packets) for job in windows.flush()] == [(1, 1)]
+    assert windows.receive(1, SUM, 7.2) == "late"
+
+
+@pytest.mark.parametrize(("period_s", "grace_s"), [(0.02, 1.5), (3600, 30)])
+def test_grace_allows_for_the_network_and_is_bounded(period_s, grace_s):
+    windows = Windows(FleetSettings(mode="sums", period_s=period_s))
+    windows.receive(0, SUM, 3)
+    assert not windows.close(3 + 0.9 * grace_s / period_s)
+    assert windows.close(3 + 1.1 * grace_s / period_s)
+
+
+def test_strange_packets_are_named_and_memory_is_bounded(windows):
+    assert windows.receive(0, b"abc", 3) == windows.receive(0, encode_sum(math.nan), 3) == "malformed"
+    assert windows.receive(2, SUM, 3) == windows.receive(16**12, SUM, 3) == "early"
+    outcomes = [windows.receive(0, SUM, 3) for _ in range(1000)]
+    assert outcomes.count(None) == windows.flush()[0].packets == 2 * 40 + 64
+    assert outcomes[-1] == "excess"
+
+
+def test_seats_outlast_a_restart_but_not_a_change_of_window(windows):
+    saved = json.loads(json.dumps(windows.state()))
+    restarted = Windows(SETTINGS, saved)
+    assert restarted.seat(names(40)[::-1], 100) == {}
+    assert restarted.row("s7") == windows.row("s7")
+    assert Windows(FleetSettings(mode="sums", window=3), saved).row("s7") is None
+
+
+def test_a_job_survives_storage(windows):
+    for window in (0, 1):
+        windows.receive(window, SUM, 4)
+    job = windows.flush()[1]
+    stored = Job.from_bytes(job.to_bytes())
+    assert job.recent_levels.tolist() == [1]
+    for name, value in vars(job).items():
+        np.testing.assert_array_equal(getattr(stored, name), value)
