@@ -109,6 +109,12 @@ def test_an_impossible_period_is_refused(saved, period_s, cause):
         read_recording(saved(IRREGULAR), period_s=period_s)
 
 
+def test_resampling_joins_sensors_that_write_on_rows_of_their_own(saved):
+    text = "time,a,b\n0,1,\n5,,2\n10,3,\n15,,4\n20,,\n25,,6\n30,7,\n35,,8\n40,9,\n"
+    values = read_recording(saved(text), period_s=10).values
+    np.testing.assert_array_equal(values.T, [[1, 3, NAN, 7, 9], [NAN, 2, 4, 6, 8]])
+
+
 def test_shuffled_rows_are_sorted(saved):
     text = "time,a\n" + "".join(f"{n},{n}\n" for n in np.random.default_rng(0).permutation(30))
     assert read_recording(saved(text)).values.ravel().tolist() == list(range(30))
@@ -171,7 +177,7 @@ def test_every_public_fleet_reads_as_numpy_reads_it(recordings):
     [
         ("hobo-logger", "Water Temp,Air Temp", (2976, 2), 19.282),
         ("sensor-community-sds011", "P1", (566, 1), 19.93),
-        ("home-assistant-history", None, (2521, 1), 0.321),
+        ("home-assistant-history", None, (2520, 1), 0.321),
         ("nab-machine-temperature", None, (22_695, 1), 73.96732207),
     ],
 )

@@ -10,6 +10,7 @@ from hushwire.tables.numbers import read_numbers
 from hushwire.tables.times import DateOrder, Seconds
 
 _SAMPLE_ROWS = 15
+_LARGEST_TIME = 1e20
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,7 @@ def _numeric(grid: Grid, order: DateOrder | None, notes: list[str]) -> Clock | N
         if column and not (names.is_time(name) or names.is_elapsed(name)):
             continue
         values = read_numbers(grid.cells[:, column], grid.decimal).values
+        values[abs(values) > _LARGEST_TIME] = np.nan
         if len(grid.header) == 1 or np.isnan(values).all() or not tells_time(name, values):
             continue
         name = name or "time"

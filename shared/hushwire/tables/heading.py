@@ -38,6 +38,8 @@ def find_heading(top: list[Row]) -> tuple[Row, Row, int]:
     if not candidates:
         titles = (any(map(_is_word, row)) and not any(map(is_value, row)) for row in top)
         return [], [], next((index for index, is_title in enumerate(titles) if not is_title), 0)
+    if first == len(top):
+        return top[candidates[0]], [], candidates[0] + 1
     at = max(candidates, key=lambda index: (*_merit(top[index], width), index))
     start = at + 1
     while start < first and _is_caption(top[start]):

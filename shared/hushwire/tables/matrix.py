@@ -64,7 +64,7 @@ def _from_text(path: Path) -> NDArray[np.float64]:
             raise InputError(
                 f"{grid.where(row, column)}: expected a finite number, found {str(cells[row])!r}"
             )
-        counts_rows = (np.diff(numbers.values) == 1).all() and numbers.values[0] in (0, 1)
+        counts_rows = any(np.array_equal(numbers.values, np.arange(len(cells)) + base) for base in (0, 1))
         if column or not (counts_rows and any(grid.header[1:]) and names.is_row_number(name)):
             columns.append(numbers.values)
     if not columns:

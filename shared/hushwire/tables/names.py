@@ -4,7 +4,7 @@ import csv
 import fnmatch
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 LISTED_NAMES = 30
 
@@ -43,23 +43,6 @@ UNIT = re.compile(
     r"[°º] ?[CF]|deg ?[CF]?|[CFK%°]|%RH|[hk]?Pa|m?bar|psi|inHg|[mkM]?(?:Wh?|V|A|Hz)|lu?x|pp[mb]|dB[mA]?"
     r"|[µμum]g/m[3³]|[mck]?m|ft|feet|m/s|km/h|mph|rpm|[lL]/min|k?g|m?s"
 )
-_TIME = re.compile(
-    r"(?:\w+ )*(?:time|timestamp|datetime|date|zeit|zeitstempel|uhrzeit|datum|fecha|hora|heure)(?: \w+)*"
-    r"|ts|epoch|unix|unixtime|last (?:changed|updated)|(?:created|recorded|measured) at"
-)
-_ELAPSED = re.compile(r"t(?: s| ms| min| h)?|elapsed(?: \w+)?|secs?|seconds|ms|millis|minutes|hours|days")
-_CALENDAR = re.compile(r"year|month|week|day|weekday|hour|minute")
-_ROW_NUMBER = re.compile(r"|index|idx|i|n|no|nr|row|slot|sample|step|tick|record|entry id|id|unnamed 0|seq")
-_ID = re.compile(r"(?:\w+ )*(?:id|uuid|mac|serial)|(?:sensor|mote|node|device|station)(?:id| no| number)")
-_COORDINATE = re.compile(
-    r"(?:\w+ )?(?:lat|latitude|lon|lng|longitude|altitude|elevation|easting|northing)(?: deg| m)?|long|alt"
-)
-_LABEL = re.compile(
-    r"(?:sensor|entity|device|station|node|mote|meter|location|site|room|channel|tag|topic|host|series"
-    r"|metric|measurement|variable|parameter|field|name|key)(?: name)?"
-)
-_VALUE = re.compile(r"value|val|state|reading|wert|messwert")
-_REMARK = re.compile(r"remarks?|notes?|comments?|status|quality|flags?|units?|unit of measurement")
 
 
 def words(name: str) -> str:
@@ -68,43 +51,37 @@ def words(name: str) -> str:
     return " ".join(_WORD.findall(re.sub(r"pm ?2[._,]5", "pm25", spaced)))
 
 
-def is_time(name: str) -> bool:
-    return bool(_TIME.fullmatch(words(name)))
+def _named(pattern: str) -> Callable[[str], bool]:
+    compiled = re.compile(pattern)
+    return lambda name: bool(compiled.fullmatch(words(name)))
 
 
-def is_elapsed(name: str) -> bool:
-    """A name such as `t` or `seconds`, which is a time only if its numbers run one way."""
-    return bool(_ELAPSED.fullmatch(words(name)))
+is_time = _named(
+    r"(?:\w+ )*(?:time|timestamp|datetime|date|zeit|zeitstempel|uhrzeit|datum|fecha|hora|heure)(?: \w+)*"
+    r"|ts|epoch|unix|unixtime|last (?:changed|updated)|(?:created|recorded|measured) at"
+)
+is_elapsed = _named(r"t(?: s| ms| min| h)?|elapsed(?: \w+)?|secs?|seconds|ms|millis|minutes|hours|days")
+"""A time only if its numbers run one way."""
+is_calendar = _named(r"year|month|week|day|weekday|hour|minute")
+is_change_time = _named(r"last (?:changed|updated)")
+is_row_number = _named(r"|index|idx|i|n|no|nr|row|slot|sample|step|tick|record|entry id|id|unnamed 0|seq")
+is_id = _named(r"(?:\w+ )*(?:id|uuid|mac|serial)|(?:sensor|mote|node|device|station)(?:id| no| number)")
+is_coordinate = _named(
+    r"(?:\w+ )?(?:lat|latitude|lon|lng|longitude|altitude|elevation|easting|northing)(?: deg| m)?|long|alt"
+)
+is_label = _named(
+    r"(?:sensor|entity|device|station|node|mote|meter|location|site|room|channel|tag|topic|host|series"
+    r"|metric|measurement|variable|parameter|field|name|key)(?: name)?"
+)
+"""Its cells may say who took the row's reading."""
+is_value = _named(r"value|val|state|reading|wert|messwert")
+is_unit = _named(r"units?|unit of measurement")
+is_remark = _named(r"remarks?|notes?|comments?|status|quality|flags?|units?|unit of measurement")
 
 
 def is_only_time(name: str) -> bool:
     """A name that can be nothing but a time or a part of one, as `response time` can."""
-    return (is_time(name) and " " not in words(name)) or bool(_CALENDAR.fullmatch(words(name)))
-
-
-def is_row_number(name: str) -> bool:
-    return bool(_ROW_NUMBER.fullmatch(words(name)))
-
-
-def is_id(name: str) -> bool:
-    return bool(_ID.fullmatch(words(name)))
-
-
-def is_coordinate(name: str) -> bool:
-    return bool(_COORDINATE.fullmatch(words(name)))
-
-
-def is_label(name: str) -> bool:
-    """A name such as `sensor` or `room`, whose cells may say who took the row's reading."""
-    return bool(_LABEL.fullmatch(words(name)))
-
-
-def is_value(name: str) -> bool:
-    return bool(_VALUE.fullmatch(words(name)))
-
-
-def is_remark(name: str) -> bool:
-    return bool(_REMARK.fullmatch(words(name)))
+    return (is_time(name) and " " not in words(name)) or is_calendar(name)
 
 
 def quantity(name: str) -> str:

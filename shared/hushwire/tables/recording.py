@@ -1,6 +1,5 @@
 """A fleet's readings from a file, a row for each slot and a column for each sensor."""
 
-import math
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from hushwire.tables.sensors import Sensors
 from hushwire.tables.slots import Series
 from hushwire.tables.times import DateOrder, Seconds
 
+LONGEST_PERIOD_S = 366 * times.DAY_S
 UNLIKE_SCALES = 100
 
 _Slots = tuple[list[str], NDArray[np.float64], float | None]
@@ -40,6 +40,7 @@ class Recording:
     notes: list[str]
 
 
+@np.errstate(over="ignore", invalid="ignore")  # huge cells give an infinite step, which is harmless
 def read_recording(
     path: str | os.PathLike[str],
     *,
@@ -55,20 +56,22 @@ def read_recording(
     numbers that mean no reading. Each row of a wide table is a slot, unless `period_s` asks for resampling.
     `decimal` and `dates` settle what 1,234 and 01/02/2024 mean.
     """
-    if period_s is not None and not 0 < period_s < math.inf:
-        raise InputError(f"the period must be a positive number of seconds, not {period_s}")
+    if period_s is not None and not 0 < period_s <= LONGEST_PERIOD_S:
+        raise InputError(f"the period must be a positive number of seconds up to a year, not {period_s}")
     try:
         grid = read_grid(Path(path), decimal)
         notes = list(grid.notes)
         clock = find_clock(grid, dates, notes)
         sensors = Sensors(grid, clock, [str(marker) for marker in missing])
         series = sensors.choose(columns, notes)
-        if all(np.isnan(each.values).all() for each in series):
-            raise InputError("the chosen columns hold no readings")
+        if not series:
+            raise InputError("no sensor gives numbers")
         if sensors.is_long or (period_s and clock.seconds is not None):
             labels, values, step_s = _by_time(grid, clock, series, period_s, notes)
         else:
             labels, values, step_s = _by_row(clock, series, notes)
+        if np.isnan(values).all():
+            raise InputError("no slot has a reading in the chosen columns")
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except OSError as error:
@@ -101,7 +104,7 @@ def _by_time(
     grid: Grid, clock: Clock, series: Sequence[Series], period_s: float | None, notes: list[str]
 ) -> _Slots:
     seconds = _every_time(grid, clock)
-    changes_only = names.words(clock.name or "") in ("last changed", "last updated")
+    changes_only = names.is_change_time(clock.name or "")
     if not period_s and not changes_only and (shared := slots.pivot(series, seconds, notes)):
         rows, values = shared
         return [clock.labels[row] for row in rows.tolist()], values, times.step_s(seconds[rows])

@@ -47,6 +47,7 @@ class Sensors:
         ]
         self._columns = {each.name: each for each in every if grid.header[each.index] or not each.is_empty}
         self._has_value_column = any(map(names.is_value, self._columns))
+        self._unit_column = next((each for each in every if names.is_unit(each.name)), None)
         self._times_repeat = bool(clock.columns) and len(set(clock.labels)) <= 0.7 * len(clock.labels)
         self._tags = {name for name, column in self._columns.items() if self._is_tag(column)}
         self._readings = {name: each for name, each in self._columns.items() if self._holds_readings(each)}
@@ -186,10 +187,8 @@ class Sensors:
         return list(chosen)
 
     def _unit(self, column: _Column, rows: NDArray[np.intp] | None = None) -> str:
-        if rows is not None and self._groups:
-            for name, other in self._columns.items():
-                if names.words(name).startswith("unit") and names.is_remark(name):
-                    return str(other.cells[rows[0]])
+        if rows is not None and self._groups and self._unit_column:
+            return str(self._unit_column.cells[rows[0]])
         return (
             column.numbers.unit
             or names.unit(f"({self._grid.units[column.index]})")

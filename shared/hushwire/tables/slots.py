@@ -11,7 +11,7 @@ from hushwire.errors import InputError
 from hushwire.tables.times import Seconds, step_s
 
 MAX_READINGS = 30_000_000
-HOLD_STEPS = 1.5
+LATE_STEPS = 1.5
 
 _ROUND_PERIODS_S = (1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 900, 1200, 1800, 3600)
 
@@ -78,8 +78,8 @@ def resample(
 ) -> tuple[Seconds, NDArray[np.float64]]:
     """Slot times from the first reading on, and each sensor's latest reading at or before each.
 
-    A reading stands for one period or `HOLD_STEPS` of its sensor's usual step, whichever is longer. In a log
-    of `changes_only` it stands until the next.
+    A reading stands for one period or one of its sensor's usual steps, whichever is longer, and for
+    `LATE_STEPS` if the steps vary. In a log of `changes_only` it stands until the next row.
     """
     start = min(seconds[each.rows].min() for each in series)
     span_s = float(max(seconds[each.rows].max() for each in series) - start)
@@ -89,13 +89,24 @@ def resample(
             f"of {MAX_READINGS:,} readings. Give a longer --period"
         )
     slack_s = min(1e-6, period_s / 100)  # seconds since 1970 are rounded at about this size
-    offsets_s = np.arange(math.ceil((span_s - slack_s) / period_s) + 1) * period_s
+    offsets_s = np.arange(math.floor((span_s + slack_s) / period_s) + 1) * period_s
     values = np.full((len(offsets_s), len(series)), np.nan)
     for sensor, each in enumerate(series):
         order = np.argsort(seconds[each.rows], kind="stable")
+        if not changes_only:
+            order = order[~np.isnan(each.values[order])]
+        if not order.size:
+            continue
         taken_s = seconds[each.rows][order] - start
         latest = np.searchsorted(taken_s, offsets_s + slack_s, side="right") - 1
-        hold_s = math.inf if changes_only else max(period_s, HOLD_STEPS * (step_s(np.unique(taken_s)) or 0))
+        hold_s = math.inf if changes_only else _hold_s(taken_s, period_s, slack_s)
         stands = (latest >= 0) & (offsets_s - taken_s[latest] < hold_s - slack_s)
         values[stands, sensor] = each.values[order][latest[stands]]
     return start + offsets_s, values
+
+
+def _hold_s(taken_s: Seconds, period_s: float, slack_s: float) -> float:
+    step = step_s(np.unique(taken_s)) or period_s
+    steps = np.diff(taken_s) / step
+    punctual = (abs(steps - steps.round()) * step <= slack_s).all()
+    return max(period_s, step if punctual else LATE_STEPS * step)

@@ -111,8 +111,8 @@ def _comparison(report: Report) -> str:
     for score in report.comparison:
         scheme, messages, sent_bytes, rmse, worst, known = map(escape, wording.cells(score))
         bar = f'<i class="bar {_STYLES[score.scheme]}" style="width:{(score.rmse or 0) / largest:.1%}"></i>'
-        rows.append([f"{scheme}<small>{known}</small>", messages, sent_bytes, worst, rmse, bar])
-    table = _table(["scheme", "messages", "bytes up", "worst error", "RMS error", ""], rows, "schemes")
+        rows.append([f"{scheme}<small>{known}</small>", messages, rmse, bar, worst, sent_bytes])
+    table = _table(["scheme", "messages", "RMS error", "", "worst error", "bytes up"], rows, "schemes")
     downlink = f"The service also sent {report.downlink_bytes:,} bytes down."
     explained = _small(f"{_HOW_COMPARED[report.mode]} {_HOW_COUNTED} {downlink}")
     return _section("At the same number of messages", table, explained)

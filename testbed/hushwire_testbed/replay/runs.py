@@ -144,12 +144,8 @@ def _events(
         curve=curve,
     )
     shown = int(np.argsort(played.sent.sum(axis=0), kind="stable")[len(by_sensor) // 2])
-    trace = page.Trace(
-        recording.names[shown],
-        recording.times,
-        *(table[:, shown] for table in (values, played.live, played.bound)),
-        played.sent[:, shown],
-    )
+    truth, live, margin = (table[:, shown] for table in (values, played.live, played.bound))
+    trace = page.Trace(recording.names[shown], recording.times, truth, live, margin, played.sent[:, shown])
     return played, comparison, details, trace
 
 
