@@ -41,7 +41,8 @@ class Rig(contextlib.ExitStack):
     def __init__(self, folder, *, kind=None, broker=None, config=None, secrets=None):
         super().__init__()
         self.folder = folder
-        with self:
+        with contextlib.ExitStack() as on_failure:
+            on_failure.push(self)
             self.broker = broker or self.enter_context(start_broker(folder, kind))
             self.port = free_port()
             values = {"database": folder / "hushwire.db", "broker": {"port": self.broker.port}} | (
@@ -55,8 +56,7 @@ class Rig(contextlib.ExitStack):
             self.url = f"http://127.0.0.1:{self.port}"
             self.http = self.enter_context(httpx.Client(base_url=self.url, timeout=60, trust_env=False))
             eventually(lambda: self.http.get("/healthz").is_success)
-            started = self.pop_all()
-        self.push(started)
+            on_failure.pop_all()
 
     def get(self, path, **params):
         return self.http.get(f"/v1/fleets{path}", params=params).raise_for_status().json()
