@@ -22,6 +22,8 @@ class HttpConfig(Strict):
 class Limits(Strict):
     fleets: int = Field(MOST_FLEETS, ge=1)
     sensors: int = Field(MOST_SENSORS, ge=1, description="In each fleet.")
+    solves: int = Field(2, ge=1, le=64, description="Requests to /v1/solve that may run at once.")
+    solve_bytes: int = Field(2**25, ge=1, description="The largest body of such a request.")
 
 
 class FusionConfig(Strict):

@@ -2,29 +2,22 @@
 
 from importlib.metadata import version
 
-from fastapi import FastAPI, Request
-from fastapi.responses import JSONResponse
+from fastapi import FastAPI
 
-from hushwire.errors import InputError
-from hushwire_fusion.api import fleets, values
-from hushwire_fusion.api.backend import Backend, TheBackend
+from hushwire_fusion.api import errors, fleets, status, values
+from hushwire_fusion.api.access import Access
+from hushwire_fusion.api.backend import Backend
+from hushwire_fusion.api.guard import Guard
 from hushwire_fusion.config import FusionConfig
-from hushwire_fusion.store.catalogue import Conflict
 
 
 def create_app(config: FusionConfig, backend: Backend) -> FastAPI:
-    app = FastAPI(title="hushwire", version=version("hushwire"))
+    """Raises InputError if the config would let other machines in without a token."""
+    app = FastAPI(title="hushwire", version=version("hushwire"), responses=errors.RESPONSES)
     app.state.backend = backend
-    app.include_router(fleets.router)
-    app.include_router(values.router)
-
-    @app.exception_handler(InputError)
-    async def refuse(_request: Request, error: InputError) -> JSONResponse:
-        return JSONResponse({"detail": str(error)}, 409 if isinstance(error, Conflict) else 422)
-
-    @app.get("/healthz")
-    async def health(backend: TheBackend) -> JSONResponse:
-        problem = backend.owner.problem
-        return JSONResponse({"status": "degraded" if problem else "ok"}, 503 if problem else 200)
-
+    app.state.access = Access(config.http, backend.clock)
+    app.add_middleware(Guard, access=app.state.access, solve_bytes=config.limits.solve_bytes)
+    errors.handle_errors(app)
+    for routes in (fleets, values, status):
+        app.include_router(routes.router)
     return app
