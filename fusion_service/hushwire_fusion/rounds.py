@@ -1,15 +1,34 @@
-"""Threshold rounds."""
+"""Threshold rounds: ask every sensor for a summary, and publish one threshold.
 
-import struct
-from dataclasses import dataclass, replace
+A round is always open while sensors are present, so one bulletin closes the last and announces the next.
+Rounds start short and lengthen, and summaries ride on events that are sent anyway. Only the first round and
+an operator's ask sensors to speak. A round is cut short when spending runs away or, on the collision channel,
+when the number of sensors changes.
+"""
+
+import heapq
+import math
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from hushwire.errors import MalformedPacket
-from hushwire.settings import FleetSettings
+from hushwire import forecast, polling
+from hushwire.settings import HEARTBEAT_EVENTS, FleetSettings
+from hushwire_fusion.demand import Tally
+from hushwire_fusion.ledger import Ledger
+
+MAX_WILD_NAMES = 100
+
+_ROUND_SPANS, _ROUND_SLOTS = 4, 250
+_FIRST_ROUND_SLOTS = 30, 100
+_OPERATOR_ROUND_S, _HURRIED_ROUND_S, _FEWEST_SLOTS = 3, 0.25, 4
+_SPARE_ROUNDS, _SPARE_ROUND_SPANS = 6, 8
+_LONGEST_SLOTS = 2**31
 
 
 @dataclass(frozen=True, slots=True)
 class Round:
+    """`late` counts answers to earlier rounds that came during this one; they are used all the same."""
+
     epoch: int
     opened_slot: int
     deadline_slot: int
@@ -19,55 +38,176 @@ class Round:
     answers: int = 0
     late: int = 0
     wild: tuple[str, ...] = ()
+    """Sensors on a wider threshold of their own: the first `MAX_WILD_NAMES` by name."""
+
+
+@dataclass(slots=True)
+class _Answers:
+    timely: set[str] = field(default_factory=set)
+    late: set[str] = field(default_factory=set)
+    wild: set[str] = field(default_factory=set)
+    local_thresholds: list[float] = field(default_factory=list)
+    missed: int = 0
+    tally: Tally = field(default_factory=Tally)
 
 
 class Rounds:
+    """One fleet's rounds. `saved` is an earlier `state()`."""
+
     def __init__(self, settings: FleetSettings, saved: dict[str, Any] | None) -> None:
-        self._settings = settings
-        self._epoch: int = saved["epoch"] if saved else 0
         self.threshold: float | None = saved["threshold"] if saved else None
-        self._round: Round | None = None
-        self._answers: dict[str, float] = {}
-        self._changed: list[Round] = []
-        self._next_slot = 0
+        self._settings = settings
+        self._ledger = Ledger(settings, saved and saved["ledger"])
+        self._round = Round(*saved["round"]) if saved and saved["round"] else None
+        self._bulletin = polling.Bulletin(*saved["bulletin"] if saved else (0, 0, 0, 0, None))
+        self._answers = _Answers()
+        self._changed: dict[int, Round] = {}
+        self._slot: int | None = None
+        self._messages: int | None = None if saved else 0
+        self._present = self._bulletin.sensors
+        self._spare_rounds = float(_SPARE_ROUNDS)
+        self._hurried = self._reconfigured = False
+
+    def state(self) -> dict[str, Any]:
+        """Everything but the open round's answers, ready for JSON."""
+        opened = self._round
+        return {
+            "threshold": self.threshold,
+            "ledger": self._ledger.state(),
+            "round": opened and [opened.epoch, opened.opened_slot, opened.deadline_slot],
+            "bulletin": list(self._bulletin),
+        }
+
+    def bulletin(self) -> bytes:
+        """The message to retain for agents; empty before the first round."""
+        latest = self._bulletin._replace(threshold=self.threshold)
+        return polling.encode_bulletin(latest) if latest.epoch else b""
 
     def configure(self, settings: FleetSettings) -> None:
+        """A change that bears on the threshold starts the learning afresh, with a short round."""
+        bearing = {"budget", "max_error", "channel", "capacity", "forecast", "rule"}
+        if settings.model_dump(include=bearing) != self._settings.model_dump(include=bearing):
+            self._ledger, self._reconfigured = Ledger(settings), True
         self._settings = settings
 
     def open(self, slot: int, length_slots: int | None = None) -> None:
-        if self._round is None:
-            self._epoch += 1
-            self._round = Round(self._epoch, slot, slot)
-        self._round = replace(self._round, deadline_slot=slot + (length_slots or 100))
-        self._changed.append(self._round)
+        """Ask every sensor for an answer now. An open round is hastened, or closed if it has answers."""
+        length = min(max(length_slots or self._slots(_OPERATOR_ROUND_S), 1), _LONGEST_SLOTS)
+        self._ask(slot, length, window_slots=length, urgent=True)
 
     def answer(self, sensor: str, summary: bytes, slot: int) -> None:
-        if len(summary) != 12:
-            raise MalformedPacket("a summary has the wrong length")
-        self._answers[sensor] = struct.unpack(">Id", summary)[1]
+        """Take a summary, or raise `MalformedPacket`. A sensor's second one in a round is ignored."""
+        answer, answers = polling.decode_summary(summary), self._answers
+        timely = self._round is not None and answer.epoch == self._round.epoch % polling.EPOCHS
+        names = answers.timely if timely else answers.late
+        if sensor in names:
+            return
+        names.add(sensor)
+        if answer.wild:
+            answers.wild.add(sensor)
+        if answer.local is not None and timely:
+            answers.local_thresholds.append(answer.local)
+        answers.missed += answer.missed
+        if answer.readings:
+            answers.tally.add(answer)
 
     def tick(self, slot: int, present: int, messages: int) -> list[Round]:
-        if self._round is None and present and slot >= self._next_slot:
-            self.open(slot)
-        if self._round is not None and slot >= self._round.deadline_slot:
-            answers, self._answers = self._answers, {}
-            if answers:
-                self.threshold = sum(answers.values()) / len(answers)
-            self._changed.append(
-                replace(
-                    self._round,
-                    closed_slot=slot,
-                    threshold=self.threshold,
-                    expected=present,
-                    answers=len(answers),
-                )
-            )
-            self._round, self._next_slot = None, slot + 200
-        changed, self._changed = self._changed, []
+        """Move on to `slot`, and return the rounds that changed.
+
+        `present` includes sensors whose reads are failing, and `messages` is all that sensors have ever sent.
+        """
+        elapsed = 1 if self._slot is None else min(max(slot - self._slot, 0), self._span_slots)
+        if present:
+            sent = 0 if self._messages is None else max(messages - self._messages, 0)
+            self._ledger.book(elapsed, present, sent)
+            self._messages = messages
+        self._slot, self._present = slot, present
+        self._spare_rounds = min(
+            self._spare_rounds + elapsed / self._span_slots / _SPARE_ROUND_SPANS, _SPARE_ROUNDS
+        )
+        if self._round and (slot >= self._round.deadline_slot or len(self._answers.timely) >= present > 0):
+            self._close(self._round, slot)
+        if present:
+            self._schedule(slot)
+        changed, self._changed = list(self._changed.values()), {}
         return changed
 
-    def bulletin(self) -> bytes:
-        return struct.pack(">Id", self._epoch, -1 if self.threshold is None else self.threshold)
+    @property
+    def _span_slots(self) -> int:
+        return math.ceil(HEARTBEAT_EVENTS / self._settings.budget)
 
-    def state(self) -> dict[str, Any]:
-        return {"epoch": self._epoch, "threshold": self.threshold}
+    def _slots(self, seconds: float) -> int:
+        return max(math.ceil(seconds / self._settings.period_s), _FEWEST_SLOTS)
+
+    def _usual_slots(self) -> int:
+        return min(
+            max(_ROUND_SPANS * self._span_slots, _ROUND_SLOTS), max(self._ledger.age_slots, self._span_slots)
+        )
+
+    def _schedule(self, slot: int) -> None:
+        if self._reconfigured or (self._round is None and self.threshold is None):
+            shortest, longest = _FIRST_ROUND_SLOTS
+            length = min(max(self._span_slots // 2, shortest), longest)
+            self._answers, self._reconfigured = _Answers(timely=self._answers.timely), False
+            self._ask(slot, length, window_slots=length // 2, urgent=True)
+        elif self._round is None:
+            length = self._span_slots if self._hurried else self._usual_slots()
+            self._ask(slot, length, window_slots=min(self._settings.silence_slots, length // 2), urgent=False)
+            self._hurried = False
+        elif self._spare_rounds >= 1 and not (self._hurried or self._bulletin.urgent) and self._overtaken():
+            self._spare_rounds, self._hurried = self._spare_rounds - 1, True
+            length = max(self._slots(_HURRIED_ROUND_S), self._span_slots // 20)
+            self._ask(slot, length, window_slots=length, urgent=False)
+
+    def _overtaken(self) -> bool:
+        """Whether events have left the threshold behind."""
+        settings = self._settings
+        if settings.channel == "collision":
+            return abs(self._present - self._bulletin.sensors) > self._bulletin.sensors / 20
+        capped = settings.max_error is not None and self.threshold == forecast.representable(
+            settings.max_error
+        )
+        return settings.rule == "pooled" and not capped and self._ledger.alarmed()
+
+    def _ask(self, slot: int, length_slots: int, *, window_slots: int, urgent: bool) -> None:
+        if self._round and self._answers.timely:
+            self._close(self._round, slot)
+        opened = self._round or Round(self._bulletin.epoch + 1, slot, slot)
+        self._round = replace(opened, deadline_slot=slot + length_slots, expected=self._present)
+        self._changed[opened.epoch] = self._round
+        self._bulletin = polling.Bulletin(
+            opened.epoch, slot + length_slots, window_slots, self._present, self.threshold, urgent
+        )
+
+    def _close(self, opened: Round, slot: int) -> None:
+        answers, self._answers, self._round = self._answers, _Answers(), None
+        threshold = self._decide(answers)
+        if threshold is not None:
+            cap = self._settings.max_error
+            self.threshold = forecast.representable(threshold if cap is None else min(threshold, cap))
+        self._changed[opened.epoch] = replace(
+            opened,
+            closed_slot=slot,
+            threshold=self.threshold,
+            expected=max(self._present, len(answers.timely)),
+            answers=len(answers.timely),
+            late=len(answers.late),
+            wild=tuple(heapq.nsmallest(MAX_WILD_NAMES, answers.wild)),
+        )
+
+    def _decide(self, answers: _Answers) -> float | None:
+        """The new threshold, or None to keep the old."""
+        settings, ledger = self._settings, self._ledger
+        if settings.rule == "average":
+            count = len(answers.local_thresholds)
+            return sum(local / 2 / count for local in answers.local_thresholds) * 2 if count else None
+        # When most sensors have gone wild it is the world that has changed, and none is to blame.
+        new_regime = answers.tally.mostly_wild(self._present)
+        recent = answers.tally.demand(everyone=new_regime or settings.channel == "collision")
+        old = self.threshold if ledger.lasting.readings and not new_regime else None
+        ledger.close_round(recent, answers.missed, new_regime=new_regime)
+        if settings.channel == "collision" and ledger.lasting.readings and self._present:
+            return ledger.lasting.for_collisions(self._present, settings.capacity)
+        if settings.channel == "budget" and recent.readings:
+            return ledger.threshold(recent, old, self._usual_slots())
+        return None

@@ -1,55 +1,203 @@
-"""Decides which of a sensor's readings to send."""
+"""Which of a sensor's readings are sent, and what each message promises about the silence after it."""
 
-import struct
-from collections import deque
+import math
 from typing import Any
 
-from hushwire import forecast
-from hushwire.errors import MalformedPacket
+import numpy as np
+
+from hushwire import forecast, polling
+from hushwire.errors import InputError
 from hushwire.settings import FleetSettings
+from hushwire.threshold import learn
+from hushwire.threshold.channels import MAX_SENSORS
+from hushwire_agent.predictor import History, Predictor, best_centre
+from hushwire_agent.residuals import UNREST_GAIN, Residuals, calm_slots
+from hushwire_agent.restraint import Restraint
+
+_REVIEW_READINGS = 16
+_CENTRE_READINGS = 2000
+_FEWEST_ERRORS = 8
 
 
 class Trigger:
+    """One sensor's side of events mode.
+
+    A reading that is the threshold or more away from the forecast is always sent, and one equal to it never.
+    Between the two, an error that is likely to persist is sent early (`Residuals.haste`).
+    """
+
     def __init__(self, settings: FleetSettings) -> None:
-        self._settings = settings
-        self._steps: deque[float] = deque(maxlen=50)
-        self._last: float | None = None
-        self._forecast: forecast.Forecast | None = None
-        self._threshold: float | None = None
-        self._epoch = self._answered = 0
+        self._history = History()
+        self._predictor = Predictor(self._history)
+        self._residuals = Residuals(settings.buffer)
+        self._restraint = Restraint(self._history, settings.budget)
+        self._bulletin: polling.Bulletin | None = None
+        self._fleet_threshold: float | None = None
+        self._answered: int | None = None
+        self._forecast = forecast.Forecast(0.0, 0.0, (0.0,))
+        self._silence: list[float] = []
+        self._centre = self._limit = self._haste = 0.0
+        self._slot: int | None = None
+        self._summed_slot: int | None = None
+        self._value, self._unrest = math.nan, 1.0
+        self._ask_slot = math.inf
+        self._next_review = self._centred = 0
+        self._readings = self._changes = self._crossings = 0
+        self.configure(settings)
 
     def configure(self, settings: FleetSettings) -> None:
         self._settings = settings
+        self._learned = settings.forecast == "learned" and settings.channel == "budget"
+        self._residuals.size, self._restraint.budget = settings.buffer, settings.budget
+        self._set_limit()
 
     def hear(self, bulletin: bytes) -> None:
-        if len(bulletin) != 12:
-            raise MalformedPacket("a bulletin has the wrong length")
-        self._epoch, threshold = struct.unpack(">Id", bulletin)
-        self._threshold = threshold if threshold >= 0 else None
+        """Take the service's bulletin. A narrower threshold applies at once, a wider one with a message."""
+        self._bulletin = heard = polling.decode_bulletin(bulletin)
+        self._fleet_threshold = heard.threshold
+        asked = heard.urgent and heard.epoch != self._answered
+        self._ask_slot = heard.deadline_slot - heard.window_slots // 2 if asked else math.inf
+        self._set_limit()
 
     def observe(self, slot: int, value: float, force: bool) -> bytes | None:
-        if self._last is not None:
-            self._steps.append(min(abs(value - self._last), 1e300))
-        self._last = value
-        if not force and self._forecast is not None:
-            error = abs(value - self._forecast.value)
-            if error == 0 or error < self._forecast.threshold:
-                return None
-        body = forecast.plain(value, self._own() if self._threshold is None else self._threshold)
-        self._forecast = forecast.decode(body)
-        return body
+        """Take a finite reading, and return the body of its event if it is to be sent.
 
-    def _own(self) -> float:
-        return 3 * sum(self._steps) / max(len(self._steps), 1)
+        Unless `force` is set, the reading follows the last one with no slot between.
+        """
+        unbroken = self._slot is not None and (not force or slot == self._slot + 1)
+        if not unbroken and self._slot is not None:
+            self._history.skip(slot - self._slot - 1)
+        self._readings += 1
+        self._history.add(value)
+        if self._history.count >= self._next_review:
+            self._review()
+        silence = self._silence
+        error = value - self._forecast.at(len(silence) + 1) if unbroken else 0.0
+        self._changes += value != self._value if self._learned else error != 0
+        self._slot, self._value, size = slot, value, abs(error)
+        if self._haste:
+            surprise = abs(error - silence[-1]) if silence else size
+            self._unrest += UNREST_GAIN * (
+                (surprise / self._limit if surprise < self._limit else 1) - self._unrest
+            )
+            size *= math.sqrt(1 + self._haste * (len(silence) + calm_slots(self._unrest)))
+        crossed = size >= self._limit and error != 0
+        if unbroken and not (crossed or force or (slot >= self._ask_slot and self._in_time(slot))):
+            silence.append(error)
+            return None
+        self._crossings += crossed
+        self._residuals.add(silence, error)
+        return self._renew(value, silence if unbroken else [])
 
     def summary(self, slot: int) -> bytes | None:
-        if self._answered == self._epoch or len(self._steps) < 20:
+        """The answer to the open round, once, if it is time for one to ride on the event just sent."""
+        heard = self._bulletin
+        if self._summed_slot is None:
+            self._summed_slot = slot
+        if heard is None or heard.epoch == self._answered or slot < heard.deadline_slot - heard.window_slots:
             return None
-        self._answered = self._epoch
-        return struct.pack(">Id", self._epoch, self._own())
+        readings, restraint = self._readings, self._restraint
+        reference, demand = self._residuals.demand(
+            readings, self._threshold(), self._settings.silence_slots, self._learned
+        )
+        counts = self._crossings, self._changes
+        shares = [polling.FULL_SHARE * min(count, readings) // max(readings, 1) for count in counts]
+        local = self._local_threshold() if self._settings.rule == "average" else None
+        missed = max(slot - self._summed_slot - readings, 0)
+        self._answered, self._ask_slot, self._summed_slot = heard.epoch, math.inf, slot
+        self._readings = self._changes = self._crossings = 0
+        return polling.encode_summary(
+            polling.Summary(
+                heard.epoch,
+                readings,
+                missed,
+                reference,
+                shares + demand,
+                restraint.wild,
+                restraint.rough(),
+                local,
+            )
+        )
 
     def state(self) -> dict[str, Any]:
-        return {"steps": list(self._steps)}
+        """What is worth keeping across a restart, ready for JSON."""
+        return {
+            "threshold": self._fleet_threshold,
+            "persistence": self._residuals.persistence,
+            "weights": self._predictor.weights.round(4).tolist(),
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._steps.extend(state["steps"])
+        """Go on from a saved `state`, or raise `InputError` and change nothing."""
+        try:
+            weights = np.array(state["weights"], dtype=float).reshape(self._predictor.weights.shape)
+            persistence = float(state["persistence"])
+            threshold = None if state["threshold"] is None else float(state["threshold"])
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"the saved state of a trigger cannot be read: {error!r}") from None
+        if not (np.abs(weights).max() < 1e12 and 0 <= persistence <= 1 and 0 <= (threshold or 0) < math.inf):
+            raise InputError("the saved state of a trigger holds a number that is out of range")
+        self._predictor.weights, self._residuals.persistence = weights, persistence
+        if self._bulletin is None:
+            self._fleet_threshold = threshold
+
+    def _in_time(self, slot: int) -> bool:
+        self._ask_slot = math.inf
+        return self._bulletin is not None and slot <= self._bulletin.deadline_slot
+
+    def _renew(self, value: float, silence: list[float]) -> bytes:
+        if self._fleet_threshold is None or (self._settings.channel == "budget" and not self._capped()):
+            self._restraint.spend(len(self._silence) + 1, self._fleet_threshold)
+        threshold = forecast.representable(self._threshold())
+        if self._learned:
+            moves = self._predictor.moves(threshold) if threshold else ()
+            body = forecast.encode(value, threshold, moves, silence, self._forecast.threshold)
+        else:
+            body = forecast.constant(value, threshold, self._centre)
+        self._forecast, self._silence = forecast.decode(body), []
+        self._limit = threshold
+        return body
+
+    def _review(self) -> None:
+        count = self._history.count
+        self._next_review = count + (_REVIEW_READINGS if count >= _REVIEW_READINGS else 1)
+        if self._fleet_threshold is None or self._restraint.wild:
+            self._restraint.review(self._fleet_threshold)
+        if self._learned:
+            if count >= _REVIEW_READINGS:
+                self._predictor.learn(self._threshold())
+            if count < 256 or count // _REVIEW_READINGS % 8 == 0:
+                self._residuals.measure(self._limit)
+        elif count - self._centred >= min(self._centred // 4, 256):
+            silent_share = 1 - self._settings.budget if self._settings.channel == "budget" else 1
+            readings = self._history.last(max(self._settings.buffer, _CENTRE_READINGS))
+            self._centre, self._centred = best_centre(readings, silent_share), count
+        self._set_limit()
+
+    def _set_limit(self) -> None:
+        self._limit = min(self._threshold(), self._forecast.threshold)
+        self._haste = self._residuals.haste if self._learned and not self._capped() else 0.0
+
+    def _threshold(self) -> float:
+        """The threshold that the next message will name."""
+        threshold = self._fleet_threshold
+        if threshold is None or self._restraint.wild:
+            threshold = max(self._restraint.threshold, threshold or 0)
+        cap = self._settings.max_error
+        return threshold if cap is None else min(threshold, cap)
+
+    def _capped(self) -> bool:
+        """Whether the largest error holds the fleet's threshold down, so that there is nothing to spare."""
+        cap = self._settings.max_error
+        return (
+            cap is not None and self._threshold() >= forecast.representable(cap) and not self._restraint.wild
+        )
+
+    def _local_threshold(self) -> float | None:
+        """The threshold that this sensor's own buffer gives for the fleet's channel."""
+        settings, errors = self._settings, self._residuals.last(self._settings.buffer)
+        if len(errors) < _FEWEST_ERRORS or self._bulletin is None:
+            return None
+        sensors = min(max(self._bulletin.sensors, 1), MAX_SENSORS)
+        budget = settings.budget if settings.channel == "budget" else None
+        return learn(errors, sensors=sensors, capacity=settings.capacity, budget=budget)

@@ -1,0 +1,105 @@
+"""A fleet's demand for messages: how many readings would cross each threshold."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushwire.polling import FULL_SHARE, RUNGS, RUNGS_PER_OCTAVE, Summary
+from hushwire.threshold import learn_binned
+from hushwire.threshold.channels import MAX_SENSORS
+from hushwire.threshold.kde import Floats
+
+_BINS_PER_RUNG = 8
+_REACH = 2 * RUNGS[-1]
+_EDGES = np.arange(-_REACH * _BINS_PER_RUNG, _REACH * _BINS_PER_RUNG + 1)
+_INTERPOLATION = np.array(
+    [np.interp(_EDGES / _BINS_PER_RUNG, (-_REACH, *RUNGS, _REACH), row) for row in np.eye(len(RUNGS) + 2)]
+)
+_FLOOR = 0.1  # crossings; gives a count of zero a logarithm
+_NEGLIGIBLE = 1e-4
+_OUTLIER_RUNGS = 5 * RUNGS_PER_OCTAVE
+
+
+@dataclass(frozen=True, slots=True)
+class Demand:
+    """A histogram whose mass above a threshold is the number of `readings` that would cross it.
+
+    For a constant forecast it is the histogram of the errors' sizes. `sent` readings did cross.
+    """
+
+    readings: float = 0.0
+    sent: float = 0.0
+    bins: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    mass: Floats = field(default_factory=lambda: np.zeros(0))
+
+    def joined(self, later: "Demand", kept: float = 1.0) -> "Demand":
+        """Both together, with only the share `kept` of this one."""
+        bins, index = np.unique(np.concatenate([self.bins, later.bins]), return_inverse=True)
+        mass = np.bincount(index, np.concatenate([kept * self.mass, later.mass])).astype(float)
+        large = mass > _NEGLIGIBLE
+        return Demand(
+            kept * self.readings + later.readings, kept * self.sent + later.sent, bins[large], mass[large]
+        )
+
+    def for_budget(self, share: float) -> float:
+        """The threshold that `share` of the readings would cross."""
+        return learn_binned(*self._samples(), budget=min(share, 1.0))
+
+    def for_collisions(self, sensors: int, capacity: int) -> float:
+        return learn_binned(*self._samples(), sensors=min(max(sensors, 1), MAX_SENSORS), capacity=capacity)
+
+    def state(self) -> dict[str, Any]:
+        mass = [float(f"{count:.4g}") for count in self.mass]
+        return {"readings": self.readings, "sent": self.sent, "bins": self.bins.tolist(), "mass": mass}
+
+    @classmethod
+    def restored(cls, state: dict[str, Any]) -> Self:
+        return cls(
+            state["readings"], state["sent"], np.array(state["bins"], np.int64), np.array(state["mass"])
+        )
+
+    def _samples(self) -> tuple[Floats, Floats]:
+        sizes = 2 ** ((self.bins + 0.5) / (_BINS_PER_RUNG * RUNGS_PER_OCTAVE))
+        return np.append(sizes, 0), np.append(self.mass, max(self.readings - self.mass.sum(), _NEGLIGIBLE))
+
+
+class Tally:
+    """Adds summaries up as they come, so that closing a round costs the same for any number of sensors."""
+
+    def __init__(self) -> None:
+        # By (reference, rough, wild): sensors, readings, then the count behind each share.
+        self._groups: dict[tuple[int, bool, bool], Floats] = {}
+
+    def add(self, summary: Summary) -> None:
+        readings = summary.readings
+        key = summary.reference, summary.rough, summary.wild
+        counts = np.array([FULL_SHARE / readings, FULL_SHARE, *summary.shares]) * (readings / FULL_SHARE)
+        if key in self._groups:
+            self._groups[key] += counts
+        else:
+            self._groups[key] = counts
+
+    def mostly_wild(self, sensors: int) -> bool:
+        return bool(
+            2 * sum(counts[0] for (_, _, wild), counts in self._groups.items() if wild) > sensors + 0.5
+        )
+
+    def demand(self, *, everyone: bool) -> Demand:
+        """Unless `everyone` counts, wild sensors and noise far louder than the median sensor want nothing."""
+        if not self._groups:
+            return Demand()
+        keys, table = np.array(list(self._groups)), np.array(list(self._groups.values()))
+        references, rough, wild = keys.T
+        counted = moving = table[:, 3] > 0
+        if moving.any() and not everyone:
+            median = np.quantile(references[moving], 0.5, weights=table[moving, 0], method="inverted_cdf")
+            counted = moving & (wild == 0) & ((rough == 0) | (references <= median + _OUTLIER_RUNGS))
+        # Beyond its rungs, demand rises to every changed reading and falls in proportion to the threshold.
+        changed, crossings = table[counted, 3:4], table[counted, 4:]
+        curves = np.hstack([changed, crossings, crossings[:, -1:] / 2 ** (RUNGS[-1] / RUNGS_PER_OCTAVE)])
+        curves = np.minimum.accumulate(curves, axis=1)
+        mass = -np.diff(np.exp(np.log(curves + _FLOOR) @ _INTERPOLATION) - _FLOOR, append=0)
+        bins = references[counted, None] * _BINS_PER_RUNG + _EDGES
+        return Demand().joined(Demand(table[:, 1].sum(), table[counted, 2].sum(), bins.ravel(), mass.ravel()))

@@ -1,0 +1,115 @@
+"""A fleet's account of messages, and the threshold that keeps it within its budget.
+
+The least error for a number of messages comes from one threshold that never moves, so the threshold follows
+the demand of the long run, and the account only leans on it. The latest demand counts only when the account
+is about to pass its ceiling or its floor.
+
+A *pace* is a rate of spending over the budget's rate, and a *span* is the time in which a sensor earns ten
+messages: the default heartbeat.
+"""
+
+import math
+from typing import Any
+
+from hushwire.settings import HEARTBEAT_EVENTS, FleetSettings
+from hushwire_fusion.demand import Demand
+
+_CEILING, _FLOOR, _RESERVE = 1.02, 0.58, 0.12
+_LOAN_SLOTS, _REPAID_SLOTS = 500, 2000
+_PULL = 0.5
+_YOUTH = 100
+_RISE_PER_SPAN, _BURST_PACE = 0.06, 2.5
+_SLOWEST_WANTED, _SLOWEST_PACE, _SLOWEST_CROSSING = 0.8, 0.6, 0.25
+# In messages for each sensor:
+_MEMORY, _LARGEST_RESERVE, _LARGEST_DEBT, _START_UP = 2000, 100, 50, 25
+
+
+class Ledger:
+    """Messages allowed and spent, and the demand for them, over a past that slowly fades."""
+
+    def __init__(self, settings: FleetSettings, saved: dict[str, Any] | None = None) -> None:
+        self._budget = settings.budget
+        self._steady = settings.forecast == "constant"
+        self.age_slots: int = saved["age_slots"] if saved else 0
+        self.lasting = Demand.restored(saved["demand"]) if saved else Demand()
+        self._allowed: float = saved["allowed"] if saved else 0.0
+        self._spent: float = saved["spent"] if saved else 0.0
+        self._sensors = 1
+        self._round_allowed = self._round_spent = self._pace = self._spans = 0.0
+        self._best_room = -math.inf
+
+    def state(self) -> dict[str, Any]:
+        account = {"age_slots": self.age_slots, "allowed": self._allowed, "spent": self._spent}
+        return account | {"demand": self.lasting.state()}
+
+    def book(self, slots: int, sensors: int, messages: int) -> None:
+        """Enter `messages` from `sensors` over `slots`. A backlog after an outage is mostly left out."""
+        allowed, spent = self._budget * sensors * slots, min(messages, 3 * sensors * max(slots, 1))
+        self.age_slots += slots
+        self._sensors = sensors
+        self._allowed += allowed
+        self._spent += spent
+        self._round_allowed += allowed
+        self._round_spent += spent
+        self._best_room = max(self._best_room, self._room())
+
+    def alarmed(self) -> bool:
+        """Whether this round has used up most of the room, or added to a debt, by more than chance."""
+        return (
+            min(self._best_room, self._best_room / 4) - self._room()
+            > 2 * math.sqrt(self._sensors) + 0.005 * self._allowed
+        )
+
+    def close_round(self, recent: Demand, missed: int, *, new_regime: bool) -> None:
+        """Take in a round's demand, and take back what its `missed` readings were allowed."""
+        earned = self._round_allowed / self._sensors
+        kept = math.exp(-earned / _MEMORY)
+        self._allowed = kept * max(self._allowed - min(self._budget * missed, self._round_allowed), 0)
+        self._spent *= kept
+        self._spent += min(self._room() + _LARGEST_DEBT * self._sensors, 0)
+        # A new fleet's first rounds come from untrained forecasts, so they are soon outweighed.
+        youth = math.exp(-earned * _YOUTH / (self._budget * self.age_slots + 1) ** 2)
+        self.lasting = self.lasting.joined(recent, 0.1 if new_regime else kept * youth)
+        self._pace = self._round_spent / self._round_allowed if earned else 1.0
+        self._spans = earned / HEARTBEAT_EVENTS
+        self._round_allowed = self._round_spent = 0.0
+        self._best_room = self._room()
+
+    def threshold(self, recent: Demand, old: float | None, slots: int) -> float:
+        """The threshold for the next `slots`. The last round's pace limits its rise from `old`."""
+        allowed, coming = self._allowed, self._budget * self._sensors * slots
+        start_up = _START_UP * self._sensors
+        # Heartbeats, faults, enrolment and wild sensors: messages that no threshold would save.
+        crossed = allowed * self.lasting.sent / self.lasting.readings / self._budget
+        overhead = max(self._spent - crossed, 0) / (allowed + start_up)
+
+        def at_pace(demand: Demand, pace: float) -> float:
+            share = self._budget * max(max(pace, _SLOWEST_PACE) - overhead, _SLOWEST_CROSSING)
+            threshold = demand.for_budget(share)
+            # A few steps cross almost any threshold, and are not worth a huge one.
+            return threshold if old else min(threshold, 3 * demand.for_budget(2 * share) or threshold)
+
+        aim = self._aim()
+        saved = (aim * allowed - self._spent) / (allowed / _PULL + start_up)
+        wanted = at_pace(self.lasting, max(aim + saved, _SLOWEST_WANTED))
+        narrowest = at_pace(recent, 1 + self._room(slots) / coming)
+        if old:
+            rise = (
+                1.05 * math.exp(_RISE_PER_SPAN * min(self._spans, 10)) * max(1, self._pace / _BURST_PACE) ** 2
+            )
+            wanted = min(wanted, old * rise)
+            narrowest = min(narrowest, old * max(1.3, self._pace**0.6))
+        if (needed := _FLOOR + (_FLOOR * allowed - self._spent) / coming) > _SLOWEST_CROSSING:
+            wanted = min(wanted, at_pace(recent, needed))
+        return max(wanted, narrowest)
+
+    def _aim(self) -> float:
+        """The share of the allowance to spend. The rest is for bursts, of which a steady signal has none."""
+        if self._steady:
+            return 1.0
+        return 1 - _RESERVE / math.hypot(1, _RESERVE * self._allowed / self._sensors / _LARGEST_RESERVE)
+
+    def _room(self, ahead_slots: int = 0) -> float:
+        """Messages left under the ceiling. A new fleet has no savings, so it may borrow for a time."""
+        loan_slots = min(_LOAN_SLOTS, max(_REPAID_SLOTS - self.age_slots - ahead_slots, 0) / 2)
+        return _CEILING * self._allowed + self._budget * self._sensors * loan_slots - self._spent

@@ -1,0 +1,86 @@
+"""When a sensor keeps to a threshold of its own: before the fleet has one, and after going wild."""
+
+import math
+
+import numpy as np
+
+from hushwire.settings import HEARTBEAT_EVENTS
+from hushwire_agent.predictor import LARGEST, History
+
+_WINDOW = 48
+_GAIN = 0.2
+_NOISE_EXCESS, _BURST_EXCESS = 24, 100  # messages
+_SETTLING_SPANS, _USUAL_SPANS = 3, 30
+
+
+class Restraint:
+    """Watches one sensor's spending.
+
+    A sensor has gone wild when it sends more than twice its usual rate, and twice the budget, for too long.
+    Little is lost by holding noise back, so that is stopped early. A real burst is worth its messages, and
+    is stopped only if it goes on and nearly every reading crosses the threshold.
+
+    The sensor's own threshold is the size of its recent movements, times a factor that grows with every
+    message over its share and shrinks with every one saved.
+    """
+
+    def __init__(self, history: History, budget: float) -> None:
+        self.budget = budget
+        self.wild = False
+        self._usual = 0.0  # the share of its readings that it sends under the fleet's threshold
+        self._history = history
+        self._watched = 0
+        self._excess = self._overspent = self._spread = self._threshold_before = 0.0
+
+    @property
+    def threshold(self) -> float:
+        return min(self._spread * math.exp(_GAIN * self._overspent), LARGEST)
+
+    def rough(self) -> bool:
+        """Whether readings differ about as much from their neighbours as from those further away."""
+        return self._movement(8) < 1.45 * self._movement(1)
+
+    def spend(self, readings: int, fleet_threshold: float | None) -> None:
+        """Count one message, which came `readings` readings after the one before."""
+        if fleet_threshold is None or self.wild:
+            share = min(max(self._usual, self.budget / 2), self.budget) if self.wild else 0.8 * self.budget
+            self._overspent = min(max(self._overspent + 1 - share * readings, -5), 50)
+            return
+        self._watched += readings
+        self._excess = max(self._excess + 1 - 2 * max(self._usual, self.budget) * readings, 0)
+        if self._excess < 2:
+            self._threshold_before = fleet_threshold
+        span = HEARTBEAT_EVENTS / self.budget
+        if self._excess > _NOISE_EXCESS and self._gone_wild(settled=self._watched > _SETTLING_SPANS * span):
+            self.wild, self._excess, self._overspent = True, 0, 3
+            self.review(fleet_threshold)
+        else:
+            memory = min(max(self._watched, span), _USUAL_SPANS * span)
+            self._usual += (1 - self._usual * readings) / max(memory, readings)
+
+    def review(self, fleet_threshold: float | None) -> None:
+        """Follow the size of recent movements, and rejoin the fleet when its threshold will do.
+
+        The size is a quantile that starts low, so that an early step or spike is not taken for the rule.
+        """
+        readings = self._history.last(_WINDOW)
+        lag = min(math.ceil(0.3 / self.budget), 1 + len(readings) // 8)
+        moves = np.sort(np.abs(readings[lag:] - readings[:-lag]))
+        if len(moves) < 3:
+            return
+        self._spread = float(moves[int(0.7 * len(moves) - 2)])
+        if not self._spread and self._overspent > 5 and moves[-1]:
+            self._spread = float(np.median(moves[moves > 0]))
+        if fleet_threshold is not None and self.threshold <= 1.2 * fleet_threshold:
+            self.wild = False
+
+    def _gone_wild(self, *, settled: bool) -> bool:
+        """Until its usual rate has `settled`, only very loud noise counts."""
+        step, threshold = self._movement(1), self._threshold_before
+        if not settled:
+            return step > 8 * threshold > 0 and self.rough()
+        return self.rough() or (self._excess > _BURST_EXCESS and step > 2 * threshold)
+
+    def _movement(self, lag: int) -> float:
+        readings = self._history.last(_WINDOW + lag, padded=True)
+        return float(np.abs(readings[lag:] - readings[:-lag]).sum()) / _WINDOW
