@@ -52,6 +52,8 @@ def test_numpy_files(saved):
         ("1,2.5\n3,abc\n5,6\n", "line 2, column 'column2': 'abc' is not a number"),
         ("about 1.5,2.5\n3,4\n5,6\n", "line 1.*'about 1.5' is not a number"),
         ("1.5,2\n3,4\nfoo,bar\n", "line 3.*'foo' is not a number"),
+        ("y\nabout 1.5\n2\n3\n", "line 2.*'about 1.5' is not a number"),
+        ("(1.5)\n2\n3\n", "line 1.*is not a number"),
         ("nan\n1\n2\n", "line 1.*finite number"),
         ("1.5,2\n3\n5,6\n", "line 2.*finite number"),
         ("1.5,2\n3,4,9\n5,6\n", "line 2 has 3 cells"),

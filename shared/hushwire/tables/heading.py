@@ -10,6 +10,7 @@ Row = list[str]
 
 _VOTING_ROWS = 20
 _NOT_WORDS = NO_READING | {"inf", "infinity"}
+_FRACTION = re.compile(r"\b\d+[.,]\d")
 _SUMMARY = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|average|avg|mean|min|max)\b.*", re.IGNORECASE)
 
 
@@ -28,6 +29,8 @@ def find_heading(top: list[Row]) -> tuple[Row, Row, int]:
     majority = min(1, max(votes))
 
     def is_data(row: Row) -> bool:
+        if width == 1 and _FRACTION.search(row[0]) and not names.quantity(row[0]):
+            return True  # a spoilt number, which nothing else would tell from a header
         cells = [cell for cell, vote in zip(row, votes, strict=False) if vote >= majority]
         return any(map(is_value, cells)) and not any(map(_is_word, cells))
 
@@ -36,8 +39,12 @@ def find_heading(top: list[Row]) -> tuple[Row, Row, int]:
         return top[0], [], 1
     candidates = [index for index, row in enumerate(top[:first]) if _may_be_header(row, width)]
     if not candidates:
-        titles = (any(map(_is_word, row)) and not any(map(is_value, row)) for row in top)
-        return [], [], next((index for index, is_title in enumerate(titles) if not is_title), 0)
+        titles = (any(map(_is_word, row)) and not any(map(is_value, row)) for row in top[:first])
+        return (
+            [],
+            [],
+            next((index for index, is_title in enumerate(titles) if not is_title), first % len(top)),
+        )
     if first == len(top):
         return top[candidates[0]], [], candidates[0] + 1
     at = max(candidates, key=lambda index: (*_merit(top[index], width), index))

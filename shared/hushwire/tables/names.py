@@ -3,6 +3,7 @@
 import csv
 import fnmatch
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
@@ -91,6 +92,7 @@ def quantity(name: str) -> str:
 
 def unit(name: str) -> str:
     """The unit in `Water Temp, °C`, `depth [m]` or `load_kW`, or nothing."""
+    name = unicodedata.normalize("NFKC", name)
     marked = re.findall(r"[(\[,] ?([^(\[,)\]]+)", name) + re.findall(r"[_ ]([^_ ]{2,})$", name)
     return next((text.strip() for text in marked if UNIT.fullmatch(text.strip())), "")
 
