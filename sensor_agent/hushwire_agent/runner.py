@@ -4,7 +4,10 @@ import logging
 import math
 import time
 from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 from random import Random
+from typing import Any
 
 from hushwire import topics
 from hushwire.broker import Dialler
@@ -21,7 +24,8 @@ log = logging.getLogger(__name__)
 
 LONGEST_WAIT_S = 1.0
 STATE_INTERVAL_S = 900.0
-"""Learned state is saved this often, on a clean stop, and when the fleet's settings change."""
+"""Learned state is saved this often, or once a heartbeat if that is longer; also on a clean stop, and when
+the fleet's settings change."""
 PARTING_S = 2.0
 PATIENCE_S = 10.0
 KEEPALIVE_S = (30, 65_535)
@@ -34,23 +38,19 @@ class Runner:
     """`alive` is called on every turn of the loop. `stop` may be called from a thread or signal handler."""
 
     def __init__(
-        self, config: AgentConfig, *, channel: Channel = list, alive: Callable[[], None] = lambda: None
+        self,
+        config: AgentConfig,
+        *,
+        channel: Channel = list,
+        alive: Callable[[], None] = lambda: None,
+        wall_s: Callable[[], float] = time.time,
     ) -> None:
         self._config, self._channel, self._alive = config, channel, alive
         self._feeds = Feeds()
         sources = {sensor: source.open(self._feeds) for sensor, source in config.sensors.items()}
         self._journal = Journal(config.state_dir / f"{config.fleet}+{config.name}.db")
         now = time.monotonic()
-        self.agent = Agent(
-            config.fleet,
-            config.name,
-            list(sources),
-            outbox=Outbox(config.buffer_events, self._journal.entries()),
-            rng=Random(),
-            wall_s=time.time,
-            now=now,
-            saved=self._journal.state(),
-        )
+        self.agent = _resume(config, self._journal, wall_s, now)
         dialler = Dialler(config.broker, f"hw+{config.fleet}+{config.name}", will=self.agent.goodbye())
         self._link = Link(dialler, keepalive_s=self._keepalive_s(), longest_retry_s=60)
         self._link.subscribe([*topics.downlink(config.fleet, config.name), *self._feeds.topics])
@@ -58,7 +58,7 @@ class Runner:
         self._session = 0
         self._unannounced_at = math.inf
         self._saved_announcement = self.agent.announcement
-        self._save_at, self._sync_at = now + STATE_INTERVAL_S, now
+        self._save_at, self._sync_at = now + self._state_interval_s(), now
         self._faults: dict[str, str | None] = {}
         self._dropped = 0
         self._stopping = False
@@ -68,13 +68,22 @@ class Runner:
         self._link.wake()
 
     def run(self) -> None:
-        while not self._stopping:
-            messages = self._listen(self._wait_s(time.monotonic()))
-            now = time.monotonic()
-            self._send(messages + self._sample(now) + self.agent.tick(now), now)
-            self._link.set_keepalive(self._keepalive_s())
-            self._alive()
-        self._part()
+        with closing(self._journal), closing(self._link):
+            try:
+                while not self._stopping:
+                    self._turn()
+            except Exception:
+                # If restored state was the cause, it would end every later run in the same way.
+                self._journal.record(self.agent.outbox, _unlearned(self._journal.state()))
+                raise
+            self._part()
+
+    def _turn(self) -> None:
+        messages = self._listen(self._wait_s(time.monotonic()))
+        now = time.monotonic()
+        self._send(messages + self._sample(now) + self.agent.tick(now), now)
+        self._link.set_keepalive(self._keepalive_s())
+        self._alive()
 
     def _listen(self, timeout_s: float) -> list[Message]:
         received = self._link.poll(timeout_s)
@@ -117,12 +126,12 @@ class Runner:
         state = None
         if changed or now >= self._save_at:
             state, self._saved_announcement = agent.state(), agent.announcement
-            self._save_at = now + STATE_INTERVAL_S
+            self._save_at = now + self._state_interval_s()
         journal.record(agent.outbox, state)
         self._link.publish(self._channel(messages))
         if journal.unsynced and now >= self._sync_at:
-            self._sync_at = now + self._config.sync_s - LONGEST_WAIT_S
             journal.sync(agent.outbox, agent.state() if journal.behind else None)
+            self._sync_at = now + max(self._config.sync_s - LONGEST_WAIT_S, LONGEST_WAIT_S * journal.behind)
         if agent.outbox.dropped > 2 * self._dropped:
             self._dropped = agent.outbox.dropped
             log.error("the buffer is full: %d of the oldest events have been dropped so far", self._dropped)
@@ -133,10 +142,15 @@ class Runner:
             due = min(due, clock.time_of(math.floor(clock.position(now)) + 1))
         return due - now
 
-    def _keepalive_s(self) -> int:
+    def _heartbeat_s(self) -> int:
         announcement = self.agent.announcement
-        heartbeat_s = math.ceil(announcement.settings.heartbeat_s) if announcement else 0
-        return self._config.keepalive_s or min(max(heartbeat_s, KEEPALIVE_S[0]), KEEPALIVE_S[1])
+        return math.ceil(announcement.settings.heartbeat_s) if announcement else 0
+
+    def _keepalive_s(self) -> int:
+        return self._config.keepalive_s or min(max(self._heartbeat_s(), KEEPALIVE_S[0]), KEEPALIVE_S[1])
+
+    def _state_interval_s(self) -> float:
+        return max(STATE_INTERVAL_S, self._heartbeat_s())
 
     def _log_fault(self, reading: Reading) -> None:
         if bool(reading.error) != bool(self._faults.get(reading.sensor)):
@@ -149,6 +163,24 @@ class Runner:
         while self.agent.welcome and self.agent.outbox.entries and time.monotonic() < now + PARTING_S:
             self._send(self._listen(0.1), time.monotonic())
         self._link.publish([self.agent.goodbye()])
-        self._link.close()
         self._journal.sync(self.agent.outbox, self.agent.state())
-        self._journal.close()
+
+
+def _resume(config: AgentConfig, journal: Journal, wall_s: Callable[[], float], now: float) -> Agent:
+    """An agent with the journal's events, and as much of its saved state as can be restored."""
+    outbox = Outbox(config.buffer_events, journal.entries())
+    start = partial(
+        Agent, config.fleet, config.name, list(config.sensors), outbox=outbox, rng=Random(), wall_s=wall_s
+    )
+    state = journal.state()
+    for saved, part in ((state, "what was learned"), (_unlearned(state), "the fleet's settings")):
+        try:
+            return start(now=now, saved=saved)
+        except Exception as error:  # damaged state can fail in any way
+            log.error("cannot restore %s (%s), and will do without", part, type(error).__name__)
+    return start(now=now)
+
+
+def _unlearned(state: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Only the fleet's settings, which let an agent take readings before it has a link."""
+    return state and state | {"learned": {}}

@@ -3,12 +3,14 @@
 import select
 import socket
 import ssl
+import sys
 import time
+from enum import Enum
 from pathlib import Path
 from typing import Self
 
 import paho.mqtt.client as paho
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 from pydantic import Field, model_validator
 
@@ -18,10 +20,20 @@ from hushwire.settings import Strict
 from hushwire.wire import Message
 
 CONNECT_TIMEOUT_S = 15.0
+UNDELIVERED_TIMEOUT_S = 120
+"""A connection whose data goes unacknowledged for this long is dead, however long its keepalive."""
 
 
 class LinkError(ConnectionError):
     """The broker cannot be used just now. The message names the cause."""
+
+
+class Fate(Enum):
+    """What a broker did with a message, by MQTT 5's reason codes."""
+
+    DELIVERED = 0x00
+    UNHEARD = 0x10
+    DENIED = 0x87
 
 
 class BrokerConfig(Strict):
@@ -59,9 +71,9 @@ class Dialler:
         self._tls = _tls_context(config) if config.secure else None
         self.address = f"{config.host}:{self._port}"
 
-    def dial(self, keepalive_s: int) -> paho.Client:
+    def dial(self, keepalive_s: int, protocol: MQTTProtocolVersion = paho.MQTTv311) -> paho.Client:
         """A client that the broker has accepted, with no network thread. Raises LinkError."""
-        client = paho.Client(CallbackAPIVersion.VERSION2, self._client_id, protocol=paho.MQTTv311)
+        client = paho.Client(CallbackAPIVersion.VERSION2, self._client_id, protocol=protocol)
         client.connect_timeout = CONNECT_TIMEOUT_S
         if self._config.username:
             client.username_pw_set(self._config.username, self._password)
@@ -69,15 +81,34 @@ class Dialler:
             client.tls_set_context(self._tls)
         if self._will:
             client.will_set(self._will.topic, self._will.payload)
+        answers: list[ReasonCode] = []
+        client.on_connect = lambda _client, _data, _flags, reason, _properties: answers.append(reason)
+        client.on_socket_open = lambda _client, _data, connection: _tune(connection)
         try:
             client.connect(self._config.host, self._port, keepalive_s)
-            answer = _await_answer(client)
+            answer = _await_answer(client, answers)
         except (OSError, UnicodeError) as error:
             raise LinkError(f"cannot reach the broker at {self.address}: {_cause(error)}") from error
         if answer is None or answer.is_failure:
             client.disconnect()
             raise LinkError(f"the broker at {self.address} {self._refusal(answer)}")
         return client
+
+    def trace(self, message: Message) -> Fate | None:
+        """Publish over MQTT 5, since 3.1.1 reports even a denied message as a success.
+
+        None if the broker does not say, as when it speaks only 3.1.1.
+        """
+        try:
+            client = self.dial(60, paho.MQTTv5)
+        except LinkError:
+            return None
+        answers: list[ReasonCode] = []
+        client.on_publish = lambda _client, _data, _id, reason, _properties: answers.append(reason)
+        client.publish(message.topic, message.payload, qos=1)
+        answer = _await_answer(client, answers)
+        client.disconnect()
+        return next((fate for fate in Fate if answer == fate.value), None)
 
     def _refusal(self, answer: ReasonCode | None) -> str:
         if answer is None and self._tls:
@@ -88,6 +119,8 @@ class Dialler:
             return (
                 "refused the user name or password" if self._config.username else "needs a user and password"
             )
+        if answer == "Client identifier not valid":
+            return "refused the client id or the keepalive; if it limits keepalives, set keepalive_s"
         return f"refused the connection: {answer}"
 
 
@@ -102,13 +135,17 @@ def _tls_context(config: BrokerConfig) -> ssl.SSLContext:
     return context
 
 
-def _await_answer(client: paho.Client) -> ReasonCode | None:
-    answers: list[ReasonCode] = []
-    client.on_connect = lambda _client, _data, _flags, reason, _properties: answers.append(reason)
-    connection = client.socket()
-    if not isinstance(connection, socket.socket):
-        return None
+def _tune(connection: object) -> None:
+    assert isinstance(connection, socket.socket)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if sys.platform == "linux":
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNDELIVERED_TIMEOUT_S * 1000)
+
+
+def _await_answer(client: paho.Client, answers: list[ReasonCode]) -> ReasonCode | None:
+    """Read until a callback has put something in `answers`, the connection ends or the time is up."""
+    if (connection := client.socket()) is None:
+        return None
     poller = select.poll()  # paho's own loop uses select(), which fails past descriptor 1024
     poller.register(connection, select.POLLIN)
     deadline = time.monotonic() + CONNECT_TIMEOUT_S

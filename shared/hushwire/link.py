@@ -40,7 +40,7 @@ class Link:
         self._keepalive_s = keepalive_s
         self._longest_retry_s = longest_retry_s
         self._client: paho.Client | None = None
-        self._dialled: SimpleQueue[paho.Client | LinkError] = SimpleQueue()
+        self._dialled: SimpleQueue[paho.Client | Exception] = SimpleQueue()
         self._dial_at: float | None = 0.0
         self._retry_s = _FIRST_RETRY_S
         self._connected_at = 0.0
@@ -133,6 +133,8 @@ class Link:
             outcome = self._dialled.get()
             if isinstance(outcome, LinkError):
                 self._retry_later(str(outcome))
+            elif isinstance(outcome, Exception):
+                raise outcome
             else:
                 self._adopt(outcome)
         if self._dial_at is not None and time.monotonic() >= self._dial_at:
@@ -143,7 +145,7 @@ class Link:
     def _dial(self) -> None:
         try:
             self._dialled.put(self._dialler.dial(self._keepalive_s))
-        except LinkError as error:
+        except Exception as error:  # left to end this thread, it would leave the link down for ever
             self._dialled.put(error)
         self.wake()
 

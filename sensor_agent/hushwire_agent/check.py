@@ -1,0 +1,183 @@
+"""`hushwire-agent check`: read each sensor once, and follow the way to the service as far as it goes.
+
+A running agent is not disturbed: the check has its own client id and no last will, sends only a probe,
+and leaves the journal alone.
+"""
+
+import json
+import secrets
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
+from enum import IntEnum
+from pathlib import Path
+
+from hushwire import topics
+from hushwire.broker import Dialler, Fate
+from hushwire.control import Announcement, Notice, Presence
+from hushwire.errors import MalformedPacket
+from hushwire.link import Link
+from hushwire.wire import Message
+from hushwire_agent.config import AgentConfig
+from hushwire_agent.sampler import Reading, Sampler
+from hushwire_agent.sources import Feeds, Source, discover
+
+PROMPT_ANSWER_S = 2.0
+"""After this much silence, the broker is asked what became of the probe."""
+_TURN_S = 0.05
+
+Say = Callable[[str], None]
+
+
+class Outcome(IntEnum):
+    """The exit status. As in every command, 1 is an unusable config and 2 a mistyped command line."""
+
+    OK = 0
+    SENSOR = 3
+    BROKER = 4
+    ACL = 5
+    NO_SERVICE = 6
+    REFUSED = 7
+
+
+class _Failure(Exception):
+    def __init__(self, outcome: Outcome, cause: str) -> None:
+        super().__init__(cause)
+        self.outcome = outcome
+
+
+def survey(sysfs: Path, say: Say) -> None:
+    """Show each sensor that the kernel offers, its reading, and the options that select it."""
+    found = discover(sysfs)
+    if not found:
+        say("Linux offers no 1-Wire, hwmon, IIO or thermal sensor here.")
+        return
+    say("Sensors on this machine:")
+    sources = {str(number): config.open(Feeds()) for number, (_, config) in enumerate(found)}
+    for (description, config), reading in zip(found, _read_once(sources, time.sleep), strict=True):
+        options = config.model_dump(mode="json", exclude_unset=True)
+        say(f"  {description}: {_shown(reading)}")
+        say(f"    {{ {', '.join(f'{key} = {json.dumps(value)}' for key, value in options.items())} }}")
+
+
+def check(config: AgentConfig, say: Say, patience_s: float) -> Outcome:
+    """Say how each step went. A failure on the way to the service outranks a sensor's."""
+    with closing(_Check(config)) as trial:
+        outcome = Outcome.OK
+        try:
+            say(f"ok    {trial.connect()}")
+            say(f"ok    {trial.probe(patience_s)}")
+        except _Failure as failure:
+            say(f"FAIL  {failure}")
+            outcome = failure.outcome
+        for reading in _read_once(trial.sources, trial.listen):
+            say(f"{'FAIL' if reading.error else 'ok  '}  sensor {reading.sensor}: {_shown(reading)}")
+            if reading.error:
+                outcome = outcome or Outcome.SENSOR
+        return outcome
+
+
+class _Check:
+    def __init__(self, config: AgentConfig) -> None:
+        self._config = config
+        self._feeds = Feeds()
+        self.sources = {sensor: source.open(self._feeds) for sensor, source in config.sensors.items()}
+        self._token = secrets.randbits(32)
+        hello = Presence(token=self._token, sensors=tuple(config.sensors), probe=True)
+        self._probe = Message(topics.presence(config.fleet, config.name), hello.encode())
+        self._answer: Notice | None = None
+        self._announcement: Announcement | None = None
+        self._link = Link(dialler := self._dialler(), keepalive_s=60, longest_retry_s=60)
+        self._address = dialler.address
+        self._link.subscribe([*topics.downlink(config.fleet, config.name), *self._feeds.topics])
+
+    def close(self) -> None:
+        self._link.close()
+
+    def connect(self) -> str:
+        while not self._link.connected:
+            if self._link.problem:
+                raise _Failure(Outcome.BROKER, self._link.problem)
+            self.listen(_TURN_S)
+        secrecy = "over TLS" if self._config.broker.secure else "without TLS"
+        return f"the broker at {self._address} accepts this agent, {secrecy}"
+
+    def probe(self, patience_s: float) -> str:
+        fleet, name = self._config.fleet, self._config.name
+        asked_at = time.monotonic()
+        self._link.publish([self._probe])
+        self._await(lambda: self._answer, asked_at + min(PROMPT_ANSWER_S, patience_s))
+        if self._answer is None:
+            self._explain_silence(asked_at + patience_s)
+        assert self._answer
+        round_trip_ms = 1000 * (time.monotonic() - asked_at)
+        if self._answer.error:
+            advice = f"correct `fleet`, or add [fleets.{fleet}] to the service's config"
+            raise _Failure(Outcome.REFUSED, f"{self._answer.error}; {advice}")
+        if self._answer.refused:
+            raise _Failure(Outcome.REFUSED, "; ".join(self._answer.refused.values()))
+        self._await(lambda: self._announcement, time.monotonic() + patience_s)
+        if self._announcement is None:
+            cause = f"the fleet's settings do not arrive; the broker's ACL must let {name!r} read"
+            raise _Failure(Outcome.ACL, f"{cause} {topics.announcement(fleet)}")
+        settings = self._announcement.settings
+        return (
+            f"the service answered in {round_trip_ms:.0f} ms: "
+            f"fleet {fleet} is in {settings.mode} mode and reads every {settings.period_s:g} s"
+        )
+
+    def listen(self, timeout_s: float) -> None:
+        fleet, name = self._config.fleet, self._config.name
+        for topic, payload, retained in self._link.poll(timeout_s):
+            self._feeds.deliver(topic, payload, retained)
+            with suppress(MalformedPacket):
+                if topic == topics.announcement(fleet):
+                    self._announcement = Announcement.decode(payload)
+                elif topic == topics.notices(fleet, name):
+                    notice = Notice.decode(payload)
+                    if notice.token == self._token:  # any other is for the running agent
+                        self._answer = notice
+
+    def _explain_silence(self, deadline: float) -> None:
+        """Returns only if the answer comes after all."""
+        fleet, name = self._config.fleet, self._config.name
+        fate = self._dialler().trace(self._probe)
+        if fate is Fate.DENIED:
+            raise _Failure(
+                Outcome.ACL,
+                f"the broker's ACL denies writing to {self._probe.topic}; "
+                f"the user name, or the certificate's common name, must be the agent's name, {name!r}",
+            )
+        if fate is Fate.UNHEARD:
+            raise _Failure(
+                Outcome.NO_SERVICE, "no service listens at this broker; start `hushwire-fusion serve`"
+            )
+        self._await(lambda: self._answer, deadline)
+        if self._answer is None:
+            raise _Failure(
+                Outcome.NO_SERVICE,
+                "no answer came; either the service is not running well (see its /healthz), or the broker's "
+                f"ACL keeps this agent from {self._probe.topic} or {topics.notices(fleet, name)}",
+            )
+
+    def _await(self, arrived: Callable[[], object], deadline: float) -> None:
+        while not arrived() and time.monotonic() < deadline:
+            self.listen(_TURN_S)
+
+    def _dialler(self) -> Dialler:
+        return Dialler(self._config.broker, f"hw-check-{secrets.token_hex(6)}")
+
+
+def _read_once(sources: Mapping[str, Source], wait: Callable[[float], object]) -> list[Reading]:
+    """In the order of `sources`. They are read side by side, each under its own timeout."""
+    sampler = Sampler(sources, wake=lambda: None)
+    sampler.start(0, time.monotonic(), period_s=0)
+    readings: dict[str, Reading] = {}
+    while len(readings) < len(sources):
+        wait(_TURN_S)
+        readings |= {reading.sensor: reading for reading in sampler.collect(time.monotonic())}
+    return [readings[sensor] for sensor in sources]
+
+
+def _shown(reading: Reading) -> str:
+    return reading.error or f"{reading.value:.10g}"
