@@ -33,7 +33,7 @@ def points(before: Event, after: Event | None, slots: Iterable[int], stale_slots
     end = before.slot + stale_slots + 1
     if after and confirmed:
         end = after.slot
-    elif after and after.span and after.boot == before.boot:
+    elif after and after.boot == before.boot and 0 < after.span < after.slot - before.slot:
         end = min(end, after.slot - after.span)  # an event was sent there, and has not arrived
     if before.kind in (FAULT, STOP):
         for slot in slots:
@@ -48,7 +48,7 @@ def points(before: Event, after: Event | None, slots: Iterable[int], stale_slots
         if age == 0 and before.kind == COLLIDED:
             yield Point(slot, shared.value, None, "inferred", False)
         elif age == 0:
-            yield Point(slot, shared.value, 0.0, "measured", not before.unplaced)
+            yield Point(slot, shared.value, None if before.unplaced else 0.0, "measured", not before.unplaced)
         elif slot >= end:
             yield Point(slot, None, None, "stale", False)
         elif after and confirmed:
@@ -58,7 +58,9 @@ def points(before: Event, after: Event | None, slots: Iterable[int], stale_slots
             value = float(smoothed[age - 1])
             yield Point(slot, value, _widened(shared.threshold, value - shared.at(age)), "inferred", True)
         else:
-            yield Point(slot, shared.at(age), shared.threshold, "inferred", False)
+            yield Point(
+                slot, shared.at(age), None if before.unplaced else shared.threshold, "inferred", False
+            )
 
 
 def history(events: Iterable[Event], slots: range, stale_slots: int) -> Iterator[Point]:

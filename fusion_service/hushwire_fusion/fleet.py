@@ -103,7 +103,12 @@ class Fleet(ABC):
                     self.roster.admit(agent, sensor)
                 except Refusal as refusal:
                     refused[sensor] = str(refusal)
-        answer = Notice(token=presence.token, position=self.schedule.position(now), refused=refused)
+        answer = Notice(
+            token=presence.token,
+            position=self.schedule.position(now),
+            announcement=None if presence.owner == self._owner else self._announcement(),
+            refused=refused,
+        )
         self._welcome(agent, presence, answer, now)
 
     def _notify(self, agent: str, notice: Notice) -> None:
@@ -113,10 +118,13 @@ class Fleet(ABC):
         self._outgoing.append(Message(topics.bulletin(self.name), bulletin, retain=True))
 
     def _publish_settings(self) -> None:
+        payload = self._announcement().encode()
+        self._outgoing.append(Message(topics.announcement(self.name), payload, retain=True))
+
+    def _announcement(self) -> Announcement:
         # Each sensor gets its own row with its welcome, so the table of weights stays here.
         settings = self.schedule.settings.model_copy(update={"weights": None})
-        announcement = Announcement(settings=settings, origin_s=self.schedule.origin_s, owner=self._owner)
-        self._outgoing.append(Message(topics.announcement(self.name), announcement.encode(), retain=True))
+        return Announcement(settings=settings, origin_s=self.schedule.origin_s, owner=self._owner)
 
 
 def withdrawal(fleet: str) -> list[Message]:

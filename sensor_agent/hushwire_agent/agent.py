@@ -24,6 +24,7 @@ from hushwire_agent.summer import Summer
 
 log = logging.getLogger(__name__)
 
+ANNOUNCEMENT_WAIT_S = 5.0
 FIRST_HELLO_RETRY_S = 2.0
 LONGEST_WAIT_S = 5.0
 """After a small step back of the slot clock the agent waits for it; after a larger one it starts afresh."""
@@ -56,8 +57,9 @@ class Agent:
         self._summers: dict[str, Summer] = {}
         self._summed: dict[str, int] = {}
         self._bulletin = b""
+        self._heartbeat_s = 0.0
         self._connected = False
-        self._hello_at = math.inf
+        self._hello_at: float | None = None
         self._hello_retry_s = FIRST_HELLO_RETRY_S
         self._asked: dict[int, float] = {}
         self._answered_at = -math.inf
@@ -68,8 +70,8 @@ class Agent:
             self._restore(saved, now)
 
     def connected(self) -> None:
-        """There is a new connection. The hello follows the retained announcement."""
-        self._connected, self.welcome, self._hello_at = True, False, math.inf
+        """There is a new connection. The hello follows the retained announcement, or a wait for it."""
+        self._connected, self.welcome, self._hello_at = True, False, None
 
     def disconnected(self) -> None:
         self._connected = self.welcome = False
@@ -114,15 +116,16 @@ class Agent:
 
     def tick(self, now: float) -> list[Message]:
         """Call this about once a second, or once a slot."""
-        if not self._connected or self.announcement is None or self.clock is None:
+        if not self._connected:
             return []
-        heartbeat_s = self.announcement.settings.heartbeat_s
-        if self.welcome and self.outbox.overdue(now, heartbeat_s):
+        if self._hello_at is None:
+            self._hello_at = now + ANNOUNCEMENT_WAIT_S
+        if self.welcome and self.outbox.overdue(now, self._heartbeat_s):
             self.welcome = False
             self._hello_at = min(self._hello_at, now)
-        if self._summers and self.clock.doubt_s(now) > self.clock.tolerance_s:
+        if self._summers and self.clock and self.clock.doubt_s(now) > self.clock.tolerance_s:
             self._check_clock(now)  # a sums agent gets no acknowledgements to check it by
-        messages = [self._hello(now, heartbeat_s)] if now >= self._hello_at else []
+        messages = [self._hello(now)] if now >= self._hello_at else []
         if self.welcome:
             messages += map(self._message, self.outbox.burst(now, self.refused))
         return messages
@@ -175,6 +178,7 @@ class Agent:
     def _adopt(self, announcement: Announcement, now: float) -> None:
         before, self.announcement = self.announcement, announcement
         settings = announcement.settings
+        self._heartbeat_s = settings.heartbeat_s
         if before and before.origin_s == announcement.origin_s and before.settings.fixed == settings.fixed:
             for reporter in self._reporters.values():
                 reporter.configure(settings)
@@ -187,7 +191,10 @@ class Agent:
         self._reporters = {sensor: Reporter(settings) for sensor in events}
         self._summers = {sensor: Summer(settings.window) for sensor in sums}
         self._unseated = set(sums)
-        self.clock = SlotClock(settings.period_s, announcement.position(self._wall_s()), now)
+        # A Pi without a clock battery boots in the past, but no earlier than the events that it holds.
+        held = (event.slot for _, event in self.outbox.entries.values())
+        guess = max([announcement.position(self._wall_s()), *held])
+        self.clock = SlotClock(settings.period_s, guess, now)
         self.first_slot = _next_free_slot(self.clock.position(now))
         if self._bulletin:
             self._hear(self._bulletin)
@@ -199,18 +206,18 @@ class Agent:
         for summer in self._summers.values():
             summer.hear(bulletin)
 
-    def _hello(self, now: float, heartbeat_s: float) -> Message:
+    def _hello(self, now: float) -> Message:
         token = self._rng.getrandbits(32)
         self._asked = dict([*self._asked.items(), (token, now)][-4:])
         self._hello_at = now + self._hello_retry_s
-        self._hello_retry_s = min(2 * self._hello_retry_s, max(heartbeat_s, 30))
-        hello = Presence(token=token, sensors=self.sensors)
+        self._hello_retry_s = min(2 * self._hello_retry_s, max(self._heartbeat_s, 30))
+        owner = self.announcement.owner if self.announcement else None
+        hello = Presence(token=token, sensors=self.sensors, owner=owner)
         return Message(topics.presence(self.fleet, self.name), hello.encode())
 
     def _check_clock(self, now: float) -> None:
-        assert self.announcement
         if self._hello_at == math.inf:
-            self._hello_at = max(now, self._answered_at + max(self.announcement.settings.heartbeat_s, 10))
+            self._hello_at = max(now, self._answered_at + max(self._heartbeat_s, 10))
 
     def _take_ack(self, payload: bytes, now: float) -> None:
         position, runs = decode_ack(payload)
@@ -220,11 +227,13 @@ class Agent:
 
     def _take_notice(self, notice: Notice, now: float) -> None:
         self._say(notice.error or notice.warning or next(iter(notice.refused.values()), None))
+        if notice.announcement and notice.token in self._asked:
+            self._take_announcement(notice.announcement, now)
         for sensor, (first_window, weights) in notice.rows.items():
             if sensor in self._summers:
                 self._summers[sensor].assign(first_window, weights)
                 self._unseated.discard(sensor)
-        if notice.token in self._asked and notice.position is not None:
+        if self.clock and notice.token in self._asked and notice.position is not None:
             self._synchronise(notice.position, self._asked[notice.token], now)
             self._asked.clear()
             if not self.welcome or self.refused:
@@ -239,21 +248,30 @@ class Agent:
         was_guess = not self.clock.synchronised
         jump = self.clock.synchronise(position, asked_at, now)
         if was_guess:
-            self._place(round(jump))
+            self._place(math.ceil(jump - 0.05))  # upwards, so as to stay clear of the last boot
         elif -jump > max(2, LONGEST_WAIT_S / self.clock.period_s):
             self._begin_boot()
             self.first_slot = _next_free_slot(self.clock.position(now))
 
     def _place(self, shift: int) -> None:
-        """Move this boot's events from the guessed clock to the true one."""
-        self.outbox.revise(
-            lambda event: (
-                event._replace(slot=event.slot + shift, unplaced=False) if event.boot == self._boot else event
-            )
-        )
+        """Move this boot's events from the guessed clock to the true one.
+
+        Those of an earlier boot that never met the service stay a guess, but cannot be later than this boot.
+        """
+        self.first_slot += shift
+        excess: dict[int, int] = {}
+        for _, event in self.outbox.entries.values():
+            if event.unplaced:
+                excess[event.boot] = max(excess.get(event.boot, 0), event.slot + 1 - self.first_slot)
+
+        def placed(event: Event) -> Event:
+            if event.boot == self._boot:
+                return event._replace(slot=event.slot + shift, unplaced=False)
+            return event._replace(slot=event.slot - excess[event.boot]) if event.unplaced else event
+
+        self.outbox.revise(placed)
         for reporter in self._reporters.values():
             reporter.shift(shift)
-        self.first_slot += shift
 
     def _publish(self, sensor: str, reports: list[Report], now: float, urgent: bool = False) -> list[Message]:
         assert self.clock

@@ -29,13 +29,16 @@ class Entry(NamedTuple):
 class Outbox:
     """Holds at most `capacity` events; beyond that the oldest is `dropped`.
 
-    `changes` collects what the journal has yet to learn: an entry to write, or None to delete.
+    `changes` collects what the journal has yet to learn: an entry to write, or None to delete. Once
+    entries have been `revised`, it must reach the disk before they are published: the service would store
+    the version that a power cut brought back as another event.
     """
 
     def __init__(self, capacity: int, saved: Iterable[Entry] = ()) -> None:
         self.entries = OrderedDict((entry.key, entry) for entry in saved)
         self.changes: dict[Key, Entry | None] = {}
         self.dropped = 0
+        self.revised = False
         self._capacity = capacity
         self._crowded = max(1, min(capacity // 4, 2 * BURST_EVENTS))
         self._waiting = dict.fromkeys(self.entries)
@@ -103,6 +106,7 @@ class Outbox:
         for key, (sensor, event) in list(self.entries.items()):
             if (revised := change(event)) != event:
                 self.entries[key] = self.changes[key] = Entry(sensor, revised)
+                self.revised = True
 
     def _remove(self, key: Key) -> None:
         del self.entries[key]

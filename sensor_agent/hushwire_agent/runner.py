@@ -128,10 +128,11 @@ class Runner:
             state, self._saved_announcement = agent.state(), agent.announcement
             self._save_at = now + self._state_interval_s()
         journal.record(agent.outbox, state)
-        self._link.publish(self._channel(messages))
-        if journal.unsynced and now >= self._sync_at:
+        if agent.outbox.revised or (journal.unsynced and now >= self._sync_at):
+            agent.outbox.revised = False
             journal.sync(agent.outbox, agent.state() if journal.behind else None)
             self._sync_at = now + max(self._config.sync_s - LONGEST_WAIT_S, LONGEST_WAIT_S * journal.behind)
+        self._link.publish(self._channel(messages))
         if agent.outbox.dropped > 2 * self._dropped:
             self._dropped = agent.outbox.dropped
             log.error("the buffer is full: %d of the oldest events have been dropped so far", self._dropped)

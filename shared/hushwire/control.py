@@ -43,19 +43,24 @@ class Announcement(_Control, Schedule):
 class Presence(_Control):
     """An agent's hello, naming all its sensors. With no token it is a goodbye or a last will.
 
-    A `probe` is answered like a hello and changes nothing.
+    `owner` is that of the last announcement heard. A `probe` is answered like a hello and changes nothing.
     """
 
     token: int | None = Field(None, ge=0, lt=2**32)
     sensors: tuple[Name, ...] = Field((), max_length=MAX_SENSORS_PER_AGENT)
+    owner: int | None = None
     probe: bool = False
 
 
 class Notice(_Control):
-    """For one agent. An answer to a hello repeats its token and gives the slot clock's `position`."""
+    """For one agent. An answer to a hello repeats its token and gives the slot clock's `position`.
+
+    It also has the announcement, if the hello showed that the agent has not heard it.
+    """
 
     token: int | None = None
     position: Annotated[float, Field(ge=-1e15, le=1e15)] | None = None
+    announcement: Announcement | None = None
     rows: dict[str, Row] = Field(default_factory=dict)
     refused: dict[str, str] = Field(default_factory=dict)
     warning: str | None = None
