@@ -24,7 +24,9 @@ class Basis:
 
     Attributes:
         rows: Q, shape (m, n).
-        to_x: the matrix that takes u to x.
+        transform, scales: x = transform · u / scales, kept apart so that no square of a scale is taken.
+        symmetric: whether every answer has a twin.
+        ridge: added to a Gram matrix of rows, to keep it invertible.
         rounding: the relative error that rounding leaves in Q.
     """
 
@@ -44,11 +46,15 @@ class Basis:
         average = np.full(self.m, 1 / self.m)
         transform = whiten @ _rotation_onto(average @ (scaled @ whiten))
         self.rows: Floats = scaled @ transform
-        self.to_x: Floats = transform / scales[:, None]
+        self.transform: Floats = transform
+        self.scales: Floats = scales
+        self.ridge: Floats = 1e-9 * np.eye(self.n)
+        self.smallest_scale = float(scales.min())
 
         level, sway = float(self.rows[:, 0].mean()), float(self.rows[:, 0].std())
         self.level = level if level > self.rounding else 0.0
         self.sway = sway if sway > self.rounding else 0.0
+        self.symmetric = self._is_symmetric()
 
     @cached_property
     def centred(self) -> Floats:
@@ -56,6 +62,33 @@ class Basis:
         centred = self.rows.copy()
         centred[:, 0] = (centred[:, 0] - self.level) / self.sway if self.sway else 0.0
         return centred
+
+    def _is_symmetric(self) -> bool:
+        """Whether some other x always gives the same values in another order.
+
+        Such a symmetry is a rotation of u that permutes the rows of Q. It preserves each row's
+        length, and its product with any weighted mean of the rows that depends on lengths alone.
+        So it shows as two different rows that agree in both, which chance does not produce.
+        """
+        lengths = np.sqrt(np.einsum("ij,ij->i", self.rows, self.rows))
+        key = lengths + self.rows @ ((1 + lengths) @ self.rows / self.m)
+        order = key.argsort()
+        tolerance = 1e-11 + 10 * self.rounding
+        tied = np.flatnonzero(np.diff(key[order]) < tolerance)
+        first, second = order[tied], order[tied + 1]
+        alike = np.abs(lengths[first] - lengths[second]) < tolerance
+        return bool((np.abs(self.rows[first[alike]] - self.rows[second[alike]]) > 1e-2).any())
+
+    @cached_property
+    def reach(self) -> float:
+        """How far any value of A x can lie from the others, in standard deviations of their core."""
+        distances = np.einsum("ij,ij->i", self.centred, self.centred)
+        for _ in range(3):
+            core = self.centred[distances <= np.quantile(distances, 0.85)]
+            offsets = self.centred - core.mean(axis=0)
+            scatter = np.cov(core.T, bias=True) + 1e-9 * np.eye(self.n)
+            distances = np.einsum("ij,ij->i", offsets @ np.linalg.inv(scatter), offsets)
+        return math.sqrt(distances.max())
 
 
 def _rotation_onto(vector: Floats) -> Floats:

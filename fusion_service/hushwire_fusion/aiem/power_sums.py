@@ -46,7 +46,7 @@ class PowerSums:
         sphere = (exponents(n, 2).max(axis=1) == 2).astype(np.float64)
         self._forms = [sphere] + [total * multinomials(n, k) / basis.m for k, total in enumerate(sums, 3)]
 
-    def roots(self, packets: Floats, deadline: float = math.inf) -> Complexes:
+    def roots(self, packets: Floats, deadline: float) -> Complexes:
         """The n! roots in the basis's coordinates, shape (n!, n). A root at infinity is huge or NaN."""
         basis, n = self._basis, self._basis.n
         if len(packets) != basis.m:

@@ -1,47 +1,126 @@
-"""The solver's entry points."""
+"""The solver's entry points, and the choice of route."""
 
+import math
 import time
+from functools import cached_property
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from hushwire_fusion.aiem import paper
+from hushwire.errors import InputError
+from hushwire_fusion.aiem import complete, incomplete, paper, shared_rows, verdict
 from hushwire_fusion.aiem.basis import Basis
-from hushwire_fusion.aiem.inputs import checked_weights, sorted_packets
+from hushwire_fusion.aiem.inputs import Floats, checked_weights, sorted_packets
+from hushwire_fusion.aiem.moments import Moments
+from hushwire_fusion.aiem.packets import Packets, without_wild
 from hushwire_fusion.aiem.polynomials import Complexes
 from hushwire_fusion.aiem.power_sums import PowerSums
 from hushwire_fusion.aiem.solution import Solution
+from hushwire_fusion.aiem.verdict import Verdict
 
 METHODS = ("default", "paper")
 DEFAULT_TIME_LIMIT_S = 60.0
 
 
 class Solver:
-    """Shuffled regression with the work on A done once."""
+    """Recovers x from y = shuffle(A x + noise), with the work on A done once.
+
+    Args:
+        A: finite weights of full column rank, shape (m, n).
+        method: what `solve` uses unless told otherwise. "default" copes with lost and stray packets.
+            "paper" is AIEM as published, for at most six unknowns and a packet from every row.
+
+    Raises:
+        InputError: naming what is wrong with A or the method.
+    """
 
     def __init__(self, A: ArrayLike, *, method: str = "default") -> None:
-        self._basis = Basis(checked_weights(A))
+        self._method = _checked_method(method)
+        weights = checked_weights(A)
+        self._basis = Basis(weights)
+        self._shared_rows = shared_rows.prepare(weights)
+        if method == "paper":
+            self._power_sums = PowerSums(self._basis)
+        if self._shared_rows is None:
+            self._moments = Moments(self._basis)
+
+    @cached_property
+    def _power_sums(self) -> PowerSums:
+        return PowerSums(self._basis)
+
+    @cached_property
+    def _moments(self) -> Moments:
+        return Moments(self._basis)
 
     def solve(
         self, y: ArrayLike, *, method: str | None = None, time_limit_s: float = DEFAULT_TIME_LIMIT_S
     ) -> Solution:
-        basis, packets, deadline = self._basis, sorted_packets(y), time.monotonic() + time_limit_s
-        packets = np.quantile(packets, np.linspace(0, 1, basis.m))
-        u = paper.most_suitable(basis, packets, PowerSums(basis).roots(packets, deadline), deadline)
-        u = paper.expectation_maximization(basis, packets, u, deadline)
-        residual = float(np.std(np.sort(basis.rows @ u) - packets))
-        stderr = residual * np.linalg.norm(basis.to_x, axis=1)
-        return Solution(basis.to_x @ u, stderr, False, residual, "rival answers were not examined")
+        """Estimate x from finite values in any order. The same values give the same result.
+
+        At the time limit the best answer so far is returned, untrusted.
+        """
+        return self._solve(y, self._method if method is None else method, _deadline(time_limit_s))
+
+    def _solve(self, y: ArrayLike, method: str, deadline: float) -> Solution:
+        ascending = sorted_packets(y)
+        if _checked_method(method) == "paper":
+            return self._as_published(ascending, deadline)
+        if self._shared_rows is not None:
+            return self._shared_rows.solve(ascending, deadline)
+        packets = Packets.of(without_wild(ascending, self._basis))
+        return self._search(packets, deadline, strays=True).solution(self._basis, packets)
+
+    def _search(self, packets: Packets, deadline: float, *, strays: bool) -> Verdict:
+        basis, moments = self._basis, self._moments
+        if plain := verdict.without_search(basis, packets):
+            return plain
+        if len(packets.values) != basis.m:
+            return verdict.of_contest(basis, packets, incomplete.search(moments, packets, deadline), deadline)
+
+        contest = complete.search(moments, packets, deadline)
+        first = verdict.of_contest(basis, packets, contest, deadline)
+        doubtful = first.reason in (verdict.RIVAL, verdict.NOISY) or (
+            not first.reason and contest.best.strays
+        )
+        if not (strays and doubtful):
+            return first
+        # The count may be right by coincidence, with as many packets stray as lost.
+        second = verdict.of_contest(
+            basis, packets, incomplete.reconsider(moments, packets, contest, deadline), deadline
+        )
+        return second if not second.reason and second.covariance.trace() < first.covariance.trace() else first
+
+    def _as_published(self, ascending: Floats, deadline: float) -> Solution:
+        basis, packets = self._basis, Packets.of(ascending)
+        candidates = self._power_sums.roots(packets.values, deadline)
+        u = paper.most_suitable(basis, packets.values, candidates, deadline)
+        u = paper.expectation_maximization(basis, packets.values, u, deadline)
+        default = self._search(packets, deadline, strays=False)
+        return verdict.of_paper(basis, packets, u, default).solution(basis, packets)
 
 
 def solve(
     A: ArrayLike, y: ArrayLike, *, method: str = "default", time_limit_s: float = DEFAULT_TIME_LIMIT_S
 ) -> Solution:
-    """Estimate x from y = shuffle(A x + noise)."""
-    return Solver(A, method=method).solve(y, time_limit_s=time_limit_s)
+    """`Solver(A).solve(y)`, with the work on A counted against the time limit."""
+    deadline = _deadline(time_limit_s)
+    return Solver(A, method=method)._solve(y, method, deadline)
 
 
 def roots(A: ArrayLike, y: ArrayLike) -> Complexes:
-    """All complex roots of the power-sum system, shape (n!, n)."""
-    basis = Basis(checked_weights(A))
-    return PowerSums(basis).roots(sorted_packets(y)) @ basis.to_x.T
+    """All complex roots of Σ (A x)ᵢᵏ = Σ yᵢᵏ for k = 1 to n, shape (n!, n), for n up to six."""
+    basis, packets = Basis(checked_weights(A)), Packets.of(sorted_packets(y))
+    return (
+        PowerSums(basis).roots(packets.values, math.inf) @ basis.transform.T * (packets.unit / basis.scales)
+    )
+
+
+def _checked_method(method: str) -> str:
+    if method not in METHODS:
+        raise InputError(f"method must be 'default' or 'paper', not {method!r}")
+    return method
+
+
+def _deadline(time_limit_s: float) -> float:
+    if not time_limit_s >= 0:
+        raise InputError(f"the time limit must be zero or more seconds, not {time_limit_s}")
+    return time.monotonic() + time_limit_s

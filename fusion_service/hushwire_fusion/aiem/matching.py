@@ -1,0 +1,72 @@
+"""EM for a complete set of packets, accelerated by pooling neighbouring ranks.
+
+The paper's EM matches packets to rows by sorting, and solves least squares. Where predictions lie
+closer together than the noise, sorting absorbs most of the misfit, so EM crawls, stops in small
+local minima, and leaves residuals that understate the noise.
+
+Summing the matched equations over cells a few noise deviations wide cures all three. Swaps inside
+a cell change nothing, so the sums are an ordinary regression with independent errors: its solution
+is a Gauss–Newton step, its residuals measure the noise, and its covariance is honest. When the
+noise is small enough to leave one row in each cell, this is the paper's EM.
+"""
+
+import math
+import time
+
+import numpy as np
+
+from hushwire_fusion.aiem.basis import Basis
+from hushwire_fusion.aiem.contest import Fit
+from hushwire_fusion.aiem.inputs import Floats
+from hushwire_fusion.aiem.packets import Packets, cells
+
+_CELL_DEVIATIONS = 3.0
+_MAX_STEPS = 12
+_STRAY_DEVIATIONS = 4.5
+# The misfit left by a wrong answer is smooth, and has about this many degrees of freedom at most.
+_CHANCE_FREEDOM = 16
+
+
+def refine(basis: Basis, packets: Packets, u: Floats, deadline: float) -> Fit:
+    """The fit reached from `u`. There must be a packet for every row, and more rows than unknowns."""
+    rows, y, m, n = basis.rows, packets.values, basis.m, basis.n
+    widest = packets.spread * 3 / (n + 4) + basis.rounding
+    width = widest / 2
+    for _ in range(_MAX_STEPS):
+        matched = rows.take(rows.dot(u).argsort(), axis=0)
+        predicted = matched.dot(u)
+        starts, counts = cells(predicted, width)
+        sums = np.add.reduceat(matched, starts)
+        misfits = np.add.reduceat(y - predicted, starts)
+        means = sums.T / counts
+        inverse = np.linalg.inv(means.dot(sums) + basis.ridge)
+        gradient = means.dot(misfits)
+        step = inverse.dot(gradient)
+        u = u + step
+
+        explained = float(gradient.dot(step))
+        unexplained = float(misfits.dot(misfits / counts)) - explained
+        variance = max(unexplained / max(len(starts) - n - 2, 0.5), basis.rounding**2)
+        wanted = min(_CELL_DEVIATIONS * math.sqrt(variance), widest)
+        settled = explained <= 2 * n * variance and 0.5 * wanted <= width <= 1.5 * wanted
+        if settled or time.monotonic() > deadline:
+            break
+        width = max(wanted, width / 30)
+
+    predicted = rows.dot(u)
+    predicted.sort()
+    misfits = y - predicted
+    misfits *= misfits
+    squares = float(np.add.reduce(misfits))
+    variance = max(variance, squares / (m - n))
+    # Noise widens the packets' distribution, which biases a fit by up to about σ² / spread.
+    bias = variance / (packets.spread + basis.rounding) if n > 1 or basis.sway else 0.0
+    covariance = inverse * (1.5 * variance) + basis.ridge * (bias**2 / (n * basis.ridge.item(0)))
+    strays = np.maximum.reduce(misfits) > _STRAY_DEVIATIONS**2 * variance
+    return Fit(u, covariance, evidence(basis, squares), math.sqrt(variance), math.sqrt(squares / m), strays)
+
+
+def evidence(basis: Basis, squares: float) -> float:
+    """The log-likelihood of a sum of squared residuals, with the noise unknown."""
+    freedom = min(basis.m - basis.n, _CHANCE_FREEDOM)
+    return -freedom / 2 * math.log(max(squares, basis.m * basis.rounding**2))

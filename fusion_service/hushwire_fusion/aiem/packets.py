@@ -1,0 +1,60 @@
+"""The received values, made ready for a search."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushwire_fusion.aiem.basis import Basis
+from hushwire_fusion.aiem.inputs import Floats
+
+_DECILES_TO_DEVIATION = 1 / 2.563
+_PLAUSIBLE_DEVIATIONS = 5.0
+_FEWEST_TO_JUDGE = 20
+
+
+@dataclass(slots=True)
+class Packets:
+    """Values in ascending order, divided by `unit` so that the largest is about 1."""
+
+    values: Floats
+    unit: float
+    mean: float
+    spread: float
+
+    @classmethod
+    def of(cls, ascending: Floats) -> Self:
+        unit = max(-ascending.item(0), ascending.item(-1)) or 1.0
+        values = ascending / unit
+        mean = float(np.add.reduce(values)) / len(values)
+        offsets = values - mean
+        return cls(values, unit, mean, math.sqrt(offsets.dot(offsets) / len(values)))
+
+
+def without_wild(ascending: Floats, basis: Basis) -> Floats:
+    """Drop the values that no row of A could have produced. Up to a tenth at each end may be wild."""
+    count = len(ascending)
+    low, middle, high = (
+        ascending.item(count // 10),
+        ascending.item(count // 2),
+        ascending.item(~(count // 10)),
+    )
+    deviation = (high - low) * _DECILES_TO_DEVIATION
+    furthest = max(middle - ascending.item(0), ascending.item(-1) - middle)
+    if count < _FEWEST_TO_JUDGE or not 0 < _PLAUSIBLE_DEVIATIONS * deviation < furthest:
+        return ascending
+    limit = max(_PLAUSIBLE_DEVIATIONS, 1.3 * basis.reach) * deviation
+    return ascending[ascending.searchsorted(middle - limit) : ascending.searchsorted(middle + limit, "right")]
+
+
+def cells(ascending: Floats, width: float) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Cut sorted values into cells of a grid: where each occupied cell starts, and how many it holds."""
+    cell = np.floor(ascending / width)
+    boundary = np.empty(len(cell) + 1, dtype=np.bool)
+    boundary[0] = boundary[-1] = True
+    np.not_equal(cell[1:], cell[:-1], out=boundary[1:-1])
+    edges = boundary.nonzero()[0]
+    starts = edges[:-1]
+    return starts, edges[1:] - starts
