@@ -11,15 +11,19 @@ from hushwire_fusion.records import FleetRecord, Saved
 from hushwire_fusion.sums import WindowEstimate, Windows
 
 SEATING_INTERVAL_S = 0.25
-SAVING_INTERVAL_S = 5.0
+SENSORS_PER_INTERVAL = 10_000
+"""Seating takes time in proportion to the fleet, so a larger one is seated less often."""
+LULL_S = 0.2
+LONGEST_QUEUE_S = 60.0
 
 
 class SumsFleet(Fleet):
     def __init__(self, record: FleetRecord, saved: Saved, most_sensors: int = MOST_SENSORS) -> None:
         super().__init__(record, saved, most_sensors)
         self.windows = Windows(self.schedule.settings, saved.state["windows"] if saved.state else None)
-        self._unseated = False
-        self._seated_at = self._saved_at = -math.inf
+        self._unseated = bool(self.roster.present)  # the last owner may have stopped before seating them
+        self._seated_at = self._heard_at = -math.inf
+        self._heard_window = 0
 
     @property
     def subscription(self) -> str:
@@ -28,17 +32,17 @@ class SumsFleet(Fleet):
     def tick(self, now: float) -> None:
         super().tick(now)
         self._unseated |= bool(self.roster.changed)
-        if self._unseated and abs(now - self._seated_at) >= SEATING_INTERVAL_S:
+        interval_s = SEATING_INTERVAL_S * max(1, len(self.roster.present) / SENSORS_PER_INTERVAL)
+        if self._unseated and abs(now - self._seated_at) >= interval_s:
             self._seat(now)
-        self._changes.jobs += self.windows.close(self.schedule.position(now))
+        self._changes.jobs += self.windows.close(self._read_up_to(now))
 
     def learn(self, result: WindowEstimate, now: float) -> None:
         """Take a solved window. Results come in the order of their windows."""
         self._changes.windows.append(result)
-        if bulletin := self.windows.learn(result):
+        if bulletin := self.windows.learn(result, self.schedule.position(now)):
             self._publish_bulletin(bulletin)
-        if abs(now - self._saved_at) >= SAVING_INTERVAL_S:
-            self._save(now)
+            self._save()
 
     def _take_data(
         self, agent: str | None, sensor: str | None, window: int | None, payload: bytes, now: float
@@ -49,6 +53,19 @@ class SumsFleet(Fleet):
             self.counters[dropped] += 1
         else:
             self.counters["readings"] += self.schedule.settings.window
+            self._heard_window, self._heard_at = window, now
+
+    def _read_up_to(self, now: float) -> float:
+        """The slot up to which packets have been read.
+
+        After a stall, packets that were sent in time are still queued. While they keep coming, their own
+        windows tell the time, so that they are not dropped as late.
+        """
+        position = self.schedule.position(now)
+        if abs(now - self._heard_at) > LULL_S:
+            return position
+        sent_at = (self._heard_window + 1) * self.schedule.settings.window - 1
+        return min(position, max(sent_at, self.schedule.position(now - LONGEST_QUEUE_S)))
 
     def _welcome(self, agent: str, hello: Presence, answer: Notice, now: float) -> None:
         admitted = [sensor for sensor in hello.sensors if sensor not in answer.refused]
@@ -62,8 +79,7 @@ class SumsFleet(Fleet):
             rows[self.roster.members[sensor].agent][sensor] = row
         for agent, its_rows in rows.items():
             self._notify(agent, Notice(rows=its_rows, warning=self.windows.warning))
-        self._save(now)
+        self._save()
 
-    def _save(self, now: float) -> None:
-        self._saved_at = now
+    def _save(self) -> None:
         self._changes.state = {"windows": self.windows.state(), "warning": self.windows.warning}

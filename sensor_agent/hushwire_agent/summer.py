@@ -1,6 +1,7 @@
 """One sensor of a sums fleet: readings in, one weighted sum a window out."""
 
 import math
+from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from typing import Any
@@ -13,7 +14,8 @@ class Summer:
     """Sends Σ weight · (reading − offset) at the last slot of each window.
 
     The row is looked up only then, so an assignment may arrive at any time before its first window ends.
-    A missed reading is replaced by the mean of the window's others; with none, nothing is sent.
+    A failed read is replaced by the mean of the window's other readings. A skipped slot silences the window:
+    all of an agent's sensors skip together, and their guesses would agree too well to pass for strays.
     The offset is zero unless a bulletin covers the window.
     """
 
@@ -21,8 +23,10 @@ class Summer:
         self._slots = window
         self._rows: dict[int, list[float]] = {}  # by first window
         self._window: int | None = None
-        self._readings: dict[int, float] = {}  # by position in the window
-        self._means: dict[int, float] = {}  # of recent whole windows, oldest first
+        self._readings: dict[int, float | None] = {}  # by position in the window
+        # Rings of recent whole windows and their means, compact because an agent may have thousands.
+        self._recent = array("q", [-1]) * REMEMBERED_WINDOWS
+        self._means = array("d", [0]) * REMEMBERED_WINDOWS
         self._bulletin: Bulletin | None = None
         self._offset = 0.0
 
@@ -38,23 +42,25 @@ class Summer:
         heard = Bulletin.decode(bulletin)
         if heard != self._bulletin:
             self._bulletin = heard
-            self._offset = self._means.get(heard.window, heard.level) - heard.level
+            place = heard.window % REMEMBERED_WINDOWS
+            self._offset = self._means[place] - heard.level if self._recent[place] == heard.window else 0.0
 
     def observe(self, slot: int, value: float | None) -> tuple[int, bytes] | None:
         """Take a reading, or None for a failed read. Returns (window, payload) when a sum is due."""
         window, position = divmod(slot, self._slots)
         if window != self._window:
             self._window, self._readings = window, {}
-        if value is not None and abs(value) <= LARGEST_SUM:
-            self._readings[position] = value
-        if position < self._slots - 1:
+        self._readings[position] = value
+        if len(self._readings) < self._slots:
             return None
-        readings, self._readings = self._readings, {}
+        readings = {k: x for k, x in self._readings.items() if x is not None and abs(x) <= LARGEST_SUM}
+        self._readings = {}
         if not readings:
             return None
         mean = sum(readings.values()) / len(readings)
         if len(readings) == self._slots:
-            self._remember(window, mean)
+            place = window % REMEMBERED_WINDOWS
+            self._recent[place], self._means[place] = window, mean
         row = self._row(window)
         offset = self._offset if self._bulletin and self._bulletin.covers(window) else 0.0
         total = sum(weight * (readings.get(k, mean) - offset) for k, weight in enumerate(row))
@@ -76,8 +82,3 @@ class Summer:
     def _row(self, window: int) -> list[float]:
         begun = [first for first in self._rows if first <= window]
         return self._rows[max(begun)] if begun else []
-
-    def _remember(self, window: int, mean: float) -> None:
-        self._means[window] = mean
-        if len(self._means) > REMEMBERED_WINDOWS:
-            del self._means[next(iter(self._means))]

@@ -45,7 +45,7 @@ def run(readings, link=lambda packets: packets, hears=lambda sensor: True, **opt
         jobs += windows.flush() if slot == len(readings) - 1 else windows.close(slot)
         while jobs:
             results.append(estimate(Job.from_bytes(jobs.popleft().to_bytes())))
-            if bulletin := windows.learn(results[-1]):
+            if bulletin := windows.learn(results[-1], slot):
                 bulletins += 1
                 for sensor, summer in enumerate(summers):
                     if hears(sensor):

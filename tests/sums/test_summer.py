@@ -48,10 +48,9 @@ def test_a_missed_reading_becomes_the_mean_of_the_others(summer, missed):
     assert summed(summer, 1, [missed] * 4) is None
 
 
-def test_readings_never_cross_into_another_window(summer):
-    summer.observe(0, 100.0)
-    summer.observe(1, -100.0)
-    assert decode_sums(summer.observe(7, 2.0)[1]).item() == 2
+def test_a_skipped_slot_silences_its_window_and_no_other(summer):
+    assert [summer.observe(slot, 100.0) for slot in (0, 1, 6, 7)] == [None] * 4
+    assert summed(summer, 2, [1, 2, 3, 4]) == 2.5
 
 
 def test_a_sum_too_large_for_the_wire_is_not_sent(summer):

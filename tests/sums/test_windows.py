@@ -67,20 +67,20 @@ def test_a_small_fleet_is_told_and_sends_plain_averages_until_it_grows():
 
 def test_a_window_closes_after_its_grace_and_a_late_packet_lands_nowhere(windows):
     assert windows.receive(0, SUM, 3.1) is None
-    assert windows.close(6.9) == []
+    assert windows.close(7.4) == []
     assert windows.receive(1, SUM, 7) is None
-    assert [(job.window, job.packets) for job in windows.close(7)] == [(0, 1)]
-    assert windows.receive(0, SUM, 7.1) == "late"
+    assert [(job.window, job.packets) for job in windows.close(7.5)] == [(0, 1)]
+    assert windows.receive(0, SUM, 7.6) == "late"
     assert [(job.window, job.packets) for job in windows.flush()] == [(1, 1)]
-    assert windows.receive(1, SUM, 7.2) == "late"
+    assert windows.receive(1, SUM, 7.7) == "late"
 
 
 @pytest.mark.parametrize(("period_s", "grace_s"), [(0.02, 1.5), (3600, 30)])
 def test_grace_allows_for_the_network_and_is_bounded(period_s, grace_s):
     windows = Windows(FleetSettings(mode="sums", period_s=period_s))
     windows.receive(0, SUM, 3)
-    assert not windows.close(3 + 0.9 * grace_s / period_s)
-    assert windows.close(3 + 1.1 * grace_s / period_s)
+    assert not windows.close(3.5 + 0.9 * grace_s / period_s)
+    assert windows.close(3.5 + 1.1 * grace_s / period_s)
 
 
 def test_strange_packets_are_named_and_memory_is_bounded(windows):

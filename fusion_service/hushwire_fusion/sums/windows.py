@@ -18,6 +18,10 @@ from hushwire_fusion.sums.seating import Assignment, Seating
 
 GRACE_S = (1.5, 30.0)
 """A window stays open for one window's time after its last slot, but within these limits."""
+SKEW_SLOTS = 0.5
+"""Added to the grace, for agents' clocks."""
+DELIVERY_S = 0.25
+"""The time allowed for a bulletin to reach the sensors."""
 SPARE_PACKETS = 64
 """A window holds twice the packets expected, and this many more."""
 LEAST_GROUP_FOR_OFFSETS = 3
@@ -34,14 +38,14 @@ class Windows:
         self._slots = settings.window
         shortest_s, longest_s = GRACE_S
         grace_s = min(max(settings.window * settings.period_s, shortest_s), longest_s)
-        self._grace_slots = grace_s / settings.period_s
+        self._grace_slots = SKEW_SLOTS + grace_s / settings.period_s
+        self._delivery_slots = DELIVERY_S / settings.period_s
         self._seating = Seating(settings, saved.get("seating"))
         self._open: dict[int, tuple[bytearray, int]] = {}  # payloads, and the most bytes allowed
         self._closed = -math.inf
-        self._lag = 0  # windows that pass before one is closed
         self._designed = settings.weights is None
         self._offsets = Offsets(saved.get("offsets"))
-        self._recent_levels: deque[float] = deque(saved.get("levels", ()), RECENT_LEVELS)
+        self._recent_levels: deque[float] = deque(maxlen=RECENT_LEVELS)
         self._unsolved: dict[int, Level] = {}  # by window, as long as sensors remember it
         self._failed_spreads: deque[float] = deque(maxlen=RETRY_WINDOWS)
 
@@ -69,7 +73,7 @@ class Windows:
             return "malformed"
         held = self._open.get(window)
         if held is None:
-            if window <= max(self._closed, self._last_due(slot)):
+            if window <= (self._closed if self._closed > -math.inf else self._last_due(slot)):
                 return "late"
             if window > (slot + 1 + self._grace_slots) / self._slots - 1:
                 return "early"
@@ -83,14 +87,13 @@ class Windows:
 
     def close(self, slot: float) -> list[Job]:
         """The windows whose grace has passed, oldest first. One with no packets gives no job."""
-        self._lag = math.ceil(self._grace_slots / self._slots)
         return self._close_through(self._last_due(slot))
 
     def flush(self) -> list[Job]:
         """Close every window that has packets, without waiting."""
         return self._close_through(max(self._open)) if self._open else []
 
-    def learn(self, result: WindowEstimate) -> bytes | None:
+    def learn(self, result: WindowEstimate, slot: float) -> bytes | None:
         """Take each estimate in window order. Returns a bulletin to publish to the fleet, now and then."""
         level = self._unsolved.pop(result.window, None)
         if level is None:
@@ -101,7 +104,7 @@ class Windows:
             self._failed_spreads.append(level.spread)
         if not self._designed or result.expected < LEAST_GROUP_FOR_OFFSETS * self._seating.smallest_fleet:
             return None
-        lag = self._lag + int(self._closed) - result.window
+        lag = max(math.floor((slot + 1 + self._delivery_slots) / self._slots) - 1 - result.window, 0)
         bulletin = self._offsets.learn(result.window, level, result.trusted, lag)
         if bulletin is None:
             return None
@@ -109,11 +112,8 @@ class Windows:
         return bulletin.encode()
 
     def state(self) -> dict[str, Any]:
-        return {
-            "seating": self._seating.state(),
-            "offsets": self._offsets.state(),
-            "levels": list(self._recent_levels),
-        }
+        """What should outlast a restart. It needs saving only after `seat` or a bulletin."""
+        return {"seating": self._seating.state(), "offsets": self._offsets.state()}
 
     def _last_due(self, slot: float) -> int:
         return math.floor((slot + 1 - self._grace_slots) / self._slots) - 1

@@ -79,7 +79,7 @@ class Search:
         """How many of the `QUANTILES` each group owns: at least one, and all of them together."""
         spare = QUANTILES - sizes.shape[1]
         ends = np.round(np.cumsum(sizes, axis=1) * (spare / sizes.sum(axis=1, keepdims=True)))
-        return np.diff(ends, axis=1, prepend=0).astype(np.intp) + 1
+        return np.asarray(np.diff(ends, axis=1, prepend=0) + 1, np.intp)
 
     def _blocks(self, centres: Singles, widths: Widths) -> Singles:
         """The mean of each group's block of the sorted values, when the groups lie in this order."""

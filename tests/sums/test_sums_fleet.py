@@ -1,0 +1,64 @@
+"""The fleet's core with its roster and clock, and the recordings played through it."""
+
+import numpy as np
+import pytest
+
+from hushwire.control import Notice, Presence
+from hushwire.settings import FleetSettings, Schedule
+from hushwire.sums import encode_sum
+from hushwire.tables import read_recording
+from hushwire_fusion.records import FleetRecord, Member, Saved
+from hushwire_fusion.sums_fleet import SumsFleet
+from hushwire_testbed.playback import play_sums
+
+SETTINGS = FleetSettings(mode="sums")
+RECORD = FleetRecord(0, "f", Schedule(settings=SETTINGS, origin_s=0))
+
+
+def test_packets_queued_during_a_stall_are_kept():
+    fleet = SumsFleet(RECORD, Saved([], {}, None))
+    fleet.receive(("f", "a", None, None), Presence(token=1, sensors=tuple("abcdefghij")).encode(), 0)
+    fleet.tick(0)
+    now = 30.0
+    for window in np.arange(6).repeat(10).tolist():
+        now += 0.01
+        fleet.receive(("f", None, None, window), encode_sum(1), now)
+        fleet.tick(now)
+    fleet.tick(now + 1)
+    assert [(job.window, job.packets) for job in fleet.drain()[0].jobs] == [(w, 10) for w in range(6)]
+    fleet.receive(("f", None, None, 5), encode_sum(1), now + 1)
+    assert fleet.counters["late"] == 1
+
+
+def test_a_sensor_that_the_last_owner_left_unseated_gets_a_row():
+    fleet = SumsFleet(RECORD, Saved([Member(0, "s", "a", online=True)], {}, None))
+    fleet.tick(0)
+    assert Notice.decode(fleet.drain()[1][0].payload).rows == {"s": (0, [0.25] * 4)}
+
+
+@pytest.mark.parametrize("period_s", [0.01, 3600])
+def test_playback_does_not_depend_on_the_period(period_s):
+    signal = np.random.default_rng(0).standard_normal(12)
+    run = play_sums(np.tile(signal[:, None], 30), FleetSettings(mode="sums", period_s=period_s))
+    np.testing.assert_allclose(run.value, signal, atol=1e-5)
+
+
+def assert_beats_plain_averages(readings, factor):
+    run, truth = play_sums(readings, SETTINGS), np.nanmean(readings, axis=1)
+    plain = np.nanmean(readings.reshape(-1, 4 * readings.shape[1]), axis=1).repeat(4)
+    rmse = np.sqrt(np.mean((run.value - truth) ** 2))
+    assert rmse <= factor * np.sqrt(np.mean((plain - truth) ** 2))
+    assert np.mean(np.abs(run.value - truth) <= 3 * run.stderr) >= 0.95
+    assert np.sqrt(np.mean(run.stderr**2)) <= 3 * rmse
+
+
+@pytest.mark.parametrize("name", ["intel-temp", "appliances-temp", "beijing-pm25", "homes-power"])
+def test_a_real_fleet_is_about_as_good_as_plain_averages(recordings, name):
+    assert_beats_plain_averages(read_recording(recordings / "fleets" / f"{name}.csv").values[:1000], 1.5)
+
+
+def test_one_real_signal_behind_offsets_is_far_better_than_plain_averages(recordings):
+    signal = read_recording(recordings / "fleets" / "ims-vibration-4ch.csv").values[:400, :1]
+    rng = np.random.default_rng(0)
+    errors = rng.standard_normal(240) + 10**-1.5 * rng.standard_normal((400, 240))
+    assert_beats_plain_averages(20 + signal + signal.std() * errors, 0.25)
