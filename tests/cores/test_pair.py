@@ -73,10 +73,10 @@ class Pair:
 
 def test_a_first_reading_of_zero_is_sent_and_a_constant_only_at_heartbeats():
     pair = Pair()
-    pair.read(*[0.0] * 250)
+    pair.read(*[0.0] * 1000)
     first, *later = pair.stored
     assert (first.slot, forecast.decode(first.body).value) == (1, 0.0)
-    assert {event.span for event in later if not event.summary} == {100}
+    assert [event.span for event in later[-5:]] == [100] * 5
 
 
 def test_a_heartbeat_carries_the_fresh_reading():
