@@ -34,6 +34,14 @@ def test_cutting_a_recording_into_lanes_hardly_changes_the_deadband(monkeypatch)
     assert np.nanmean(error**2) == pytest.approx(deadband.mse_at(values, 450), rel=0.1)
 
 
+def test_a_deadband_on_coarse_readings_is_also_scored_between_its_steps():
+    values = (walks() / 4).round()
+    every_change = baselines.send_on_delta(values, values.size).messages
+    baseline = baselines.send_on_delta(values, every_change * 9 // 10)
+    assert baseline.messages == every_change
+    assert np.nanmax(abs(baseline.estimates - values)) == 0 < baseline.interpolated_rmse
+
+
 def test_the_door_keeps_only_the_corners_of_straight_lines():
     assert baselines.door_points(list(range(7)), [0, 1, 2, 3, 2, 1, 0], 0.1) == [0, 3, 6]
 

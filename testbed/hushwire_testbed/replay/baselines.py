@@ -23,6 +23,7 @@ class Baseline:
 
     estimates: Table
     messages: int
+    interpolated_rmse: float | None = None
 
 
 def periodic(values: Table, messages: int) -> Baseline:
@@ -42,7 +43,7 @@ def periodic(values: Table, messages: int) -> Baseline:
 
 
 def send_on_delta(values: Table, messages: int) -> Baseline:
-    """The one deadband for the fleet whose count of messages is nearest.
+    """The one deadband for the fleet whose count of messages is nearest, and the error at that exact count.
 
     A long recording is cut into lanes that run side by side, which is much faster. Each lane opens with a
     message, and the deadband gets those for nothing.
@@ -52,10 +53,10 @@ def send_on_delta(values: Table, messages: int) -> Baseline:
     padded = np.pad(values, ((0, -slots % lanes), (0, 0)), constant_values=np.nan)
     folded = np.hstack(np.split(padded, lanes))
     free = _speaking(folded) - _speaking(values)
-    width = deadband.hindsight(folded, messages + free).width
-    sent, _ = deadband.sweep(folded, np.array([width]))
-    estimates = np.vstack(np.hsplit(deadband.estimates(folded, width), lanes))
-    return Baseline(estimates[:slots, :sensors], int(sent[0]) - free)
+    best = deadband.hindsight(folded, messages + free)
+    sent, _ = deadband.sweep(folded, np.array([best.width]))
+    estimates = np.vstack(np.hsplit(deadband.estimates(folded, best.width), lanes))
+    return Baseline(estimates[:slots, :sensors], int(sent[0]) - free, math.sqrt(best.mse))
 
 
 def swinging_door(values: Table, messages: int) -> Baseline:

@@ -32,6 +32,12 @@ class Score:
     uplink_bytes: int
     rmse: float | None
     worst_error: float | None
+    interpolated_rmse: float | None = None
+
+    @property
+    def fair_rmse(self) -> float | None:
+        """The error at hushwire's count of messages, for a scheme whose own count moves in steps."""
+        return self.rmse if self.interpolated_rmse is None else self.interpolated_rmse
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ PERIODS_S = (0.01, 86_400.0)
 CURVE_BUDGETS = (0.02, 0.05, 0.1, 0.2, 0.4)
 CURVE_READINGS = 24_000
 CURVE_SENSORS = 6
+CURVE_SLOTS = 8000
 
 # A baseline's message is lean: four bytes of time and four of value, on the shortest of our topics.
 PLAIN_MESSAGE_BYTES = wire.framed_bytes(topics.events("f", "0", "0"), 8)
@@ -194,7 +195,7 @@ def _compare(values: Table, played: playback.EventsRun) -> list[Score]:
 
 def _score(scheme: str, known: Known, baseline: Baseline, truth: Table) -> Score:
     cost = baseline.messages, baseline.messages * PLAIN_MESSAGE_BYTES
-    return Score(scheme, known, *cost, *errors(baseline.estimates, truth))
+    return Score(scheme, known, *cost, *errors(baseline.estimates, truth), baseline.interpolated_rmse)
 
 
 def _curve(values: Table, settings: FleetSettings, advance: Callable[[int], None]) -> Curve:
@@ -204,7 +205,7 @@ def _curve(values: Table, settings: FleetSettings, advance: Callable[[int], None
     for budget in CURVE_BUDGETS:
         at_budget = settings.model_copy(update={"budget": budget, "channel": "budget", "max_error": None})
         played = playback.play_events(part, at_budget)
-        rmse = {score.scheme: score.rmse for score in _compare(part, played)}
+        rmse = {score.scheme: score.fair_rmse for score in _compare(part, played)}
         points.append(BudgetPoint(budget, played.messages / played.readings, rmse))
         advance(1)
     return Curve(part.shape[1], len(part), points)
@@ -214,7 +215,7 @@ def _part(values: Table) -> Table:
     """The start of the recording, for sensors spread evenly over those that have readings there."""
     known = np.isfinite(values)
     start = int(known.any(axis=1).argmax())
-    slots = CURVE_READINGS // min(values.shape[1], CURVE_SENSORS)
+    slots = min(CURVE_SLOTS, CURVE_READINGS // min(values.shape[1], CURVE_SENSORS))
     present = np.flatnonzero(known[start : start + slots].any(axis=0))
     part = values[start : start + slots]
     count = min(len(present), CURVE_READINGS // len(part))

@@ -62,19 +62,23 @@ def verdict(report: Report) -> list[str]:
             "Errors are against the mean of all the sensors."
         )
         rivals = [schemes.WINDOW_MEANS, schemes.TURNS]
-    best = min(map(report.score, rivals), key=lambda score: score.rmse or 0)
+    best = min(map(report.score, rivals), key=lambda score: score.fair_rmse or 0)
     return [*sentences, *_against(ours, best)]
 
 
 def _against(ours: Score, rival: Score) -> list[str]:
-    if ours.rmse is None or rival.rmse is None:
+    if ours.rmse is None or (theirs := rival.fair_rmse) is None:
         return []
-    other = f"the best simpler scheme ({rival.scheme}, with {rival.messages:,} messages)"
-    if ours.rmse * AS_GOOD < rival.rmse:
-        return [f"The error was {1 - ours.rmse / rival.rmse:.0%} below that of {other}."]
-    if rival.rmse * AS_GOOD < ours.rmse:
-        return [f"On this file {other} had {1 - rival.rmse / ours.rmse:.0%} less error."]
-    return [f"The error was about that of {other}."]
+    scheme = "live scheme" if ours.known == "live" else "scheme"
+    how = (
+        "" if number(theirs) == number(rival.rmse) else f", at {number(theirs)} for exactly as many messages"
+    )
+    other = f"the best simpler {scheme} ({rival.scheme}{how})"
+    if ours.rmse * AS_GOOD < theirs:
+        return [f"The RMS error was {1 - ours.rmse / theirs:.0%} below that of {other}."]
+    if theirs * AS_GOOD < ours.rmse:
+        return [f"On this file {other} had {1 - theirs / ours.rmse:.0%} less RMS error."]
+    return [f"The RMS error was about that of {other}."]
 
 
 def advice(report: Report) -> str:
@@ -89,11 +93,11 @@ def advice(report: Report) -> str:
     if cheapest < nearest:
         return f"A budget of {cheapest:g} had much the same error as {nearest:g}, so consider lowering it."
     changes = [
-        f"{budget:g} gives {other / error:.2g} times"
+        f"A budget of {budget:g} had {other / error:.2g} times the error of {nearest:g}."
         for budget, other in rmse.items()
         if other is not None and budget != nearest and 0.39 < budget / nearest < 2.6
     ]
-    return f"Beside the error at a budget of {nearest:g}: {', and '.join(changes)}." if changes else ""
+    return " ".join(changes)
 
 
 def config(report: Report) -> str:
