@@ -14,12 +14,13 @@ from typing import Any
 from hushwire.settings import HEARTBEAT_EVENTS, FleetSettings
 from hushwire_fusion.demand import Demand
 
-_CEILING, _FLOOR, _RESERVE = 1.02, 0.58, 0.12
+_CEILING, _FLOOR, _RESERVE = 1.02, 0.62, 0.12
 _LOAN_SLOTS, _REPAID_SLOTS = 500, 2000
-_PULL = 0.5
-_YOUTH = 100
+_PULL, _STEADY_PULL = 0.5, 3
+_YOUTH = 15
+_LOSSLESS_PACE = 1.8
 _RISE_PER_SPAN, _BURST_PACE = 0.06, 2.5
-_SLOWEST_WANTED, _SLOWEST_PACE, _SLOWEST_CROSSING = 0.8, 0.6, 0.25
+_SLOWEST_WANTED, _SLOWEST_PACE, _SLOWEST_CROSSING = 0.8, 0.5, 0.25
 # In messages for each sensor:
 _MEMORY, _LARGEST_RESERVE, _LARGEST_DEBT, _START_UP = 2000, 100, 50, 25
 
@@ -34,13 +35,14 @@ class Ledger:
         self.lasting = Demand.restored(saved["demand"]) if saved else Demand()
         self._allowed: float = saved["allowed"] if saved else 0.0
         self._spent: float = saved["spent"] if saved else 0.0
+        self._crossed: float = saved["crossed"] if saved else 0.0
         self._sensors = 1
         self._round_allowed = self._round_spent = self._pace = self._spans = 0.0
         self._best_room = -math.inf
 
     def state(self) -> dict[str, Any]:
         account = {"age_slots": self.age_slots, "allowed": self._allowed, "spent": self._spent}
-        return account | {"demand": self.lasting.state()}
+        return account | {"crossed": self._crossed, "demand": self.lasting.state()}
 
     def book(self, slots: int, sensors: int, messages: int) -> None:
         """Enter `messages` from `sensors` over `slots`. A backlog after an outage is mostly left out."""
@@ -60,12 +62,17 @@ class Ledger:
             > 2 * math.sqrt(self._sensors) + 0.005 * self._allowed
         )
 
+    def idle(self) -> bool:
+        """Whether spending has sunk below the floor, and this round is not lifting it."""
+        lagging = self._round_spent < _FLOOR * self._round_allowed - self._sensors
+        return lagging and self._spent < (_FLOOR - 0.04) * self._allowed
+
     def close_round(self, recent: Demand, missed: int, *, new_regime: bool) -> None:
         """Take in a round's demand, and take back what its `missed` readings were allowed."""
         earned = self._round_allowed / self._sensors
         kept = math.exp(-earned / _MEMORY)
         self._allowed = kept * max(self._allowed - min(self._budget * missed, self._round_allowed), 0)
-        self._spent *= kept
+        self._spent, self._crossed = kept * self._spent, kept * (self._crossed + recent.sent)
         self._spent += min(self._room() + _LARGEST_DEBT * self._sensors, 0)
         # A new fleet's first rounds come from untrained forecasts, so they are soon outweighed.
         youth = math.exp(-earned * _YOUTH / (self._budget * self.age_slots + 1) ** 2)
@@ -80,8 +87,7 @@ class Ledger:
         allowed, coming = self._allowed, self._budget * self._sensors * slots
         start_up = _START_UP * self._sensors
         # Heartbeats, faults, enrolment and wild sensors: messages that no threshold would save.
-        crossed = allowed * self.lasting.sent / self.lasting.readings / self._budget
-        overhead = max(self._spent - crossed, 0) / (allowed + start_up)
+        overhead = max(self._spent - self._crossed, 0) / (allowed + start_up)
 
         def at_pace(demand: Demand, pace: float) -> float:
             share = self._budget * max(max(pace, _SLOWEST_PACE) - overhead, _SLOWEST_CROSSING)
@@ -89,24 +95,34 @@ class Ledger:
             # A few steps cross almost any threshold, and are not worth a huge one.
             return threshold if old else min(threshold, 3 * demand.for_budget(2 * share) or threshold)
 
-        aim = self._aim()
-        saved = (aim * allowed - self._spent) / (allowed / _PULL + start_up)
+        aim, pull = (1.0, _STEADY_PULL) if self._steady else (self._aim(), _PULL)
+        saved = (aim * allowed - self._spent) / (allowed / pull + start_up)
         wanted = at_pace(self.lasting, max(aim + saved, _SLOWEST_WANTED))
-        narrowest = at_pace(recent, 1 + self._room(slots) / coming)
+        # A debt is repaid within half a round, unless it is small beside the whole account.
+        debt = max(-self._room(), 0)
+        repaying = 2 * debt / (coming + allowed / 4)
+        narrowest = at_pace(recent, 1 + (self._room(slots) + debt) / coming - repaying)
+        if (
+            not old
+            and not narrowest
+            and self.age_slots < _REPAID_SLOTS
+            and not at_pace(self.lasting, _LOSSLESS_PACE)
+        ):
+            return 0.0
         if old:
             rise = (
                 1.05 * math.exp(_RISE_PER_SPAN * min(self._spans, 10)) * max(1, self._pace / _BURST_PACE) ** 2
             )
-            wanted = min(wanted, old * rise)
-            narrowest = min(narrowest, old * max(1.3, self._pace**0.6))
+            if wanted > 1.5 * old:
+                wanted = min(wanted, old * rise)
+            felt = recent.for_budget(max(0.8 * recent.sent / recent.readings, 1e-9))
+            narrowest = min(narrowest, max(old * max(1.3, self._pace**0.6), felt))
         if (needed := _FLOOR + (_FLOOR * allowed - self._spent) / coming) > _SLOWEST_CROSSING:
             wanted = min(wanted, at_pace(recent, needed))
         return max(wanted, narrowest)
 
     def _aim(self) -> float:
         """The share of the allowance to spend. The rest is for bursts, of which a steady signal has none."""
-        if self._steady:
-            return 1.0
         return 1 - _RESERVE / math.hypot(1, _RESERVE * self._allowed / self._sensors / _LARGEST_RESERVE)
 
     def _room(self, ahead_slots: int = 0) -> float:

@@ -2,12 +2,13 @@
 
 A round is always open while sensors are present, so one bulletin closes the last and announces the next.
 Rounds start short and lengthen, and summaries ride on events that are sent anyway. Only the first round and
-an operator's ask sensors to speak. A round is cut short when spending runs away or, on the collision channel,
-when the number of sensors changes.
+an operator's ask sensors to speak. A round is cut short when spending runs away or stalls or, on the
+collision channel, when the number of sensors changes.
 """
 
 import heapq
 import math
+import sys
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -21,8 +22,9 @@ MAX_WILD_NAMES = 100
 _ROUND_SPANS, _ROUND_SLOTS = 4, 250
 _FIRST_ROUND_SLOTS = 30, 100
 _OPERATOR_ROUND_S, _HURRIED_ROUND_S, _FEWEST_SLOTS = 3, 0.25, 4
-_SPARE_ROUNDS, _SPARE_ROUND_SPANS = 6, 8
+_SPARE_ROUNDS = 12
 _LONGEST_SLOTS = 2**31
+_WIDEST = sys.float_info.max
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +68,8 @@ class Rounds:
         self._messages: int | None = None if saved else 0
         self._present = self._bulletin.sensors
         self._spare_rounds = float(_SPARE_ROUNDS)
-        self._hurried = self._reconfigured = False
+        self._hurried_at: int | None = None  # the count of messages when the open round was cut short
+        self._reconfigured = False
 
     def state(self) -> dict[str, Any]:
         """Everything but the open round's answers, ready for JSON."""
@@ -122,10 +125,9 @@ class Rounds:
             self._ledger.book(elapsed, present, sent)
             self._messages = messages
         self._slot, self._present = slot, present
-        self._spare_rounds = min(
-            self._spare_rounds + elapsed / self._span_slots / _SPARE_ROUND_SPANS, _SPARE_ROUNDS
-        )
-        if self._round and (slot >= self._round.deadline_slot or len(self._answers.timely) >= present > 0):
+        refill = elapsed / (_ROUND_SPANS * self._span_slots)
+        self._spare_rounds = min(self._spare_rounds + refill, _SPARE_ROUNDS)
+        if self._round and (slot >= self._round.deadline_slot or self._heard_enough()):
             self._close(self._round, slot)
         if present:
             self._schedule(slot)
@@ -144,6 +146,12 @@ class Rounds:
             max(_ROUND_SPANS * self._span_slots, _ROUND_SLOTS), max(self._ledger.age_slots, self._span_slots)
         )
 
+    def _heard_enough(self) -> bool:
+        """All have answered; or a hurried round has cost three messages a sensor, so the busy ones have."""
+        answers = len(self._answers.timely)
+        costly = self._hurried_at is not None and (self._messages or 0) > self._hurried_at + 3 * self._present
+        return answers > 0 and (answers >= self._present or costly)
+
     def _schedule(self, slot: int) -> None:
         if self._reconfigured or (self._round is None and self.threshold is None):
             shortest, longest = _FIRST_ROUND_SLOTS
@@ -151,23 +159,30 @@ class Rounds:
             self._answers, self._reconfigured = _Answers(timely=self._answers.timely), False
             self._ask(slot, length, window_slots=length // 2, urgent=True)
         elif self._round is None:
-            length = self._span_slots if self._hurried else self._usual_slots()
+            length = self._usual_slots() if self._hurried_at is None else self._span_slots
             self._ask(slot, length, window_slots=min(self._settings.silence_slots, length // 2), urgent=False)
-            self._hurried = False
-        elif self._spare_rounds >= 1 and not (self._hurried or self._bulletin.urgent) and self._overtaken():
-            self._spare_rounds, self._hurried = self._spare_rounds - 1, True
+            self._hurried_at = None
+        elif self._hurried_at is None and self._spare_rounds >= 1 and self._overtaken():
+            self._spare_rounds, self._hurried_at = self._spare_rounds - 1, self._messages or 0
             length = max(self._slots(_HURRIED_ROUND_S), self._span_slots // 20)
-            self._ask(slot, length, window_slots=length, urgent=False)
+            self._ask(slot, length, window_slots=length, urgent=self._idle())
 
     def _overtaken(self) -> bool:
-        """Whether events have left the threshold behind."""
-        settings = self._settings
+        """Whether events have left the threshold behind, and no short round is under way."""
+        settings, sensors = self._settings, self._bulletin.sensors
+        if self._bulletin.urgent:
+            return False
         if settings.channel == "collision":
-            return abs(self._present - self._bulletin.sensors) > self._bulletin.sensors / 20
-        capped = settings.max_error is not None and self.threshold == forecast.representable(
-            settings.max_error
-        )
-        return settings.rule == "pooled" and not capped and self._ledger.alarmed()
+            return abs(self._present - sensors) > sensors / 20
+        runaway = self._ledger.alarmed() and self.threshold != self._capped(_WIDEST)
+        return settings.rule == "pooled" and (runaway or self._idle())
+
+    def _idle(self) -> bool:
+        return self._settings.channel == "budget" and bool(self.threshold) and self._ledger.idle()
+
+    def _capped(self, threshold: float) -> float:
+        cap = self._settings.max_error
+        return forecast.representable(min(threshold, _WIDEST if cap is None else cap))
 
     def _ask(self, slot: int, length_slots: int, *, window_slots: int, urgent: bool) -> None:
         if self._round and self._answers.timely:
@@ -183,8 +198,7 @@ class Rounds:
         answers, self._answers, self._round = self._answers, _Answers(), None
         threshold = self._decide(answers)
         if threshold is not None:
-            cap = self._settings.max_error
-            self.threshold = forecast.representable(threshold if cap is None else min(threshold, cap))
+            self.threshold = self._capped(threshold)
         self._changed[opened.epoch] = replace(
             opened,
             closed_slot=slot,
@@ -200,7 +214,7 @@ class Rounds:
         settings, ledger = self._settings, self._ledger
         if settings.rule == "average":
             count = len(answers.local_thresholds)
-            return sum(local / 2 / count for local in answers.local_thresholds) * 2 if count else None
+            return sum(local / count for local in answers.local_thresholds) if count else None
         # When most sensors have gone wild it is the world that has changed, and none is to blame.
         new_regime = answers.tally.mostly_wild(self._present)
         recent = answers.tally.demand(everyone=new_regime or settings.channel == "collision")

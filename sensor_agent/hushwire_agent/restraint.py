@@ -64,12 +64,18 @@ class Restraint:
         The size is a quantile that starts low, so that an early step or spike is not taken for the rule.
         """
         readings = self._history.last(_WINDOW)
-        lag = min(math.ceil(0.3 / self.budget), 1 + len(readings) // 8)
+        full_lag = math.ceil(0.3 / self.budget)
+        lag = min(full_lag, 1 + len(readings) // 8)
         moves = np.sort(np.abs(readings[lag:] - readings[:-lag]))
         if len(moves) < 3:
             return
-        self._spread = float(moves[int(0.7 * len(moves) - 2)])
-        if not self._spread and self._overspent > 5 and moves[-1]:
+        rank = max(int(min(0.7, 1 - 1.3 * self.budget) * len(moves)) - 2, 0)
+        # At first only short lags can be measured, and a drift grows with the root of the lag.
+        self._spread = float(moves[rank]) * (1 if self.wild else math.sqrt(full_lag / lag))
+        changed = np.count_nonzero(np.diff(readings)) - 2
+        if changed <= min(2.5 * self.budget, 0.75) * len(readings) and self._overspent < 5 + 30 * self.budget:
+            self._spread = 0.0  # it may be able to afford every change
+        elif not self._spread and moves[-1]:
             self._spread = float(np.median(moves[moves > 0]))
         if fleet_threshold is not None and self.threshold <= 1.2 * fleet_threshold:
             self.wild = False
