@@ -90,6 +90,13 @@ def test_bulletins_that_do_not_help_grow_rare(rng):
     assert result.coverage(readings.mean(axis=1)) > 0.95
 
 
+def test_offsets_are_put_back_when_a_sensor_falls_silent_and_no_shape_shows(rng):
+    readings = 20 + 3 * rng.standard_normal(40) + 0.03 * rng.standard_normal((160, 40))
+    readings[40:, readings[0].argmax()] = math.nan
+    result = run(readings)
+    assert np.abs(result.values - np.nanmean(readings, axis=1))[80:].max() < 0.05
+
+
 @pytest.mark.parametrize("fault", ["repeated", "stray", "wild", "non-finite", "lost", "missed readings"])
 @pytest.mark.parametrize("offsets", [0, 1])
 def test_the_errors_hold_with_one_bad_packet_in_twenty(rng, fault, offsets):

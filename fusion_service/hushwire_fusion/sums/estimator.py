@@ -110,7 +110,7 @@ def _likely_movement(job: Job, level: Level) -> float:
 
 
 def _widest_shape(job: Job, level: Level) -> float:
-    """The largest RMS shape that would spread the sums no more than they are, with room for chance."""
+    """The largest RMS shape that would spread the sums no more than they are."""
     slots = job.rows.shape[1]
     if slots == 1 or len(job.rows) < slots or job.packets <= slots:
         return math.inf

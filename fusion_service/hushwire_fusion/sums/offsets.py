@@ -74,7 +74,8 @@ class Offsets:
 
     def _review(self, window: int, level: Level, trusted: bool, lag: int) -> Bulletin | None:
         # A flat signal has no shape to trust, but its narrow spread shows that the offsets still hold.
-        self._futile = 0 if trusted or level.spread < self._raw.spread / 4 else self._futile + 1
+        holding = level.spread < self._raw.spread / 4 and level.packets == self._raw.packets
+        self._futile = 0 if trusted or holding else self._futile + 1
         self._helped += trusted
         if self._futile < PATIENCE:
             return None
