@@ -48,7 +48,8 @@ class Basis:
         self.rows: Floats = scaled @ transform
         self.transform: Floats = transform
         self.scales: Floats = scales
-        self.ridge: Floats = 1e-9 * np.eye(self.n)
+        self.identity = np.eye(self.n)
+        self.ridge = 1e-9 * self.identity
         self.smallest_scale = float(scales.min())
 
         level, sway = float(self.rows[:, 0].mean()), float(self.rows[:, 0].std())

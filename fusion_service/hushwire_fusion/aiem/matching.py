@@ -27,11 +27,11 @@ _STRAY_DEVIATIONS = 4.5
 _CHANCE_FREEDOM = 16
 
 
-def refine(basis: Basis, packets: Packets, u: Floats, deadline: float) -> Fit:
-    """The fit reached from `u`. There must be a packet for every row, and more rows than unknowns."""
+def refine(basis: Basis, packets: Packets, u: Floats, noise: float, deadline: float) -> Fit:
+    """The fit reached from `u` and a guess at the noise. It needs a packet for every row, and m > n."""
     rows, y, m, n = basis.rows, packets.values, basis.m, basis.n
-    widest = packets.spread * 3 / (n + 4) + basis.rounding
-    width = widest / 2
+    widest = packets.spread * 3 / (n + 4)
+    width = min(max(_CELL_DEVIATIONS * noise, widest / 16), widest)
     for _ in range(_MAX_STEPS):
         matched = rows.take(rows.dot(u).argsort(), axis=0)
         predicted = matched.dot(u)
@@ -48,7 +48,9 @@ def refine(basis: Basis, packets: Packets, u: Floats, deadline: float) -> Fit:
         unexplained = float(misfits.dot(misfits / counts)) - explained
         variance = max(unexplained / max(len(starts) - n - 2, 0.5), basis.rounding**2)
         wanted = min(_CELL_DEVIATIONS * math.sqrt(variance), widest)
-        settled = explained <= 2 * n * variance and 0.5 * wanted <= width <= 1.5 * wanted
+        # A wrong u also looks like noise, but then a step explains a good share of every cell's misfit.
+        small_step = explained <= variance * min(max(n, len(starts) / 8), 8 * n)
+        settled = small_step and wanted / 2 <= width <= 2 * wanted
         if settled or time.monotonic() > deadline:
             break
         width = max(wanted, width / 30)
@@ -60,8 +62,8 @@ def refine(basis: Basis, packets: Packets, u: Floats, deadline: float) -> Fit:
     squares = float(np.add.reduce(misfits))
     variance = max(variance, squares / (m - n))
     # Noise widens the packets' distribution, which biases a fit by up to about σ² / spread.
-    bias = variance / (packets.spread + basis.rounding) if n > 1 or basis.sway else 0.0
-    covariance = inverse * (1.5 * variance) + basis.ridge * (bias**2 / (n * basis.ridge.item(0)))
+    bias = variance / packets.spread
+    covariance = inverse * (1.5 * variance) + basis.identity * (bias**2 / n)
     strays = np.maximum.reduce(misfits) > _STRAY_DEVIATIONS**2 * variance
     return Fit(u, covariance, evidence(basis, squares), math.sqrt(variance), math.sqrt(squares / m), strays)
 

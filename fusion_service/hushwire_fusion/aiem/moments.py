@@ -72,9 +72,8 @@ class Moments:
         moments: Singles = ascending.dot(self._polynomials[:count].T)
         return moments
 
-    def misfits(self, directions: Singles, targets: Singles, deadline: float) -> Singles:
-        """Each direction's squared distance from the target moments: one set for all, or a row for each."""
-        count = targets.shape[-1]
+    def of_directions(self, directions: Singles, count: int, deadline: float) -> Singles:
+        """The first `count` moments of each direction. Those not reached by the deadline are zero."""
         moments = np.zeros((len(directions), count), dtype=np.float32)
         block = max(1, BLOCK_VALUES // (4 * self.basis.m))
         for first in range(0, len(directions), block):
@@ -83,8 +82,12 @@ class Moments:
             moments[first : first + block] = self.of_values(values, count)
             if time.monotonic() > deadline:
                 break
-        moments -= targets
-        costs: Singles = np.vecdot(moments, moments)
+        return moments
+
+    def misfits(self, directions: Singles, targets: Singles, deadline: float) -> Singles:
+        """Each direction's squared distance from the target moments: one set for all, or a row for each."""
+        gaps = self.of_directions(directions, targets.shape[-1], deadline) - targets
+        costs: Singles = np.vecdot(gaps, gaps)
         return costs
 
     def ranked(self, directions: Singles, target: Singles, deadline: float) -> tuple[Singles, Singles]:

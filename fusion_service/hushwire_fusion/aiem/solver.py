@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from hushwire.errors import InputError
 from hushwire_fusion.aiem import complete, incomplete, paper, shared_rows, verdict
+from hushwire_fusion.aiem.atlas import Atlas
 from hushwire_fusion.aiem.basis import Basis
 from hushwire_fusion.aiem.inputs import Floats, checked_weights, sorted_packets
 from hushwire_fusion.aiem.moments import Moments
@@ -35,13 +36,43 @@ class Solver:
 
     def __init__(self, A: ArrayLike, *, method: str = "default") -> None:
         self._method = _checked_method(method)
+        self._weights = _Weights(A)
+        self._weights.prepare(method)
+
+    def solve(
+        self, y: ArrayLike, *, method: str | None = None, time_limit_s: float = DEFAULT_TIME_LIMIT_S
+    ) -> Solution:
+        """Estimate x from finite values in any order. The same values give the same result.
+
+        At the time limit the best answer so far is returned, untrusted.
+        """
+        method = self._method if method is None else _checked_method(method)
+        return self._weights.solve(y, method, _deadline(time_limit_s))
+
+
+def solve(
+    A: ArrayLike, y: ArrayLike, *, method: str = "default", time_limit_s: float = DEFAULT_TIME_LIMIT_S
+) -> Solution:
+    """`Solver(A).solve(y)`, with only the work on A that this y needs, counted against the time limit."""
+    deadline = _deadline(time_limit_s)
+    return _Weights(A).solve(y, _checked_method(method), deadline)
+
+
+def roots(A: ArrayLike, y: ArrayLike) -> Complexes:
+    """All complex roots of Σ (A x)ᵢᵏ = Σ yᵢᵏ for k = 1 to n, shape (n!, n), for n up to six."""
+    basis, packets = Basis(checked_weights(A)), Packets.of(sorted_packets(y))
+    return (
+        PowerSums(basis).roots(packets.values, math.inf) @ basis.transform.T * (packets.unit / basis.scales)
+    )
+
+
+class _Weights:
+    """A, and what has been worked out about it so far."""
+
+    def __init__(self, A: ArrayLike) -> None:
         weights = checked_weights(A)
         self._basis = Basis(weights)
         self._shared_rows = shared_rows.prepare(weights)
-        if method == "paper":
-            self._power_sums = PowerSums(self._basis)
-        if self._shared_rows is None:
-            self._moments = Moments(self._basis)
 
     @cached_property
     def _power_sums(self) -> PowerSums:
@@ -51,18 +82,19 @@ class Solver:
     def _moments(self) -> Moments:
         return Moments(self._basis)
 
-    def solve(
-        self, y: ArrayLike, *, method: str | None = None, time_limit_s: float = DEFAULT_TIME_LIMIT_S
-    ) -> Solution:
-        """Estimate x from finite values in any order. The same values give the same result.
+    @cached_property
+    def _atlas(self) -> Atlas | None:
+        return Atlas.of(self._moments)
 
-        At the time limit the best answer so far is returned, untrusted.
-        """
-        return self._solve(y, self._method if method is None else method, _deadline(time_limit_s))
+    def prepare(self, method: str) -> None:
+        if method == "paper":
+            self._power_sums = PowerSums(self._basis)
+        if self._shared_rows is None and self._atlas:
+            self._atlas.fill()
 
-    def _solve(self, y: ArrayLike, method: str, deadline: float) -> Solution:
+    def solve(self, y: ArrayLike, method: str, deadline: float) -> Solution:
         ascending = sorted_packets(y)
-        if _checked_method(method) == "paper":
+        if method == "paper":
             return self._as_published(ascending, deadline)
         if self._shared_rows is not None:
             return self._shared_rows.solve(ascending, deadline)
@@ -74,9 +106,11 @@ class Solver:
         if plain := verdict.without_search(basis, packets):
             return plain
         if len(packets.values) != basis.m:
-            return verdict.of_contest(basis, packets, incomplete.search(moments, packets, deadline), deadline)
+            return verdict.of_contest(
+                basis, packets, incomplete.search(moments, self._atlas, packets, deadline), deadline
+            )
 
-        contest = complete.search(moments, packets, deadline)
+        contest = complete.search(moments, self._atlas, packets, deadline)
         first = verdict.of_contest(basis, packets, contest, deadline)
         doubtful = first.reason in (verdict.RIVAL, verdict.NOISY) or (
             not first.reason and contest.best.strays
@@ -96,22 +130,6 @@ class Solver:
         u = paper.expectation_maximization(basis, packets.values, u, deadline)
         default = self._search(packets, deadline, strays=False)
         return verdict.of_paper(basis, packets, u, default).solution(basis, packets)
-
-
-def solve(
-    A: ArrayLike, y: ArrayLike, *, method: str = "default", time_limit_s: float = DEFAULT_TIME_LIMIT_S
-) -> Solution:
-    """`Solver(A).solve(y)`, with the work on A counted against the time limit."""
-    deadline = _deadline(time_limit_s)
-    return Solver(A, method=method)._solve(y, method, deadline)
-
-
-def roots(A: ArrayLike, y: ArrayLike) -> Complexes:
-    """All complex roots of Σ (A x)ᵢᵏ = Σ yᵢᵏ for k = 1 to n, shape (n!, n), for n up to six."""
-    basis, packets = Basis(checked_weights(A)), Packets.of(sorted_packets(y))
-    return (
-        PowerSums(basis).roots(packets.values, math.inf) @ basis.transform.T * (packets.unit / basis.scales)
-    )
 
 
 def _checked_method(method: str) -> str:
