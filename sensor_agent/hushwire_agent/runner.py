@@ -51,7 +51,8 @@ class Runner:
         self._journal = Journal(config.state_dir / f"{config.fleet}+{config.name}.db")
         now = time.monotonic()
         self.agent = _resume(config, self._journal, wall_s, now)
-        dialler = Dialler(config.broker, f"hw+{config.fleet}+{config.name}", will=self.agent.goodbye())
+        # Mosquitto's ACL patterns deny everything to a client with +, # or / in its id.
+        dialler = Dialler(config.broker, f"hw:{config.fleet}:{config.name}", will=self.agent.goodbye())
         self._link = Link(dialler, keepalive_s=self._keepalive_s(), longest_retry_s=60)
         self._link.subscribe([*topics.downlink(config.fleet, config.name), *self._feeds.topics])
         self._sampler = Sampler(sources, self._link.wake)
