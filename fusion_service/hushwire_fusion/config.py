@@ -24,6 +24,7 @@ class Limits(Strict):
     sensors: int = Field(MOST_SENSORS, ge=1, description="In each fleet.")
     solves: int = Field(2, ge=1, le=64, description="Requests to /v1/solve that may run at once.")
     solve_bytes: int = Field(2**25, ge=1, description="The largest body of such a request.")
+    metric_sensors: int = Field(10_000, ge=0, description="A larger fleet has no metrics for each sensor.")
 
 
 class FusionConfig(Strict):

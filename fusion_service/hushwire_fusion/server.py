@@ -37,6 +37,8 @@ def serve(config: FusionConfig) -> None:
             uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
         )
 
+        app.state.is_stopping = lambda: server.should_exit
+
         def own_fleets() -> None:
             try:
                 service.run()

@@ -12,6 +12,7 @@ _EXTRA_OF = {
         ("alembic", "fastapi", "prometheus_client", "scipy", "sqlalchemy", "threadpoolctl", "uvicorn"),
         "fusion",
     ),
+    **dict.fromkeys(("fastapi-offline", "plotly"), "fusion"),
     "psycopg": "postgres",
     **dict.fromkeys(("amqtt", "docker", "matplotlib"), "all"),
 }

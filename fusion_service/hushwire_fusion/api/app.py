@@ -1,23 +1,60 @@
 """The FastAPI application."""
 
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Security
+from fastapi.security import HTTPBearer
 
-from hushwire_fusion.api import errors, fleets, status, values
+from hushwire_fusion import dashboard
+from hushwire_fusion.api import errors, fleets, metrics, solve, status, stream, values
 from hushwire_fusion.api.access import Access
 from hushwire_fusion.api.backend import Backend
 from hushwire_fusion.api.guard import Guard
 from hushwire_fusion.config import FusionConfig
 
+_DESCRIPTION = (
+    "A value for every sensor at every moment, with a bound on its error. "
+    'Times are ISO 8601, and every refusal is `{"detail": "the cause"}`.'
+)
+
 
 def create_app(config: FusionConfig, backend: Backend) -> FastAPI:
-    """Raises InputError if the config would let other machines in without a token."""
-    app = FastAPI(title="hushwire", version=version("hushwire"), responses=errors.RESPONSES)
-    app.state.backend = backend
-    app.state.access = Access(config.http, backend.clock)
-    app.add_middleware(Guard, access=app.state.access, solve_bytes=config.limits.solve_bytes)
+    """Raises InputError if the config would let other machines in without a token.
+
+    The server sets `state.is_stopping`, by which streams and solves know to end.
+    """
+    access = Access(config.http, backend.clock)
+    app = FastAPI(
+        title="hushwire",
+        version=version("hushwire"),
+        description=_DESCRIPTION,
+        responses=errors.RESPONSES,
+        generate_unique_id_function=lambda route: route.name,
+        docs_url=None,  # FastAPI's own pages load their scripts from the internet
+        redoc_url=None,
+        lifespan=_lifespan,
+    )
+    app.state.backend, app.state.access = backend, access
+    app.state.is_stopping = lambda: False
+    app.state.streams = asyncio.Semaphore(stream.MOST_STREAMS)
+    app.state.lanes = solve.Lanes(config.limits.solves)
+    app.state.registry = metrics.new_registry(backend, config.limits.metric_sensors)
+    app.add_middleware(Guard, access=access, solve_bytes=config.limits.solve_bytes)
+    app.add_middleware(metrics.Stopwatch, registry=app.state.registry)
     errors.handle_errors(app)
-    for routes in (fleets, values, status):
-        app.include_router(routes.router)
+    # The guard checks the token. This only declares it, for the docs and for generated clients.
+    declared = [Security(HTTPBearer(auto_error=False))] if access.needs_token else []
+    for routes in (fleets, values, stream, solve, metrics):
+        app.include_router(routes.router, dependencies=declared)
+    app.include_router(status.router)
+    dashboard.add_pages(app)
     return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    yield
+    app.state.lanes.close()

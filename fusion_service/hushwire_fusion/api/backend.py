@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Protocol
+from functools import cached_property
+from typing import Annotated, NamedTuple, Protocol
 
-from fastapi import Depends, HTTPException, Request
+from fastapi import Depends, HTTPException, Path, Request
 
 from hushwire.settings import Name
+from hushwire_fusion.estimates import Census
 from hushwire_fusion.records import FleetRecord
-from hushwire_fusion.store.catalogue import Catalogue
+from hushwire_fusion.store.catalogue import Catalogue, Conflict
 from hushwire_fusion.store.reader import Reader
+
+FleetName = Annotated[Name, Path(examples=["greenhouse"])]
 
 
 class Owner(Protocol):
@@ -26,6 +30,15 @@ class Backend:
     owner: Owner
     clock: Callable[[], float]
 
+    @cached_property
+    def census(self) -> Census:
+        return Census(self.reader, self.clock)
+
+
+class Sensor(NamedTuple):
+    name: str
+    number: int
+
 
 async def _backend(request: Request) -> Backend:
     backend: Backend = request.app.state.backend
@@ -35,10 +48,27 @@ async def _backend(request: Request) -> Backend:
 TheBackend = Annotated[Backend, Depends(_backend)]
 
 
-def _fleet(fleet: Name, backend: TheBackend) -> FleetRecord:
+def _fleet(fleet: FleetName, backend: TheBackend) -> FleetRecord:
     if record := backend.catalogue.fleet(fleet):
         return record
     raise HTTPException(404, f"there is no fleet named {fleet!r}")
 
 
 TheFleet = Annotated[FleetRecord, Depends(_fleet)]
+
+
+def _sensor(
+    fleet: TheFleet, sensor: Annotated[Name, Path(examples=["north-wall"])], backend: TheBackend
+) -> Sensor:
+    number = backend.reader.sensor_number(fleet, sensor)
+    if number is None:
+        raise HTTPException(404, f"fleet {fleet.name!r} has no sensor named {sensor!r}")
+    return Sensor(sensor, number)
+
+
+TheSensor = Annotated[Sensor, Depends(_sensor)]
+
+
+def require_mode(fleet: FleetRecord, mode: str, advice: str) -> None:
+    if fleet.schedule.settings.mode != mode:
+        raise Conflict(f"fleet {fleet.name!r} sends {fleet.schedule.settings.mode}: {advice}")

@@ -8,6 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from sqlalchemy.exc import SQLAlchemyError
+from starlette.requests import ClientDisconnect
 
 from hushwire.config import describe
 from hushwire.errors import InputError
@@ -35,6 +36,10 @@ def refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) 
     return JSONResponse({"detail": detail[:_MOST_CHARACTERS]}, status, headers)
 
 
+def database_failure(error: SQLAlchemyError) -> str:
+    return f"the database failed: {cause(error)}"
+
+
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(InputError)
     async def bad_input(_request: Request, error: InputError) -> JSONResponse:
@@ -46,7 +51,11 @@ def handle_errors(app: FastAPI) -> None:
 
     @app.exception_handler(SQLAlchemyError)
     async def database_trouble(_request: Request, error: SQLAlchemyError) -> JSONResponse:
-        return refusal(503, f"the database failed: {cause(error)}", RETRY_SOON)
+        return refusal(503, database_failure(error), RETRY_SOON)
+
+    @app.exception_handler(ClientDisconnect)
+    async def hung_up(_request: Request, _error: ClientDisconnect) -> JSONResponse:
+        return refusal(400, "the body ended early")
 
     @app.exception_handler(Exception)
     async def our_fault(_request: Request, _error: Exception) -> JSONResponse:

@@ -3,36 +3,57 @@
 import time
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, Body, HTTPException, Query
 
-from hushwire.settings import FleetSettings, Name
+from hushwire.config import checked
+from hushwire.settings import FleetSettings
 from hushwire_fusion.api import models
-from hushwire_fusion.api.backend import Backend, TheBackend, TheFleet
+from hushwire_fusion.api.backend import Backend, FleetName, TheBackend, TheFleet, TheSensor, require_mode
 from hushwire_fusion.records import FleetRecord
 from hushwire_fusion.rounds import Round
 from hushwire_fusion.store.catalogue import Conflict
+from hushwire_fusion.times import iso_time
 
 router = APIRouter(prefix="/v1/fleets", tags=["fleets"])
 
 COMMAND_TIMEOUT_S = 5.0
+_EXAMPLES = [{"period_s": 60, "unit": "°C", "budget": 0.1}, {"mode": "sums", "period_s": 1, "window": 4}]
 
 
 @router.get("")
-def list_fleets(backend: TheBackend, retired: bool = False) -> list[models.Fleet]:
-    return [_described(backend, fleet) for fleet in backend.catalogue.fleets(retired=retired)]
+def list_fleets(
+    backend: TheBackend, retired: Annotated[bool, Query(description="List the retired ones instead.")] = False
+) -> list[models.Fleet]:
+    """Every fleet, by name."""
+    return [described(backend, fleet) for fleet in backend.catalogue.fleets(retired=retired)]
 
 
 @router.get("/{fleet}")
 def get_fleet(record: TheFleet, backend: TheBackend) -> models.Fleet:
-    return _described(backend, record)
+    """A fleet's settings and counters."""
+    return described(backend, record)
 
 
 @router.put("/{fleet}")
-def put_fleet(fleet: Name, settings: FleetSettings, backend: TheBackend) -> models.Fleet:
+def put_fleet(
+    fleet: FleetName, settings: Annotated[FleetSettings, Body(examples=_EXAMPLES)], backend: TheBackend
+) -> models.Fleet:
     """Set a fleet up, or replace its settings. `mode`, `period_s`, `window` and `weights` cannot change."""
     record = backend.catalogue.put(fleet, settings, backend.clock())
     backend.owner.nudge()
-    return _described(backend, record)
+    return described(backend, record)
+
+
+@router.patch("/{fleet}")
+def change_fleet(
+    record: TheFleet,
+    changes: Annotated[FleetSettings, Body(examples=[{"budget": 0.05}])],
+    backend: TheBackend,
+) -> models.Fleet:
+    """Change the settings that the body names, and keep the rest."""
+    _require_active(record)
+    merged = record.schedule.settings.model_dump() | changes.model_dump(exclude_unset=True)
+    return put_fleet(record.name, checked(FleetSettings, merged, "settings"), backend)
 
 
 @router.delete("/{fleet}", status_code=204)
@@ -43,18 +64,16 @@ def retire_fleet(record: TheFleet, backend: TheBackend) -> None:
 
 
 @router.delete("/{fleet}/sensors/{sensor}", status_code=204)
-def retire_sensor(record: TheFleet, sensor: Name, backend: TheBackend) -> None:
+def retire_sensor(record: TheFleet, sensor: TheSensor, backend: TheBackend) -> None:
     """Take a sensor off the lists and free its name. Its history stays, and it returns if it speaks again."""
-    if backend.reader.sensor_number(record, sensor) is None:
-        raise HTTPException(404, f"fleet {record.name!r} has no sensor named {sensor!r}")
-    _command(backend, record, "retire_sensor", sensor)
+    _command(backend, record, "retire_sensor", sensor.name)
 
 
 @router.get("/{fleet}/rounds")
 def list_rounds(
     record: TheFleet,
     backend: TheBackend,
-    before: Annotated[int | None, Query(ge=0, lt=2**63)] = None,
+    before: Annotated[int | None, Query(ge=0, lt=2**63, description="Only earlier epochs.")] = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> models.Rounds:
     """Threshold rounds, the newest first."""
@@ -67,19 +86,26 @@ def list_rounds(
 
 @router.post("/{fleet}/rounds", status_code=201)
 def open_round(
-    record: TheFleet, backend: TheBackend, length_slots: Annotated[int | None, Query(ge=1, le=60_000)] = None
+    record: TheFleet,
+    backend: TheBackend,
+    length_slots: Annotated[
+        int | None, Query(ge=1, le=60_000, description="How long sensors have to answer.")
+    ] = None,
 ) -> models.Round:
     """Open a round now."""
-    if record.schedule.settings.mode != "events":
-        raise Conflict(f"fleet {record.name!r} sends sums, and has no threshold to agree on")
+    require_mode(record, "events", "it has no threshold to agree on")
     _command(backend, record, "open_round", length_slots)
     return _round(record, backend.reader.rounds(record, limit=1)[0])
 
 
-def _command(backend: Backend, fleet: FleetRecord, kind: str, argument: object) -> None:
-    """Leave a command for the fleet's owner, which may be another instance, and wait until it is done."""
+def _require_active(fleet: FleetRecord) -> None:
     if fleet.retired:
         raise Conflict(f"fleet {fleet.name!r} is retired")
+
+
+def _command(backend: Backend, fleet: FleetRecord, kind: str, argument: object) -> None:
+    """Leave a command for the fleet's owner, which may be another instance, and wait until it is done."""
+    _require_active(fleet)
     command = backend.catalogue.command(fleet, kind, argument)
     backend.owner.nudge()
     deadline = time.monotonic() + COMMAND_TIMEOUT_S
@@ -89,14 +115,14 @@ def _command(backend: Backend, fleet: FleetRecord, kind: str, argument: object) 
         time.sleep(0.02)
 
 
-def _described(backend: Backend, fleet: FleetRecord) -> models.Fleet:
+def described(backend: Backend, fleet: FleetRecord) -> models.Fleet:
     progress = backend.reader.progress(fleet)
     thresholds = (round_.threshold for round_ in backend.reader.rounds(fleet, limit=10))
     return models.Fleet(
         name=fleet.name,
         mode=fleet.schedule.settings.mode,
         settings=fleet.schedule.settings,
-        origin=models.moment(fleet.schedule, 0),
+        origin=iso_time(fleet.schedule, 0),
         retired=fleet.retired,
         sensors=progress.sensors,
         online=progress.online,
@@ -109,9 +135,9 @@ def _described(backend: Backend, fleet: FleetRecord) -> models.Fleet:
 
 def _round(fleet: FleetRecord, round_: Round) -> models.Round:
     return models.Round(
-        opened=models.moment(fleet.schedule, round_.opened_slot),
-        deadline=models.moment(fleet.schedule, round_.deadline_slot),
-        closed=None if round_.closed_slot is None else models.moment(fleet.schedule, round_.closed_slot),
+        opened=iso_time(fleet.schedule, round_.opened_slot),
+        deadline=iso_time(fleet.schedule, round_.deadline_slot),
+        closed=None if round_.closed_slot is None else iso_time(fleet.schedule, round_.closed_slot),
         epoch=round_.epoch,
         threshold=round_.threshold,
         expected=round_.expected,

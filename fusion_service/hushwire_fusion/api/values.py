@@ -1,119 +1,159 @@
 """Routes that give values: now, and over time."""
 
-import math
-from datetime import UTC, datetime
-from typing import Annotated, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from typing import Annotated
 
-from fastapi import APIRouter, Depends, HTTPException, Query
+from fastapi import APIRouter, Query, Response
 
+from hushwire import forecast
 from hushwire.errors import InputError
 from hushwire.settings import Name
+from hushwire.wire import READING
 from hushwire_fusion import estimation
 from hushwire_fusion.api import models
-from hushwire_fusion.api.backend import TheBackend, TheFleet
-from hushwire_fusion.estimates import estimates
+from hushwire_fusion.api.backend import TheBackend, TheFleet, TheSensor, require_mode
+from hushwire_fusion.api.listing import ALSO_CSV, Listing, Rows, TheListing
+from hushwire_fusion.api.span import Span, TheSpan
+from hushwire_fusion.estimates import Estimate, count_states, estimates
+from hushwire_fusion.estimation import State
+from hushwire_fusion.times import iso_time, iso_times
 
 router = APIRouter(prefix="/v1/fleets/{fleet}", tags=["values"])
 
-MOST_PER_PAGE = 10_000
-Limit = Annotated[int, Query(ge=1, le=MOST_PER_PAGE)]
+MOST_EXPORTED_SLOTS = 10_000_000
+
+Step = Annotated[
+    float | None, Query(gt=0, le=1e9, description="Seconds between points, rounded to whole slots.")
+]
 
 
-class Page(NamedTuple):
-    slots: range
-    next: datetime | None
-
-
-async def _page(
-    fleet: TheFleet,
-    backend: TheBackend,
-    start: datetime | None = None,
-    end: datetime | None = None,
-    step_s: Annotated[float | None, Query(gt=0, le=1e9)] = None,
-    limit: Limit = 1000,
-) -> Page:
-    """The slots from `start` to `end`, both included. Without `start`, the page that ends at `end`."""
-    schedule = fleet.schedule
-
-    def position(moment: datetime) -> float:
-        return schedule.position(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
-
-    if start and end and position(start) > position(end):
-        raise InputError("start is after end")
-    step = max(1, round((step_s or 0) / schedule.settings.period_s))
-    last = math.floor(min(schedule.position(backend.clock()), position(end) + 0.01 if end else math.inf))
-    first = max(0, math.ceil(position(start) - 0.01)) if start else last - min(limit - 1, last // step) * step
-    slots = range(first, last + 1, step)
-    return Page(slots[:limit], models.moment(schedule, slots[limit]) if len(slots) > limit else None)
-
-
-ThePage = Annotated[Page, Depends(_page)]
-
-
-@router.get("/estimates")
+@router.get("/estimates", response_model=models.Estimates, responses=ALSO_CSV)
 def get_estimates(
     record: TheFleet,
     backend: TheBackend,
-    after: Name | None = None,
-    prefix: Name | None = None,
-    limit: Limit = 1000,
-) -> models.Estimates:
+    listing: TheListing,
+    after: Annotated[Name | None, Query(description="Only names that sort after this one.")] = None,
+    prefix: Annotated[Name | None, Query(description="Only names that begin so.")] = None,
+    search: Annotated[str, Query(max_length=64, description="Only names that hold this, in any case.")] = "",
+    state: Annotated[list[State] | None, Query(description="Only these states.")] = None,
+) -> Response:
     """Every sensor's value now, by name."""
-    now, schedule = backend.clock(), record.schedule
-    found = estimates(backend.reader, record, now, after=after or "", prefix=prefix or "", limit=limit + 1)
-    page = [
-        models.Estimate(
-            sensor=sensor,
-            time=models.moment(schedule, point.slot),
-            value=point.value,
-            bound=point.bound,
-            state=point.state,
-            age_s=None if heard is None else max(0, round(now - schedule.time_s(heard), 3)),
-        )
-        for sensor, point, heard in found[:limit]
-    ]
-    return models.Estimates(estimates=page, next=page[-1].sensor if len(found) > limit else None)
+
+    def is_wanted(after: str, estimate: Estimate) -> bool:
+        name = estimate["sensor"]
+        named = name > after and name.startswith(prefix or "") and search.lower() in name.lower()
+        return named and (not state or estimate["state"] in state)
+
+    def page(after: str, count: int) -> tuple[Rows, str | None]:
+        if search or state:
+            found = list(islice(filter(partial(is_wanted, after), backend.census.take(record)), count + 1))
+        else:
+            now = backend.clock()
+            found = estimates(backend.reader, record, now, after=after, prefix=prefix or "", limit=count + 1)
+        return found[:count], found[count - 1]["sensor"] if len(found) > count else None
+
+    return listing.answer(page, after or "", key="estimates", row=Estimate, name=record.name, spell=str)
 
 
-@router.get("/sensors/{sensor}/history")
-def get_history(record: TheFleet, sensor: Name, page: ThePage, backend: TheBackend) -> models.History:
-    """A sensor's value at each slot, with all that is known by now."""
-    number = backend.reader.sensor_number(record, sensor)
-    if number is None:
-        raise HTTPException(404, f"fleet {record.name!r} has no sensor named {sensor!r}")
-    events = backend.reader.events_around(record, number, page.slots)
-    points = [
-        models.Point(
-            time=models.moment(record.schedule, slot),
-            value=value,
-            bound=bound,
-            state=state,
-            confirmed=confirmed,
-        )
-        for slot, value, bound, state, confirmed in estimation.history(
-            events, page.slots, record.schedule.settings.stale_slots
-        )
-    ]
-    return models.History(points=points, next=page.next)
+@router.get("/states")
+def get_states(record: TheFleet, backend: TheBackend) -> models.States:
+    """How many sensors are in each state."""
+    return models.States(states=count_states(backend.census.take(record)))
 
 
-@router.get("/signal")
-def get_signal(record: TheFleet, page: ThePage, backend: TheBackend) -> models.Signal:
-    """A sums fleet's signal, at each slot whose window has been solved."""
+@router.get("/sensors/{sensor}/history", response_model=models.History, responses=ALSO_CSV)
+def get_history(
+    record: TheFleet,
+    sensor: TheSensor,
+    span: TheSpan,
+    listing: TheListing,
+    backend: TheBackend,
+    step_s: Step = None,
+) -> Response:
+    """A sensor's value at each slot, with all that is known by now. With no `start`, the latest page."""
+    require_mode(record, "events", "ask for its signal")
+
+    def points(slots: range) -> list[models.Point]:
+        events = backend.reader.events_around(record, sensor.number, slots)
+        found = estimation.history(events, slots, record.schedule.settings.stale_slots)
+        return [
+            {"time": time, "value": p.value, "bound": p.bound, "state": p.state, "confirmed": p.confirmed}
+            for time, p in zip(iso_times(record.schedule, slots), found, strict=True)
+        ]
+
+    # An agent that booted with no link may have readings from before the fleet was set up.
+    first_events = backend.reader.events(record, sensor.number, span.dawn, 1)
+    slots = span.slots(step_s, min([0, *(event.slot for event in first_events)]), listing.page_rows)
+    return _series(listing, span, slots, points, models.Point, f"{record.name}-{sensor.name}")
+
+
+@router.get("/sensors/{sensor}/readings", response_model=models.Readings, responses=ALSO_CSV)
+def get_readings(
+    record: TheFleet, sensor: TheSensor, span: TheSpan, listing: TheListing, backend: TheBackend
+) -> Response:
+    """The readings that a sensor sent. With no `start`, from its first."""
+    require_mode(record, "events", "ask for its signal")
+
+    def page(first: int, count: int) -> tuple[Rows, int | None]:
+        events = backend.reader.events(record, sensor.number, first, count + 1)
+        # Two boots can speak in one slot, and a cursor names only a slot, so a page ends between slots.
+        end = min(max(events[count].slot, first + 1), span.last + 1) if events[count:] else span.last + 1
+        sent = [event for event in events if event.slot < end and event.kind == READING]
+        times = iso_times(record.schedule, [event.slot for event in sent])
+        readings: list[models.Reading] = [
+            {"time": time, "value": reading.value, "threshold": reading.threshold}
+            for time, reading in zip(times, (forecast.decode(event.body) for event in sent), strict=True)
+        ]
+        return readings, end if end <= span.last else None
+
+    first = span.dawn if span.first is None else max(span.first, span.dawn)
+    name, spell = f"{record.name}-{sensor.name}-readings", partial(iso_time, record.schedule)
+    return listing.answer(page, first, key="readings", row=models.Reading, name=name, spell=spell)
+
+
+@router.get("/signal", response_model=models.Signal, responses=ALSO_CSV)
+def get_signal(
+    record: TheFleet, span: TheSpan, listing: TheListing, backend: TheBackend, step_s: Step = None
+) -> Response:
+    """A sums fleet's signal, at each slot whose window has been solved. With no `start`, the latest page."""
+    require_mode(record, "sums", "ask for a sensor's history")
     window = record.schedule.settings.window
-    results = backend.reader.windows(record, sorted({slot // window for slot in page.slots}))
-    points = [
-        models.SignalPoint(
-            time=models.moment(record.schedule, slot),
-            value=result.values[slot % window],
-            stderr=result.stderr[slot % window],
-            window=result.window,
-            trusted=result.trusted,
-            reason=result.reason or None,
-            packets=result.packets,
-            expected=result.expected,
+
+    def points(slots: range) -> list[models.SignalPoint]:
+        results = backend.reader.windows(record, sorted({slot // window for slot in slots}))
+        return [
+            {
+                "time": time,
+                "value": result.values[slot % window],
+                "stderr": result.stderr[slot % window],
+                "window": result.window,
+                "trusted": result.trusted,
+                "reason": result.reason or None,
+                "packets": result.packets,
+                "expected": result.expected,
+            }
+            for slot, time in zip(slots, iso_times(record.schedule, slots), strict=True)
+            if (result := results.get(slot // window)) and result.values
+        ]
+
+    slots = span.slots(step_s, 0, listing.page_rows)
+    return _series(listing, span, slots, points, models.SignalPoint, f"{record.name}-signal")
+
+
+def _series(
+    listing: Listing, span: Span, slots: range, points: Callable[[range], Rows], row: type, name: str
+) -> Response:
+    if listing.is_export and len(slots) > MOST_EXPORTED_SLOTS:
+        raise InputError(
+            f"this range has {len(slots):,} points, and one export holds {MOST_EXPORTED_SLOTS:,}: "
+            "shorten it, or raise step_s"
         )
-        for slot in page.slots
-        if (result := results.get(slot // window)) and result.values
-    ]
-    return models.Signal(points=points, next=page.next)
+
+    def page(slots: range, count: int) -> tuple[Rows, range | None]:
+        return points(slots[:count]), slots[count:] or None
+
+    return listing.answer(
+        page, slots, key="points", row=row, name=name, spell=lambda rest: iso_time(span.schedule, rest[0])
+    )

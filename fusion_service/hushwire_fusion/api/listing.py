@@ -1,0 +1,103 @@
+"""Answering with rows: a page of JSON, or CSV that is streamed a page at a time."""
+
+import csv
+import io
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Annotated, Any, Literal, TypeVar
+
+from fastapi import Depends, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic_core import to_json
+
+PAGE_ROWS = 1000
+MOST_PAGE_ROWS = 10_000
+_STREAMED_ROWS = 2000
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+ALSO_CSV: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}}
+
+Cursor = TypeVar("Cursor")
+Rows = Sequence[Mapping[str, object]]
+Pager = Callable[[Cursor, int], tuple[Rows, Cursor | None]]
+"""At most so many rows from a cursor on, and the cursor of the rest, if there is more."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The form in which the caller wants rows."""
+
+    as_csv: bool
+    limit: int | None
+
+    @property
+    def page_rows(self) -> int:
+        return self.limit or PAGE_ROWS
+
+    @property
+    def is_export(self) -> bool:
+        """CSV has no place for a cursor, so unless it is limited it holds everything."""
+        return self.as_csv and self.limit is None
+
+    def answer(
+        self,
+        pager: Pager[Cursor],
+        cursor: Cursor,
+        *,
+        key: str,
+        row: type,
+        name: str,
+        spell: Callable[[Cursor], str],
+    ) -> Response:
+        """JSON has the rows under `key`, and `spell` gives its `next`. CSV is the file `name`."""
+        # The first page is read before the answer begins, while a failure can still have its status.
+        rows, rest = pager(cursor, _STREAMED_ROWS if self.is_export else self.page_rows)
+        if not self.as_csv:
+            page = {key: rows, "next": None if rest is None else spell(rest)}
+            return Response(as_json(page), media_type="application/json")
+        pages = chain([rows], _remaining(pager, rest) if self.is_export else ())
+        headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
+        return StreamingResponse(csv_text(list(row.__annotations__), pages), 200, headers, "text/csv")
+
+
+def as_json(value: object) -> bytes:
+    return to_json(value, inf_nan_mode="null")
+
+
+def csv_text(columns: list[str], pages: Iterable[Rows]) -> Iterator[str]:
+    yield ",".join(columns) + "\r\n"
+    for rows in pages:
+        text = io.StringIO()
+        csv.writer(text).writerows([_cell(row[column]) for column in columns] for row in rows)
+        yield text.getvalue()
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet runs text that looks like a formula, unless an apostrophe comes first."""
+    if isinstance(value, str):
+        return f"'{value}" if value.startswith(_FORMULA_STARTS) else value
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def _remaining(pager: Pager[Cursor], cursor: Cursor | None) -> Iterator[Rows]:
+    while cursor is not None:
+        rows, cursor = pager(cursor, _STREAMED_ROWS)
+        yield rows
+
+
+async def _listing(
+    request: Request,
+    limit: Annotated[
+        int | None,
+        Query(ge=1, le=MOST_PAGE_ROWS, description=f"Rows in the page: {PAGE_ROWS}, or all of them in CSV."),
+    ] = None,
+    format: Annotated[
+        Literal["json", "csv"] | None, Query(description="JSON, unless `Accept` begins with `text/csv`.")
+    ] = None,
+) -> Listing:
+    accepts_csv = request.headers.get("accept", "").lower().startswith("text/csv")
+    return Listing(format == "csv" if format else accepts_csv, limit)
+
+
+TheListing = Annotated[Listing, Depends(_listing)]
