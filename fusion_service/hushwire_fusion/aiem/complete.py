@@ -17,29 +17,29 @@ Candidates = tuple[Singles, Singles]
 
 _SCREENED_PER_START = 8
 _REFINED_PER_ROUND = 5
+_NUDGED_PER_ROUND = 4
+_NUDGE = 0.15
 _SAME_START = 0.08
 
 
 def search(moments: Moments, atlas: Atlas | None, packets: Packets, deadline: float) -> Contest:
     """Refine round after round of candidates, until one leads decisively, or rounds or time run out."""
-    basis, contest = moments.basis, Contest(packets.spread)
-    tried: list[Singles] = []
+    basis, contest = moments.basis, Contest(packets)
+    tried: list[tuple[Singles, float]] = []
     for directions, costs in _rounds(moments, atlas, packets, deadline):
-        if tried:
-            fresh = leaders(np.vstack([*tried[-100:], directions]), _SAME_START)[-len(directions) :]
-            directions, costs = directions[fresh], costs[fresh]
         for index, cost in enumerate(costs[:_REFINED_PER_ROUND].tolist()):
             # The moments' misfit is part of the sorted residual, and refining hardly ever halves it.
             if not contest.matters(matching.evidence(basis, cost * packets.spread**2 / 2)):
                 break
-            tried.append(directions[index])
+            start = directions[index]
+            if any(cost > 0.7 * before and math.dist(start, other) < _SAME_START for other, before in tried):
+                continue
+            tried = [*tried[-50:], (start, cost)]
             noise = packets.spread * math.sqrt(cost / moments.many)
-            contest.enter(
-                matching.refine(basis, packets, moments.answer(packets, tried[-1]), noise, deadline)
-            )
+            contest.enter(matching.refine(basis, packets, moments.answer(packets, start), noise, deadline))
             if time.monotonic() > deadline:
                 break
-        if contest.decided or time.monotonic() > deadline:
+        if contest.end_round() or time.monotonic() > deadline:
             break
     return contest
 
@@ -58,18 +58,22 @@ def _rounds(moments: Moments, atlas: Atlas | None, packets: Packets, deadline: f
     rng = np.random.default_rng(0)
     for _ in range(moments.rounds):
         count = moments.starts_per_round * _SCREENED_PER_START
-        yield _explore(moments, moments.random_directions(packets, count, QUIET, rng), target, deadline)
+        yield _explore(moments, moments.random_directions(packets, count, QUIET, rng), target, rng, deadline)
 
 
-def _explore(moments: Moments, starts: Singles, target: Singles, deadline: float) -> Candidates:
+def _explore(
+    moments: Moments, starts: Singles, target: Singles, rng: np.random.Generator, deadline: float
+) -> Candidates:
     """Where the most promising starts lead, matching few moments and then many."""
     few = target[: moments.few]
     directions, _ = moments.ranked(starts, few, deadline)
     directions = moments.descend(directions[: moments.starts_per_round], few, moments.steps, 1.5, deadline)
     directions, _ = moments.ranked(directions, target, deadline)
     directions = directions[leaders(directions, _SAME_START)]
-    # The leader's mirror image is the likeliest rival when the weights are nearly symmetric.
-    shortlist = np.concatenate([directions[: 6 + len(directions) // 8], -directions[:1]])
+    # With nearly symmetric weights, the leader's mirror image is the likeliest rival. With heavy tails,
+    # a leader is often close to the truth but has two extreme packets the wrong way round.
+    nudges = rng.standard_normal((_NUDGED_PER_ROUND, starts.shape[1]), dtype=np.float32) * _NUDGE
+    shortlist = np.vstack([directions[: 6 + len(directions) // 8], -directions[0], directions[0] + nudges])
     return _converge(moments, shortlist, target, deadline)
 
 

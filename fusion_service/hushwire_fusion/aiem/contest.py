@@ -6,13 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushwire_fusion.aiem.inputs import Floats
+from hushwire_fusion.aiem.packets import Packets
 
 # Among fits that are all due to chance, the best leads by a margin of M with probability about e⁻ᴹ.
 TRUSTED_MARGIN = 8.0
 DECISIVE_MARGIN = 13.0
-QUIET = 0.04  # with more noise than this, relative to the packets' spread, a lead may be luck: search on
-_SAME_WITHIN_STDERRS = 4.0
-_NEVER_SAME_BEYOND = 0.3
+# A wrong answer can pass for a right one with more noise. So how soon a search may end depends on the
+# leader's noise, relative to the packets' spread: at once, after some rounds unbeaten, or not early.
+_VERY_QUIET = 0.016
+QUIET = 0.04
+_CONFIRMING_ROUNDS = 4
+# Two fits are one answer if either pair holds: a distance in standard errors, and one in spreads.
+_SAME_WITHIN = ((4.0, 0.3), (15.0, 0.1))
 
 
 @dataclass(slots=True)
@@ -37,17 +42,20 @@ class Fit:
 class Contest:
     """The fits to one set of packets, best first, and the best one that disagrees with the leader."""
 
-    def __init__(self, spread: float) -> None:
-        self.spread = spread
+    def __init__(self, packets: Packets) -> None:
+        self._spread = packets.core_spread
+        self._rounds_unbeaten = 0
         self.fits: list[Fit] = []
         self._rival: Fit | None = None
 
     def enter(self, fit: Fit) -> None:
         self.fits.append(fit)
         if len(self.fits) > 1:
+            if fit.evidence > self.best.evidence + 1:
+                self._rounds_unbeaten = 0
             self.fits.sort(key=lambda entry: -entry.evidence)
-            radius = _SAME_WITHIN_STDERRS * math.sqrt(self.best.covariance.trace())
-            radius = min(radius, _NEVER_SAME_BEYOND * self.spread)
+            stderr = math.sqrt(self.best.covariance.trace())
+            radius = max(min(stderrs * stderr, spreads * self._spread) for stderrs, spreads in _SAME_WITHIN)
             self._rival = next(
                 (other for other in self.fits if math.dist(other.u, self.best.u) > radius), None
             )
@@ -60,18 +68,24 @@ class Contest:
     def margin(self) -> float:
         return self.best.evidence - self._rival.evidence if self._rival else math.inf
 
-    @property
-    def decided(self) -> bool:
-        """Whether further search is very unlikely to change the answer."""
-        return self.margin >= DECISIVE_MARGIN and self.best.noise < QUIET * self.spread
+    def end_round(self) -> bool:
+        """Whether further rounds are very unlikely to change the answer."""
+        self._rounds_unbeaten += 1
+        if self.margin < DECISIVE_MARGIN:
+            return False
+        if self._rounds_unbeaten >= _CONFIRMING_ROUNDS:
+            return self.best.noise < QUIET * self._spread
+        return self.best.noise < _VERY_QUIET * self._spread and not self.best.strays
 
     def matters(self, evidence: float) -> bool:
         """Whether a fit with this much evidence could change the answer or the verdict."""
         return not self.fits or evidence > self.best.evidence - min(self.margin, DECISIVE_MARGIN)
 
     def covariance(self) -> Floats:
-        """The best fit's covariance; without a safe lead, widened by the chance that the rival is right."""
-        if self._rival is None or self.margin >= TRUSTED_MARGIN:
-            return self.best.covariance
-        gap = self._rival.u - self.best.u
-        return self.best.covariance + np.outer(gap, gap) / (1 + math.exp(self.margin))
+        """The best fit's covariance, widened by the odds that the most troubling other fit is right."""
+        best = self.best
+        if len(self.fits) == 1:
+            return best.covariance
+        gaps = [(fit.u - best.u) * math.exp((fit.evidence - best.evidence) / 2) for fit in self.fits]
+        gap = max(gaps, key=lambda gap: gap.dot(gap))
+        return best.covariance + np.outer(gap, gap) / 2

@@ -25,18 +25,18 @@ _PLANS = ((True, 4, 0.28), (False, 4, 0.2), (True, 4, 0.14), (False, 2, 0.1), (F
 
 def search(moments: Moments, packets: Packets, deadline: float) -> Contest:
     """Rounds of random starts, until one fit leads decisively, the rounds are spent or time runs out."""
-    contest = Contest(packets.spread)
+    contest = Contest(packets)
     for fits in itertools.islice(_rounds(moments, packets, deadline), max(moments.rounds, _FEWEST_ROUNDS)):
         for fit in fits:
             contest.enter(fit)
-        if contest.decided or time.monotonic() > deadline:
+        if contest.end_round() or time.monotonic() > deadline:
             break
     return contest
 
 
 def reconsider(moments: Moments, packets: Packets, earlier: Contest, deadline: float) -> Contest:
     """Judge a complete search's best fits again, allowing that strays stand in for some lost packets."""
-    contest = Contest(packets.spread)
+    contest = Contest(packets)
     for fit in earlier.fits[:_REFINED_PER_ROUND]:
         contest.enter(mixture.refine(moments.basis, packets, fit.u, fit.noise, deadline))
     for fit in next(_rounds(moments, packets, deadline)):

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from hushwire_fusion.aiem.basis import Basis
 from hushwire_fusion.aiem.inputs import Floats
 
-_DECILES_TO_DEVIATION = 1 / 2.563
 _PLAUSIBLE_DEVIATIONS = 5.0
 _FEWEST_TO_JUDGE = 20
 
@@ -32,16 +31,16 @@ class Packets:
         offsets = values - mean
         return cls(values, unit, mean, math.sqrt(offsets.dot(offsets) / len(values)))
 
+    @property
+    def core_spread(self) -> float:
+        """The spread without what heavy tails add to it."""
+        return min(self.spread, _deviation(self.values) or self.spread)
+
 
 def without_wild(ascending: Floats, basis: Basis) -> Floats:
     """Drop the values that no row of A could have produced. Up to a tenth at each end may be wild."""
     count = len(ascending)
-    low, middle, high = (
-        ascending.item(count // 10),
-        ascending.item(count // 2),
-        ascending.item(~(count // 10)),
-    )
-    deviation = (high - low) * _DECILES_TO_DEVIATION
+    middle, deviation = ascending.item(count // 2), _deviation(ascending)
     furthest = max(middle - ascending.item(0), ascending.item(-1) - middle)
     if count < _FEWEST_TO_JUDGE or not 0 < _PLAUSIBLE_DEVIATIONS * deviation < furthest:
         return ascending
@@ -58,3 +57,9 @@ def cells(ascending: Floats, width: float) -> tuple[NDArray[np.intp], NDArray[np
     edges = boundary.nonzero()[0]
     starts = edges[:-1]
     return starts, edges[1:] - starts
+
+
+def _deviation(ascending: Floats) -> float:
+    """The standard deviation of a normal distribution with the same first and last deciles."""
+    tenth = len(ascending) // 10
+    return (ascending.item(-1 - tenth) - ascending.item(tenth)) / 2.563

@@ -106,9 +106,7 @@ class _Weights:
         if plain := verdict.without_search(basis, packets):
             return plain
         if len(packets.values) != basis.m:
-            return verdict.of_contest(
-                basis, packets, incomplete.search(moments, self._atlas, packets, deadline), deadline
-            )
+            return verdict.of_contest(basis, packets, incomplete.search(moments, packets, deadline), deadline)
 
         contest = complete.search(moments, self._atlas, packets, deadline)
         first = verdict.of_contest(basis, packets, contest, deadline)

@@ -47,7 +47,7 @@ class Verdict:
 
 def of_contest(basis: Basis, packets: Packets, contest: Contest, deadline: float) -> Verdict:
     """Trust the leader only when nothing suggests that another answer could be the true one."""
-    best = contest.best
+    best, doubt = contest.best, 1.0
     if time.monotonic() > deadline:
         reason = OUT_OF_TIME
     elif len(packets.values) < basis.n + _SPARE_PACKETS and best.residual > basis.rounding:
@@ -55,14 +55,14 @@ def of_contest(basis: Basis, packets: Packets, contest: Contest, deadline: float
     elif basis.symmetric:
         reason = SYMMETRIC
     elif max(best.noise, math.sqrt(best.covariance.trace())) > _LOUDEST * packets.spread:
-        reason = NOISY
+        reason, doubt = NOISY, min(2 * best.noise / packets.spread, 1.0)
     else:
         reason = RIVAL if contest.margin < TRUSTED_MARGIN else None
         return Verdict(best.u, contest.covariance(), best.residual, reason)
     # The truth may lie in any direction that has about the packets' spread.
-    unknown = np.full(basis.n, 2 * packets.spread**2 / basis.n)
+    unknown = np.full(basis.n, 2 * (doubt * packets.spread) ** 2 / basis.n)
     unknown[0] *= basis.sway**2
-    return Verdict(best.u, best.covariance + np.diag(unknown), best.residual, reason)
+    return Verdict(best.u, contest.covariance() + np.diag(unknown), best.residual, reason)
 
 
 def without_search(basis: Basis, packets: Packets) -> Verdict | None:
