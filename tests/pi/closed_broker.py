@@ -1,0 +1,75 @@
+"""Mosquitto as it is shipped: the files in broker/, with only their paths and ports changed."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from hushwire_testbed.processes import Child, free_port
+
+SHIPPED = Path(__file__).parents[2] / "broker"
+PROGRAMS = ("mosquitto", "mosquitto_passwd", "openssl")
+
+
+def missing_programs():
+    return [program for program in PROGRAMS if not shutil.which(program)]
+
+
+def certify(folder, *arguments):
+    folder.mkdir(exist_ok=True)
+    subprocess.run([SHIPPED / "certify", *arguments], cwd=folder, check=True, capture_output=True)
+
+
+class ClosedBroker(Child):
+    """Passwords on `port`, and on each of `tls_ports`; client certificates on `certificate_port`.
+
+    The ACL's commented example is switched on, and the user "spy" may do anything.
+    """
+
+    def __init__(self, folder, users, tls_listeners=1):
+        self.folder = folder
+        port, self.certificate_port = free_port(), free_port()
+        self.tls_ports = [free_port() for _ in range(tls_listeners)]
+        certify(folder, "broker", "127.0.0.1")
+        users = ("hushwire", "spy", *users)
+        for user in users:
+            (folder / f"{user}.password").write_text(f"secret-of-{user}\n")
+        (folder / "passwords").write_text("".join(f"{user}:secret-of-{user}\n" for user in users))
+        subprocess.run(["mosquitto_passwd", "-U", folder / "passwords"], check=True, capture_output=True)
+        (folder / "acl").write_text(_uncommented(_shipped("acl")) + "user spy\ntopic readwrite #\n")
+
+        local, _, tls = _shipped("tls.conf").partition("listener 8883")
+        parts = [
+            "user root",
+            _shipped("mosquitto.conf"),
+            local.replace("listener 1883", f"listener {port}"),
+            *(f"listener {tls_port} 127.0.0.1{tls}" for tls_port in self.tls_ports),
+            f"listener {self.certificate_port} 127.0.0.1{_uncommented(tls)}",
+        ]
+        config = folder / "mosquitto.conf"
+        config.write_text("\n".join(parts).replace("/etc/mosquitto/hushwire", str(folder)))
+        super().__init__(["mosquitto", "-c", str(config)], folder / "broker.log", port)
+
+    def by_password(self, user):
+        """A `[broker]` table."""
+        return {"port": self.port, "username": user, "password_file": self.folder / f"{user}.password"}
+
+    def by_tls(self, user, listener=0):
+        return self.by_password(user) | {"port": self.tls_ports[listener], "ca_file": self.folder / "ca.crt"}
+
+    def by_certificate(self, name):
+        certify(self.folder, name)
+        return {
+            "port": self.certificate_port,
+            "ca_file": self.folder / "ca.crt",
+            "cert_file": self.folder / f"{name}.crt",
+            "key_file": self.folder / f"{name}.key",
+        }
+
+
+def _shipped(name):
+    return (SHIPPED / name).read_text()
+
+
+def _uncommented(text):
+    return re.sub(r"^#(?=\w)", "", text, flags=re.MULTILINE)

@@ -1,0 +1,41 @@
+import contextlib
+import secrets
+
+import pytest
+
+from hushwire.broker import BrokerConfig, Dialler
+from hushwire.link import Link
+from pi.closed_broker import ClosedBroker, missing_programs
+from pi.talk import drive
+from rig import Rig
+
+
+@pytest.fixture(scope="module")
+def closed(tmp_path_factory):
+    if missing := missing_programs():
+        pytest.skip(f"needs {', '.join(missing)}")
+    with ClosedBroker(tmp_path_factory.mktemp("closed"), ("shed", "barn", "plug")) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="module")
+def closed_rig(closed):
+    with Rig(closed.folder, broker=closed, config={"broker": closed.by_password("hushwire")}) as rig:
+        yield rig
+
+
+@pytest.fixture
+def connect():
+    """Makes connected links from a `[broker]` table, and closes them afterwards."""
+    with contextlib.ExitStack() as links:
+
+        def connected(broker, *topics, client_id=None, will=None):
+            dialler = Dialler(BrokerConfig(**broker), client_id or secrets.token_hex(8), will)
+            link = links.enter_context(
+                contextlib.closing(Link(dialler, keepalive_s=600, longest_retry_s=0.5))
+            )
+            link.subscribe(topics)
+            drive(link, lambda: link.connected)
+            return link
+
+        yield connected
