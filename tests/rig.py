@@ -48,6 +48,7 @@ class Rig(contextlib.ExitStack):
             values = {"database": folder / "hushwire.db", "broker": {"port": self.broker.port}} | (
                 config or {}
             )
+            self.database = values["database"]
             values["http"] = values.get("http", {}) | {"port": self.port}
             (folder / "fusion.toml").write_text(toml(values))
             self.service = self.enter_context(
