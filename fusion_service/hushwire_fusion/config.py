@@ -27,6 +27,16 @@ class Limits(Strict):
     metric_sensors: int = Field(10_000, ge=0, description="A larger fleet has no metrics for each sensor.")
 
 
+class RepublishConfig(Strict):
+    """Estimates as retained JSON on the broker. Naming this table turns it on."""
+
+    prefix: Name = Field("hushwire", description="The first level of the topics.")
+    interval_s: float = Field(5, ge=0.1, le=3600, description="Between looks for changed estimates.")
+    fleets: tuple[Name, ...] | None = Field(None, description="By default, all.")
+    home_assistant: bool = Field(False, description="Announce each sensor by MQTT discovery.")
+    discovery_prefix: Name = "homeassistant"
+
+
 class FusionConfig(Strict):
     """A database URL with a password belongs in `database_file` or HUSHWIRE_DATABASE, which win."""
 
@@ -35,4 +45,5 @@ class FusionConfig(Strict):
     broker: BrokerConfig = Field(default_factory=BrokerConfig)
     http: HttpConfig = Field(default_factory=HttpConfig)
     limits: Limits = Field(default_factory=Limits)
+    republish: RepublishConfig | None = None
     fleets: dict[Name, FleetSettings] = Field(default_factory=dict)

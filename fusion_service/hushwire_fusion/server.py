@@ -14,6 +14,7 @@ from hushwire.errors import InputError
 from hushwire_fusion.api.app import create_app
 from hushwire_fusion.api.backend import Backend
 from hushwire_fusion.config import FusionConfig, HttpConfig
+from hushwire_fusion.republish.publisher import Publisher
 from hushwire_fusion.service import Service
 from hushwire_fusion.store.catalogue import Catalogue
 from hushwire_fusion.store.database import open_database
@@ -29,8 +30,11 @@ def serve(config: FusionConfig) -> None:
     with lock_file(engine) or contextlib.nullcontext():
         catalogue = Catalogue(engine, config.limits.fleets)
         service = Service(config, engine)
-        app = create_app(config, Backend(catalogue, Reader(engine), service, time.time))
+        backend = Backend(catalogue, Reader(engine), service, time.time)
+        app = create_app(config, backend)
         listener = _listen(config.http)
+        port = listener.getsockname()[1]
+        publisher = config.republish and Publisher(config.republish, config.broker, backend, port)
         for name, settings in config.fleets.items():
             catalogue.put(name, settings, time.time(), from_config=True)
         server = uvicorn.Server(
@@ -53,9 +57,10 @@ def serve(config: FusionConfig) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
         owner.start()
-        log.info("listening on http://%s:%d", config.http.host, listener.getsockname()[1])
+        log.info("listening on http://%s:%d", config.http.host, port)
         try:
-            server.run([listener])
+            with publisher.running() if publisher else contextlib.nullcontext():
+                server.run([listener])
         finally:
             service.stop()
             owner.join()

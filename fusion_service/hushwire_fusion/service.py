@@ -35,6 +35,7 @@ class Service:
         dialler = Dialler(config.broker, f"hushwire-{secrets.token_hex(6)}")
         self._link = Link(dialler, keepalive_s=30, longest_retry_s=2)
         self._solving = Solving(self._link.wake)
+        self.owned: frozenset[str] = frozenset()  # the fleets' names, for other threads to read
         self._stopping = False
         self._reconcile_at = 0.0
         self._store_problem: str | None = "the service is starting"
@@ -74,6 +75,7 @@ class Service:
         try:
             self._serve(Ownership(writer, self._config.limits.sensors))
         finally:
+            self.owned = frozenset()
             writer.close()
 
     def _serve(self, ownership: Ownership) -> None:
@@ -95,6 +97,7 @@ class Service:
             if started >= self._reconcile_at:
                 self._reconcile_at = started + RECONCILE_INTERVAL_S
                 ownership.reconcile(now)
+                self.owned = frozenset(ownership.fleets)
                 self._link.subscribe(ownership.subscriptions)
                 self._commit(ownership, now)
             ended = time.monotonic()

@@ -80,7 +80,7 @@ class Dialler:
         if self._tls:
             client.tls_set_context(self._tls)
         if self._will:
-            client.will_set(self._will.topic, self._will.payload)
+            client.will_set(self._will.topic, self._will.payload, retain=self._will.retain)
         answers: list[ReasonCode] = []
         client.on_connect = lambda _client, _data, _flags, reason, _properties: answers.append(reason)
         client.on_socket_open = lambda _client, _data, connection: _tune(connection)

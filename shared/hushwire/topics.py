@@ -8,6 +8,13 @@
     hw/FLEET/n/AGENT          down   notices
     hw/FLEET/a/AGENT          down   acknowledgements
 
+Republishing, which is optional, has longer ones. All are retained.
+
+    PREFIX/estimates/FLEET/SENSOR                   an estimate as JSON
+    PREFIX/availability/FLEET/SENSOR                whether it has a value
+    PREFIX/status/INSTANCE                          whether the instance lives; its last will
+    DISCOVERY/sensor/hushwire-FLEET/SENSOR/config   for Home Assistant
+
 A `+` in place of a name gives the matching subscription.
 """
 
@@ -66,6 +73,32 @@ def parse_uplink(topic: str) -> Uplink | None:
             return fleet, None, None, int(window, 16) if _WINDOW.fullmatch(window) else None
         case ["hw", fleet, "u", agent]:
             return fleet, agent, None, None
+    return None
+
+
+def estimate(prefix: str, fleet: str, sensor: str) -> str:
+    return f"{prefix}/estimates/{fleet}/{sensor}"
+
+
+def availability(prefix: str, fleet: str, sensor: str) -> str:
+    return f"{prefix}/availability/{fleet}/{sensor}"
+
+
+def status(prefix: str, instance: str) -> str:
+    return f"{prefix}/status/{instance}"
+
+
+def discovery(prefix: str, fleet: str, sensor: str) -> str:
+    """Home Assistant allows no dot in an id. The escape is escaped too, so that ids stay distinct."""
+    ids = f"{fleet}/{sensor}".replace("_", "__").replace(".", "_-")
+    return f"{prefix}/sensor/hushwire-{ids}/config"
+
+
+def parse_estimate(prefix: str, topic: str) -> tuple[str, str] | None:
+    """The fleet and sensor of an estimate's topic; None for any other."""
+    names = topic.split("/")[-2:]
+    if len(names) == 2 and all(map(_NAME.fullmatch, names)) and topic == estimate(prefix, *names):
+        return names[0], names[1]
     return None
 
 

@@ -20,6 +20,9 @@ class Owner(Protocol):
     @property
     def problem(self) -> str | None: ...
 
+    @property
+    def owned(self) -> frozenset[str]: ...
+
     def nudge(self) -> None: ...
 
 

@@ -4,7 +4,10 @@ import { $, element } from "./page.js";
 
 // The library is large, so the figures and tables do not wait for it.
 const loaded = new Promise((resolve) => {
-  document.head.append(element("script", { src: "static/plotly.min.js", onload: resolve }));
+  // As it loads it adds inline styles for its maps, which the security policy would block with an error.
+  document.head.appendChild = (node) => node;
+  const onload = () => resolve(delete document.head.appendChild);
+  document.head.append(element("script", { src: "static/plotly.min.js", onload }));
 });
 
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
@@ -21,15 +24,17 @@ export function drawEstimate(id, points, readings = []) {
     line: { color: colour("inferred"), width: 2 },
     hovertemplate: "%{y:.6~g} ± %{customdata:.2~g}<extra></extra>",
   };
+  const crowded = 20 * readings.length > $(id).clientWidth;
   const dots = {
     x: dates(readings),
     y: readings.map((reading) => reading.value),
     mode: "markers",
-    marker: { color: colour("measured"), size: readings.length > 100 ? 5 : 8, line: { color: colour("card"), width: 1 } },
+    marker: { color: colour("measured"), size: crowded ? 5 : 8, line: { color: colour("card"), width: 1 } },
+    cliponaxis: false,
     hoverinfo: "skip",
   };
   const range = points.length > 1 ? dates([points[0], points.at(-1)]) : undefined;
-  draw(id, [band, line, { ...dots, cliponaxis: false }], { range });
+  draw(id, [band, line, dots], { range });
 }
 
 export function drawRounds(id, rounds) {
@@ -46,15 +51,14 @@ export function drawRounds(id, rounds) {
 }
 
 export function drawWindows(id, windows) {
-  const x = dates(windows);
+  const [x, trusted, doubted] = [dates(windows), colour("inferred"), colour("measured")];
   const received = {
     type: "bar",
     x,
     y: windows.map((window) => window.packets),
-    marker: { color: windows.map((window) => (window.trusted ? 0 : 1)), cmin: 0, cmax: 1, line: { width: 0 } },
+    marker: { color: windows.map((window) => (window.trusted ? trusted : doubted)), line: { width: 0 } },
     hovertemplate: "%{y} received<extra></extra>",
   };
-  received.marker.colorscale = [[0, colour("inferred")], [1, colour("measured")]];
   const expected = {
     x,
     y: windows.map((window) => window.expected),
@@ -84,7 +88,7 @@ async function draw(id, traces, xaxis, yaxis = {}) {
   const { clientWidth: width, clientHeight: height } = $(id);
   if (!width) return;
   const empty = traces.every((trace) => trace.y.every((value) => value === null));
-  const axis = { visible: !empty, fixedrange: true, zeroline: false, automargin: true, ticklabelstandoff: 6 };
+  const axis = { visible: !empty, fixedrange: true, zerolinecolor: colour("rule"), automargin: true, ticklabelstandoff: 6 };
   const layout = {
     width,
     height,

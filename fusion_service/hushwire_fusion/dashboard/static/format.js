@@ -31,11 +31,12 @@ export function estimateParts({ value, bound, state }, unit, scale = bound) {
 export function duration(seconds) {
   if (seconds === null) return NONE;
   const unit = UNITS.find(([size]) => seconds >= size);
-  return unit ? `${Math.floor(seconds / unit[0])} ${unit[1]}` : "now";
+  return unit ? `${Math.floor(seconds / unit[0])} ${unit[1]}` : `${seconds.toFixed(1)} s`;
 }
 
 export function moment(time) {
   const date = new Date(time);
   const today = date.toDateString() === new Date().toDateString();
-  return date.toLocaleString([], today ? { timeStyle: "medium" } : { dateStyle: "short", timeStyle: "short" });
+  const style = today ? { timeStyle: "medium" } : { dateStyle: "short", timeStyle: "short" };
+  return date.toLocaleString([], { ...style, hourCycle: "h23" });
 }

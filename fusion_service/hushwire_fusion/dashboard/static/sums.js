@@ -24,7 +24,8 @@ export async function showSums(fleet, get) {
   list($("windows"), windows.slice(-LISTED_WINDOWS).reverse(), () => row(4), (tr, window) => {
     writeCells(tr, [String(window.window), moment(window.time), `${count(window.packets)} of ${count(window.expected)}`]);
     const verdict = window.trusted ? "trusted" : `not trusted: ${window.reason}`;
-    Object.assign(tr.cells[3], { className: "wide", title: verdict });
+    tr.cells[3].classList.add("wide");
+    tr.cells[3].title = verdict;
     stateLabel(tr.cells[3], window.trusted ? "inferred" : "measured", verdict);
   });
 }
