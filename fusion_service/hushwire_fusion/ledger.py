@@ -14,13 +14,13 @@ from typing import Any
 from hushwire.settings import HEARTBEAT_EVENTS, FleetSettings
 from hushwire_fusion.demand import Demand
 
-_CEILING, _FLOOR, _RESERVE = 1.02, 0.62, 0.12
+_CEILING, _STEADY_CEILING, _FLOOR, _RESERVE = 1.0, 1.025, 0.62, 0.12
 _LOAN_SLOTS, _REPAID_SLOTS = 500, 2000
 _PULL, _STEADY_PULL = 0.5, 3
 _YOUTH = 15
 _LOSSLESS_PACE = 1.8
 _RISE_PER_SPAN, _BURST_PACE = 0.06, 2.5
-_SLOWEST_WANTED, _SLOWEST_PACE, _SLOWEST_CROSSING = 0.8, 0.5, 0.25
+_SLOWEST_WANTED, _SLOWEST_PACE, _SLOWEST_CROSSING = 0.8, 0.3, 0.15
 # In messages for each sensor:
 _MEMORY, _LARGEST_RESERVE, _LARGEST_DEBT, _START_UP = 2000, 100, 50, 25
 
@@ -62,10 +62,17 @@ class Ledger:
             > 2 * math.sqrt(self._sensors) + 0.005 * self._allowed
         )
 
+    def in_debt(self) -> bool:
+        return self._room() < 0
+
     def idle(self) -> bool:
         """Whether spending has sunk below the floor, and this round is not lifting it."""
         lagging = self._round_spent < _FLOOR * self._round_allowed - self._sensors
         return lagging and self._spent < (_FLOOR - 0.04) * self._allowed
+
+    def unwanted(self) -> float:
+        """The messages a slot that would bring spending up to the floor, if it is below."""
+        return 1.5 * self._budget * self._sensors if self._spent < _FLOOR * self._allowed else 0.0
 
     def close_round(self, recent: Demand, missed: int, *, new_regime: bool) -> None:
         """Take in a round's demand, and take back what its `missed` readings were allowed."""
@@ -84,6 +91,8 @@ class Ledger:
 
     def threshold(self, recent: Demand, old: float | None, slots: int) -> float:
         """The threshold for the next `slots`. The last round's pace limits its rise from `old`."""
+        if self._budget == 1:
+            return 0.0
         allowed, coming = self._allowed, self._budget * self._sensors * slots
         start_up = _START_UP * self._sensors
         # Heartbeats, faults, enrolment and wild sensors: messages that no threshold would save.
@@ -98,10 +107,11 @@ class Ledger:
         aim, pull = (1.0, _STEADY_PULL) if self._steady else (self._aim(), _PULL)
         saved = (aim * allowed - self._spent) / (allowed / pull + start_up)
         wanted = at_pace(self.lasting, max(aim + saved, _SLOWEST_WANTED))
-        # A debt is repaid within half a round, unless it is small beside the whole account.
+        # A debt is repaid within half the coming round, unless it is small beside the whole account.
         debt = max(-self._room(), 0)
         repaying = 2 * debt / (coming + allowed / 4)
-        narrowest = at_pace(recent, 1 + (self._room(slots) + debt) / coming - repaying)
+        fastest = max(1 + (self._room(slots) + debt) / coming - repaying, _SLOWEST_PACE)
+        narrowest = at_pace(recent, fastest)
         if (
             not old
             and not narrowest
@@ -116,8 +126,8 @@ class Ledger:
             if wanted > 1.5 * old:
                 wanted = min(wanted, old * rise)
             felt = recent.for_budget(max(0.8 * recent.sent / recent.readings, 1e-9))
-            narrowest = min(narrowest, max(old * max(1.3, self._pace**0.6), felt))
-        if (needed := _FLOOR + (_FLOOR * allowed - self._spent) / coming) > _SLOWEST_CROSSING:
+            narrowest = min(narrowest, max(old * max(1.3, (self._pace / min(fastest, 1)) ** 0.6), felt))
+        if (needed := _FLOOR + (_FLOOR * allowed - self._spent) / coming) > _SLOWEST_PACE:
             wanted = min(wanted, at_pace(recent, needed))
         return max(wanted, narrowest)
 
@@ -128,4 +138,5 @@ class Ledger:
     def _room(self, ahead_slots: int = 0) -> float:
         """Messages left under the ceiling. A new fleet has no savings, so it may borrow for a time."""
         loan_slots = min(_LOAN_SLOTS, max(_REPAID_SLOTS - self.age_slots - ahead_slots, 0) / 2)
-        return _CEILING * self._allowed + self._budget * self._sensors * loan_slots - self._spent
+        ceiling = _STEADY_CEILING if self._steady else _CEILING
+        return ceiling * self._allowed + self._budget * self._sensors * loan_slots - self._spent

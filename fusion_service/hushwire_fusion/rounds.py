@@ -70,6 +70,7 @@ class Rounds:
         self._spare_rounds = float(_SPARE_ROUNDS)
         self._hurried_at: int | None = None  # the count of messages when the open round was cut short
         self._reconfigured = False
+        self._spare_share = 0.0
 
     def state(self) -> dict[str, Any]:
         """Everything but the open round's answers, ready for JSON."""
@@ -141,10 +142,21 @@ class Rounds:
     def _slots(self, seconds: float) -> int:
         return max(math.ceil(seconds / self._settings.period_s), _FEWEST_SLOTS)
 
-    def _usual_slots(self) -> int:
-        return min(
-            max(_ROUND_SPANS * self._span_slots, _ROUND_SLOTS), max(self._ledger.age_slots, self._span_slots)
-        )
+    def _next_slots(self) -> int:
+        """The next round's length: one span at first, after a hurried round and while a debt is repaid."""
+        if self._repaying() or self._hurried_at is not None:
+            return self._span_slots
+        longest = max(_ROUND_SPANS * self._span_slots, _ROUND_SLOTS)
+        return min(max(self._ledger.age_slots, self._span_slots), longest)
+
+    def _repaying(self) -> bool:
+        return self._spare_rounds > _SPARE_ROUNDS / 4 and self._ledger.in_debt() and self._can_widen()
+
+    def _can_widen(self) -> bool:
+        return self._on_ledger() and self.threshold != self._capped(_WIDEST)
+
+    def _on_ledger(self) -> bool:
+        return self._settings.channel == "budget" and self._settings.rule == "pooled"
 
     def _heard_enough(self) -> bool:
         """All have answered; or a hurried round has cost three messages a sensor, so the busy ones have."""
@@ -159,7 +171,8 @@ class Rounds:
             self._answers, self._reconfigured = _Answers(timely=self._answers.timely), False
             self._ask(slot, length, window_slots=length // 2, urgent=True)
         elif self._round is None:
-            length = self._usual_slots() if self._hurried_at is None else self._span_slots
+            length = self._next_slots()
+            self._spare_rounds -= self._hurried_at is None and self._repaying()
             self._ask(slot, length, window_slots=min(self._settings.silence_slots, length // 2), urgent=False)
             self._hurried_at = None
         elif self._hurried_at is None and self._spare_rounds >= 1 and self._overtaken():
@@ -174,11 +187,10 @@ class Rounds:
             return False
         if settings.channel == "collision":
             return abs(self._present - sensors) > sensors / 20
-        runaway = self._ledger.alarmed() and self.threshold != self._capped(_WIDEST)
-        return settings.rule == "pooled" and (runaway or self._idle())
+        return (self._ledger.alarmed() and self._can_widen()) or self._idle()
 
     def _idle(self) -> bool:
-        return self._settings.channel == "budget" and bool(self.threshold) and self._ledger.idle()
+        return self._on_ledger() and bool(self.threshold) and self._ledger.idle()
 
     def _capped(self, threshold: float) -> float:
         cap = self._settings.max_error
@@ -191,7 +203,13 @@ class Rounds:
         self._round = replace(opened, deadline_slot=slot + length_slots, expected=self._present)
         self._changed[opened.epoch] = self._round
         self._bulletin = polling.Bulletin(
-            opened.epoch, slot + length_slots, window_slots, self._present, self.threshold, urgent
+            opened.epoch,
+            slot + length_slots,
+            window_slots,
+            self._present,
+            self.threshold,
+            urgent,
+            self._spare_share,
         )
 
     def _close(self, opened: Round, slot: int) -> None:
@@ -199,6 +217,8 @@ class Rounds:
         threshold = self._decide(answers)
         if threshold is not None:
             self.threshold = self._capped(threshold)
+        unwanted = self._ledger.unwanted() if self.threshold == 0 else 0.0
+        self._spare_share = min(unwanted / max(len(answers.wild), 1), 1.0)
         self._changed[opened.epoch] = replace(
             opened,
             closed_slot=slot,
@@ -223,5 +243,5 @@ class Rounds:
         if settings.channel == "collision" and ledger.lasting.readings and self._present:
             return ledger.lasting.for_collisions(self._present, settings.capacity)
         if settings.channel == "budget" and recent.readings:
-            return ledger.threshold(recent, old, self._usual_slots())
+            return ledger.threshold(recent, old, self._next_slots())
         return None

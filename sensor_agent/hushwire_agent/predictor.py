@@ -5,6 +5,7 @@ from array import array
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from hushwire.forecast import KNOTS
 from hushwire.threshold.kde import Floats
@@ -20,13 +21,17 @@ _PERIOD_EVERY = 1024
 _FAR = 1e6  # thresholds
 _LAGS, _MEANS = (1, 2, 3), (8, 32, 128)
 _PAST = max(_MEANS)
-_AGES = np.array(KNOTS)
-_RECENT = 2 * (len(_LAGS) + len(_MEANS)) + 1
+_AGES = np.array(KNOTS)[:, None]
+_NOW_AND_KNOTS = np.array([0, *KNOTS])[:, None]
+_BACK = np.arange(_PAST)[::-1]
+_FILTERS = [lag == _BACK for lag in _LAGS] + [(count > _BACK) / count for count in _MEANS]
+# Each filter twice, free and clipped to ±1, and then a column clipped to exactly 1: the constant.
+_AVERAGES = np.array([*_FILTERS, *_FILTERS, np.zeros(_PAST)]).T
+_HIGHEST = np.array([_FAR] * len(_FILTERS) + [1] * len(_FILTERS) + [1])
+_LOWEST = np.append(-_HIGHEST[:-1], 1)
+_RECENT = len(_HIGHEST)
 _FEATURES = _RECENT + 2
 _DIAGONAL = np.arange(_FEATURES)
-_AVERAGES = np.array(
-    [np.arange(_PAST)[::-1] == lag for lag in _LAGS] + [(np.arange(_PAST)[::-1] < n) / n for n in _MEANS]
-).T
 
 
 class History:
@@ -77,9 +82,11 @@ class Predictor:
 
     def moves(self, threshold: float) -> list[float]:
         """The expected change from the latest reading at each knot, in thresholds."""
-        past = self._history.last(_PAST, padded=True)
-        features = self._features(past[None], np.array([self._history.count - self._fitted]), threshold)
-        return np.vecdot(features[:, 0], self.weights).tolist()  # type: ignore[no-any-return]
+        moves = self.weights[:, :_RECENT] @ _recent(self._history.last(_PAST, padded=True), threshold)
+        if self._period:
+            height, change = self._seasonal(np.array([self._history.count - self._fitted]), threshold)
+            moves += self.weights[:, -2] * height + self.weights[:, -1] * change[:, 0]
+        return moves.tolist()  # type: ignore[no-any-return]
 
     def learn(self, threshold: float) -> None:
         """Refit, if enough readings have come since the last time."""
@@ -94,30 +101,30 @@ class Predictor:
         readings = self._history.last(_KEPT)
         if count >= 64 and count - self._searched >= min(self._searched // 2, _PERIOD_EVERY):
             self._period, self._searched = season.find_period(readings), count
-        self._cycle = season.fold(readings, self._period) if self._period else np.zeros(1)
+        if self._period:
+            self._cycle = season.fold(readings, self._period)
 
-    def _features(self, pasts: Floats, phases: Floats, threshold: float) -> Floats:
-        """Shape (knots, examples, features). A phase counts the slots since the cycle was folded."""
-        features = np.ones((len(KNOTS), len(pasts), _FEATURES))
-        recent = _in_thresholds((pasts - pasts[:, -1:]) @ _AVERAGES, threshold)
-        features[:, :, : _RECENT - 1] = np.concatenate(
-            [recent, np.minimum(np.maximum(recent, -1), 1)], axis=1
-        )
-        cycle = _in_thresholds(self._cycle, threshold)
-        features[:, :, -2] = height = cycle[phases % len(cycle)]
-        features[:, :, -1] = cycle[(phases + _AGES[:, None]) % len(cycle)] - height
-        return features
+    def forget(self) -> None:
+        """Go back to a hold, and learn afresh from the readings to come."""
+        self.weights, self._gram, self._moment = map(np.zeros_like, (self.weights, self._gram, self._moment))
+        self._examples, self._fitted, self._period = 0.0, self._history.count, 0
+
+    def _seasonal(self, phases: NDArray[np.intp], threshold: float) -> tuple[Floats, Floats]:
+        """The cycle's height, and its change until each knot. `phases` count from when it was folded."""
+        heights = in_thresholds(self._cycle[(phases + _NOW_AND_KNOTS) % self._period], threshold)
+        return heights[0], heights[1:] - heights[0]
 
     def _fit(self, targets: int, fresh: int, threshold: float) -> None:
         """Add the examples whose outcomes are the last `targets` readings, and solve."""
         origins = min(targets + KNOTS[-1], self._history.count)
         readings = self._history.last(origins + _PAST - 1, padded=True)
         latest, index = readings[-origins:], np.arange(origins)
-        features = self._features(
-            sliding_window_view(readings, _PAST), index + fresh - origins + 1, threshold
-        )
-        outcome = index + _AGES[:, None]
-        moves = _in_thresholds(latest.take(outcome, mode="clip") - latest, threshold)
+        features = np.zeros((len(KNOTS), origins, _FEATURES))
+        features[:, :, :_RECENT] = _recent(sliding_window_view(readings, _PAST), threshold)
+        if self._period:
+            features[:, :, -2], features[:, :, -1] = self._seasonal(index + fresh - origins + 1, threshold)
+        outcome = index + _AGES
+        moves = in_thresholds(latest.take(outcome, mode="clip") - latest, threshold)
         misses = 1 + 1.5 * (moves - (features @ self.weights[:, :, None])[:, :, 0]) ** 2
         weights = ((origins - targets <= outcome) & (outcome < origins)) / (
             misses + 0.001 * np.vecdot(features, features)
@@ -130,8 +137,8 @@ class Predictor:
         self._examples = kept * self._examples + targets
         # Examples overlap more at later knots, so they are weaker evidence there and the ridge is higher.
         system = self._gram.copy()
-        system[:, _DIAGONAL, _DIAGONAL] *= 1 + 25 * _AGES[:, None] ** 0.5 / self._examples
-        system[:, _DIAGONAL, _DIAGONAL] += 0.5 * _AGES[:, None] ** 0.25
+        system[:, _DIAGONAL, _DIAGONAL] *= 1 + 25 * _AGES**0.5 / self._examples
+        system[:, _DIAGONAL, _DIAGONAL] += 0.5 * _AGES**0.25
         self.weights = np.linalg.solve(system, self._moment[:, :, None])[:, :, 0]
 
 
@@ -152,5 +159,12 @@ def best_centre(readings: Floats, silent_share: float) -> float:
     return float(kept[0] + (kept - kept[0]).mean())
 
 
-def _in_thresholds(values: Floats, threshold: float) -> Floats:
-    return np.minimum(np.maximum(values, -_FAR * threshold), _FAR * threshold) / threshold
+def _recent(pasts: Floats, threshold: float) -> Floats:
+    """The features that all knots share, from the last axis of `pasts`."""
+    scaled = in_thresholds((pasts - pasts[..., -1:]) @ _AVERAGES, threshold)
+    return np.minimum(np.maximum(scaled, _LOWEST), _HIGHEST)
+
+
+def in_thresholds(values: Floats, threshold: float, limit: float = _FAR) -> Floats:
+    """`values` over `threshold`, held within ±`limit` so that nothing overflows."""
+    return np.minimum(np.maximum(values, -limit * threshold), limit * threshold) / threshold

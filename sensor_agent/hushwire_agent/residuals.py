@@ -9,7 +9,7 @@ import numpy as np
 
 from hushwire.polling import FULL_SHARE, MAX_REFERENCE, RUNGS, RUNGS_PER_OCTAVE
 from hushwire.threshold.kde import Floats
-from hushwire_agent.predictor import LARGEST
+from hushwire_agent.predictor import LARGEST, in_thresholds
 
 Size = TypeVar("Size", float, Floats)
 
@@ -18,7 +18,7 @@ _FADING = UNREST_GAIN * (1 - UNREST_GAIN) ** np.arange(40)
 _RATIOS = 2 ** (np.array(RUNGS) / RUNGS_PER_OCTAVE)
 _HASTE = 0.05
 _MEMORY = 400
-_FAR = 1e6  # thresholds
+_LONGEST_WAIT = 128
 
 
 class Residuals:
@@ -48,26 +48,26 @@ class Residuals:
         self._inherited.append(0)
         self._inherited.extend(silence)
         self._unmeasured += len(silence) + 1
-        if len(self._errors) > self.size + self.size // 8:
-            del self._errors[: -self.size], self._inherited[: -self.size]
+        if len(self._errors) > (kept := self.size + _LONGEST_WAIT) + kept // 8:
+            del self._errors[:-kept], self._inherited[:-kept]
 
-    def last(self, count: int) -> Floats:
-        return np.frombuffer(self._errors[-min(count, self.size) :])
+    def last(self, count: int, waited: int) -> Floats:
+        return self._latest(count, waited)[0]  # type: ignore[no-any-return]
 
     def measure(self, threshold: float) -> None:
         """Bring `persistence` up to date."""
         if not self._unmeasured or not threshold:
             return
-        errors, inherited = self._scaled(self._unmeasured, threshold, 1)
+        errors, inherited = in_thresholds(self._latest(self._unmeasured), threshold, 1)
         kept = math.exp(-len(errors) / _MEMORY)
         self._covariance = kept * self._covariance + float(errors @ inherited)
         self._variance = kept * self._variance + float(inherited @ inherited)
         self._unmeasured = 0
         if self._variance > 1e-9:
-            self.persistence = min(max(self._covariance / self._variance, 0), 1)
+            self.persistence = min(max(self._covariance / self._variance, 0.0), 1.0)
 
     def demand(
-        self, count: int, threshold: float, heartbeat_slots: int, renewed: bool
+        self, count: int, waited: int, threshold: float, heartbeat_slots: int, renewed: bool
     ) -> tuple[int, list[int]]:
         """A reference near `threshold`, and the share of the last `count` readings to cross at each rung.
 
@@ -76,53 +76,51 @@ class Residuals:
         an error is what persists of the last one, plus the same surprise as before.
         """
         if not threshold:
-            sizes = np.abs(self.last(count))
+            sizes = np.abs(self.last(count, waited))
             threshold = float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
         reference = min(max(round(RUNGS_PER_OCTAVE * math.log2(threshold)), -MAX_REFERENCE), MAX_REFERENCE)
-        errors, inherited = self._scaled(count, 2 ** (reference / RUNGS_PER_OCTAVE), _FAR)
-        if not len(errors):
-            return reference, [0] * len(RUNGS)
-        if renewed:
-            crossings = [
-                self._crossings(errors / ratio, inherited / ratio, heartbeat_slots) for ratio in _RATIOS
-            ]
-        else:
-            crossings = np.count_nonzero(np.abs(errors) >= _RATIOS[:, None], axis=1).tolist()
-        return reference, [FULL_SHARE * crossed // len(errors) for crossed in crossings]
+        errors, inherited = in_thresholds(self._latest(count, waited), 2 ** (reference / RUNGS_PER_OCTAVE))
+        crossings = [0] * len(RUNGS)
+        for rung, ratio in enumerate(_RATIOS if len(errors) else ()):
+            if renewed:
+                crossings[rung] = self._replay(errors / ratio, inherited / ratio, heartbeat_slots)
+            else:
+                crossings[rung] = int(np.count_nonzero(np.abs(errors) >= ratio))
+            if not crossings[rung]:
+                break
+        return reference, [FULL_SHARE * crossed // max(len(errors), 1) for crossed in crossings]
 
-    def _crossings(self, errors: Floats, inherited: Floats, heartbeat_slots: int) -> int:
+    def _replay(self, errors: Floats, inherited: Floats, heartbeat_slots: int) -> int:
+        """The crossings of a threshold of one."""
         # The threshold cuts errors short, so a drift measures a little under one.
-        persistence = min(1.05 * self.persistence, 1)
+        persistence, haste, longest = min(1.05 * self.persistence, 1.0), self.haste, heartbeat_slots - 1.0
         steps = np.minimum(np.abs(errors - inherited), 1)
-        unrest = np.convolve(steps - steps.mean(), _FADING)[: len(steps)] + steps.mean()
-        weights = 1 + self.haste * calm_slots(unrest)
-        surprises = errors - persistence * inherited
-        return _play(surprises.tolist(), weights.tolist(), persistence, self.haste, heartbeat_slots)
+        usual = steps.sum() / len(steps)
+        weights = 1 + haste * calm_slots(np.convolve(steps - usual, _FADING)[: len(steps)] + usual)
+        crossings, error, silent = 0, 0.0, 0.0
+        for surprise, weight in zip(
+            (errors - persistence * inherited).tolist(), weights.tolist(), strict=True
+        ):
+            error = persistence * error + surprise
+            if error * error * (weight + haste * silent) >= 1.0:
+                crossings, error, silent = crossings + 1, 0.0, 0.0
+            elif silent < longest:
+                silent += 1.0
+            else:
+                error = silent = 0.0
+        return crossings
 
-    def _scaled(self, count: int, unit: float, limit: float) -> tuple[Floats, Floats]:
-        count = min(count, self.size)
-        both = np.frombuffer(self._errors[-count:] + self._inherited[-count:])
-        scaled = np.minimum(np.maximum(both, -limit * unit), limit * unit) / unit
-        return scaled[: len(both) // 2], scaled[len(both) // 2 :]
+    def _latest(self, count: int, waited: int = 0) -> Floats:
+        """Two rows: the errors, and what each inherited.
+
+        A summary has `waited` some slots for an event to ride on, so a small buffer would always end in a
+        large error. If `count` errors do not fit, the buffer is taken as it was before the wait.
+        """
+        skipped = min(waited, _LONGEST_WAIT, max(min(count, len(self._errors)) - self.size, 0))
+        kept = slice(-min(count, self.size) - skipped, -skipped or None)
+        return np.frombuffer(self._errors[kept] + self._inherited[kept]).reshape(2, -1)
 
 
 def calm_slots(unrest: Size) -> Size:
     """How long a silence is likely to go on, when errors move by `unrest` thresholds a slot on average."""
     return 0.3 / (unrest * unrest + 0.003)
-
-
-def _play(
-    surprises: list[float], weights: list[float], persistence: float, haste: float, heartbeat_slots: int
-) -> int:
-    """The crossings of a threshold of one."""
-    crossings, error, silent = 0, 0.0, 0.0
-    longest = heartbeat_slots - 1.0
-    for surprise, weight in zip(surprises, weights, strict=True):
-        error = persistence * error + surprise
-        if error * error * (weight + haste * silent) >= 1.0:
-            crossings, error, silent = crossings + 1, 0.0, 0.0
-        elif silent < longest:
-            silent += 1.0
-        else:
-            error = silent = 0.0
-    return crossings

@@ -27,6 +27,7 @@ class Restraint:
     def __init__(self, history: History, budget: float) -> None:
         self.budget = budget
         self.wild = False
+        self.spare = 0.0
         self._usual = 0.0  # the share of its readings that it sends under the fleet's threshold
         self._history = history
         self._watched = 0
@@ -43,11 +44,13 @@ class Restraint:
     def spend(self, readings: int, fleet_threshold: float | None) -> None:
         """Count one message, which came `readings` readings after the one before."""
         if fleet_threshold is None or self.wild:
-            share = min(max(self._usual, self.budget / 2), self.budget) if self.wild else 0.8 * self.budget
+            wild_share = min(max(self._usual, self.budget / 2), self.budget) + self.spare
+            share = wild_share if self.wild else 0.8 * self.budget
             self._overspent = min(max(self._overspent + 1 - share * readings, -5), 50)
             return
         self._watched += readings
-        self._excess = max(self._excess + 1 - 2 * max(self._usual, self.budget) * readings, 0)
+        tolerated = 2 * max(self._usual, self.budget) + self.spare
+        self._excess = max(self._excess + 1 - tolerated * readings, 0)
         if self._excess < 2:
             self._threshold_before = fleet_threshold
         span = HEARTBEAT_EVENTS / self.budget
@@ -67,13 +70,15 @@ class Restraint:
         full_lag = math.ceil(0.3 / self.budget)
         lag = min(full_lag, 1 + len(readings) // 8)
         moves = np.sort(np.abs(readings[lag:] - readings[:-lag]))
-        if len(moves) < 3:
+        # Three moves outvote a spike, but until then every change is sent, which a small budget feels.
+        if len(moves) < (3 if self.budget > 0.05 else 1):
             return
         rank = max(int(min(0.7, 1 - 1.3 * self.budget) * len(moves)) - 2, 0)
         # At first only short lags can be measured, and a drift grows with the root of the lag.
         self._spread = float(moves[rank]) * (1 if self.wild else math.sqrt(full_lag / lag))
-        changed = np.count_nonzero(np.diff(readings)) - 2
-        if changed <= min(2.5 * self.budget, 0.75) * len(readings) and self._overspent < 5 + 30 * self.budget:
+        affordable = max(min(2.5 * self.budget, 0.75), self.budget) * len(readings)
+        changed = np.count_nonzero(np.diff(readings)) - min(2, len(moves) - 1)
+        if changed <= affordable and self._overspent < 5 + 30 * self.budget:
             self._spread = 0.0  # it may be able to afford every change
         elif not self._spread and moves[-1]:
             self._spread = float(np.median(moves[moves > 0]))

@@ -40,7 +40,7 @@ class Trigger:
         self._slot: int | None = None
         self._summed_slot: int | None = None
         self._value, self._unrest = math.nan, 1.0
-        self._ask_slot = math.inf
+        self._ask_slot, self._was_wild = math.inf, False
         self._next_review = self._centred = 0
         self._readings = self._changes = self._crossings = 0
         self.configure(settings)
@@ -49,12 +49,13 @@ class Trigger:
         self._settings = settings
         self._learned = settings.forecast == "learned" and settings.channel == "budget"
         self._residuals.size, self._restraint.budget = settings.buffer, settings.budget
+        self._restraint.wild &= settings.channel == "budget"
         self._set_limit()
 
     def hear(self, bulletin: bytes) -> None:
         """Take the service's bulletin. A narrower threshold applies at once, a wider one with a message."""
         self._bulletin = heard = polling.decode_bulletin(bulletin)
-        self._fleet_threshold = heard.threshold
+        self._fleet_threshold, self._restraint.spare = heard.threshold, heard.spare
         asked = heard.urgent and heard.epoch != self._answered
         self._ask_slot = heard.deadline_slot - heard.window_slots // 2 if asked else math.inf
         self._set_limit()
@@ -77,9 +78,8 @@ class Trigger:
         self._slot, self._value, size = slot, value, abs(error)
         if self._haste:
             surprise = abs(error - silence[-1]) if silence else size
-            self._unrest += UNREST_GAIN * (
-                (surprise / self._limit if surprise < self._limit else 1) - self._unrest
-            )
+            step = surprise / self._limit if surprise < self._limit else 1.0
+            self._unrest += UNREST_GAIN * (step - self._unrest)
             size *= math.sqrt(1 + self._haste * (len(silence) + calm_slots(self._unrest)))
         crossed = size >= self._limit and error != 0
         if unbroken and not (crossed or force or (slot >= self._ask_slot and self._in_time(slot))):
@@ -96,28 +96,20 @@ class Trigger:
             self._summed_slot = slot
         if heard is None or heard.epoch == self._answered or slot < heard.deadline_slot - heard.window_slots:
             return None
-        readings, restraint = self._readings, self._restraint
+        readings, waited = self._readings, slot - heard.deadline_slot + heard.window_slots
         reference, demand = self._residuals.demand(
-            readings, self._threshold(), self._settings.silence_slots, self._learned
+            readings, waited, self._threshold(), self._settings.silence_slots, self._learned
         )
         counts = self._crossings, self._changes
         shares = [polling.FULL_SHARE * min(count, readings) // max(readings, 1) for count in counts]
-        local = self._local_threshold() if self._settings.rule == "average" else None
+        local = self._local_threshold(heard.sensors, waited) if self._settings.rule == "average" else None
         missed = max(slot - self._summed_slot - readings, 0)
         self._answered, self._ask_slot, self._summed_slot = heard.epoch, math.inf, slot
         self._readings = self._changes = self._crossings = 0
-        return polling.encode_summary(
-            polling.Summary(
-                heard.epoch,
-                readings,
-                missed,
-                reference,
-                shares + demand,
-                restraint.wild,
-                restraint.rough(),
-                local,
-            )
-        )
+        # One that has just rejoined the fleet still has its wild readings in this summary.
+        flags, self._was_wild = (self._was_wild, self._restraint.rough()), self._restraint.wild
+        answer = polling.Summary(heard.epoch, readings, missed, reference, shares + demand, *flags, local)
+        return polling.encode_summary(answer)
 
     def state(self) -> dict[str, Any]:
         """What is worth keeping across a restart, ready for JSON."""
@@ -142,12 +134,14 @@ class Trigger:
             self._fleet_threshold = threshold
 
     def _in_time(self, slot: int) -> bool:
+        """Whether an urgent round is still open. It gets one reading at most."""
         self._ask_slot = math.inf
         return self._bulletin is not None and slot <= self._bulletin.deadline_slot
 
     def _renew(self, value: float, silence: list[float]) -> bytes:
         if self._fleet_threshold is None or (self._settings.channel == "budget" and not self._capped()):
             self._restraint.spend(len(self._silence) + 1, self._fleet_threshold)
+            self._was_wild |= self._restraint.wild
         threshold = forecast.representable(self._threshold())
         if self._learned:
             moves = self._predictor.moves(threshold) if threshold else ()
@@ -159,10 +153,13 @@ class Trigger:
         return body
 
     def _review(self) -> None:
+        """All the learning, in batches, so that most readings cost only a comparison."""
         count = self._history.count
         self._next_review = count + (_REVIEW_READINGS if count >= _REVIEW_READINGS else 1)
-        if self._fleet_threshold is None or self._restraint.wild:
+        if (wild := self._restraint.wild) or self._fleet_threshold is None:
             self._restraint.review(self._fleet_threshold)
+            if wild and not self._restraint.wild:
+                self._predictor.forget()
         if self._learned:
             if count >= _REVIEW_READINGS:
                 self._predictor.learn(self._threshold())
@@ -193,11 +190,11 @@ class Trigger:
             cap is not None and self._threshold() >= forecast.representable(cap) and not self._restraint.wild
         )
 
-    def _local_threshold(self) -> float | None:
+    def _local_threshold(self, sensors: int, waited: int) -> float | None:
         """The threshold that this sensor's own buffer gives for the fleet's channel."""
-        settings, errors = self._settings, self._residuals.last(self._settings.buffer)
-        if len(errors) < _FEWEST_ERRORS or self._bulletin is None:
+        settings, errors = self._settings, self._residuals.last(self._history.count, waited)
+        if len(errors) < _FEWEST_ERRORS:
             return None
-        sensors = min(max(self._bulletin.sensors, 1), MAX_SENSORS)
+        sensors = min(max(sensors, 1), MAX_SENSORS)
         budget = settings.budget if settings.channel == "budget" else None
         return learn(errors, sensors=sensors, capacity=settings.capacity, budget=budget)

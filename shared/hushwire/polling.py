@@ -1,6 +1,6 @@
 """The two messages of a threshold round. Numbers are big-endian, and epochs travel modulo 2¹⁶.
 
-    bulletin  flags:u8 epoch:u16 deadline:i64 window:u32 sensors:u32 threshold:f64
+    bulletin  flags:u8 epoch:u16 deadline:i64 window:u32 sensors:u32 threshold:f64 spare:u16
     summary   flags:u8 epoch:u16 readings:u32 missed:u16 reference:i16 shares:u16×13 [local:f64]
 
 Flags hold the version in their top three bits. A missing threshold is NaN. Shares count in 65535ths.
@@ -23,7 +23,7 @@ FULL_SHARE: Final = 0xFFFF
 _VERSION = 1 << 5
 _URGENT = _WILD = 0x01
 _ROUGH = 0x02
-_BULLETIN = struct.Struct(">BHqIId")
+_BULLETIN = struct.Struct(">BHqIIdH")
 _SUMMARY = struct.Struct(f">BHIHh{2 + len(RUNGS)}H")
 _LOCAL = struct.Struct(">d")
 
@@ -39,6 +39,8 @@ class Bulletin(NamedTuple):
     threshold: float | None
     urgent: bool = False
     """A sensor that has had no event by the middle of the window sends a reading for the purpose."""
+    spare: float = 0.0
+    """The further share of its readings that a wild sensor may send, since the others have no use for it."""
 
 
 class Summary(NamedTuple):
@@ -60,19 +62,19 @@ class Summary(NamedTuple):
 
 
 def encode_bulletin(bulletin: Bulletin) -> bytes:
-    epoch, deadline_slot, window_slots, sensors, threshold, urgent = bulletin
-    named = math.nan if threshold is None else threshold
+    epoch, deadline_slot, window_slots, sensors, threshold, urgent, spare = bulletin
+    flags, named = _VERSION | _URGENT * urgent, math.nan if threshold is None else threshold
     return _BULLETIN.pack(
-        _VERSION | _URGENT * urgent, epoch % EPOCHS, deadline_slot, window_slots, sensors, named
+        flags, epoch % EPOCHS, deadline_slot, window_slots, sensors, named, int(spare * FULL_SHARE)
     )
 
 
 def decode_bulletin(payload: bytes) -> Bulletin:
     if len(payload) != _BULLETIN.size or payload[0] & ~_URGENT != _VERSION:
         raise MalformedPacket("a bulletin has the wrong length or an unknown version")
-    flags, epoch, deadline_slot, window_slots, sensors, named = _BULLETIN.unpack(payload)
-    threshold = None if math.isnan(named) else _checked(named)
-    return Bulletin(epoch, deadline_slot, window_slots, sensors, threshold, flags & _URGENT > 0)
+    flags, epoch, deadline_slot, window_slots, sensors, named, spare = _BULLETIN.unpack(payload)
+    threshold, urgent = None if math.isnan(named) else _checked(named), flags & _URGENT > 0
+    return Bulletin(epoch, deadline_slot, window_slots, sensors, threshold, urgent, spare / FULL_SHARE)
 
 
 def encode_summary(summary: Summary) -> bytes:
