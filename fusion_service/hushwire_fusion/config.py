@@ -42,6 +42,7 @@ class FusionConfig(Strict):
 
     database: str = "hushwire.db"
     database_file: Path | None = None
+    retention_days: float | None = Field(None, gt=0, le=36_500, description="By default nothing is deleted.")
     broker: BrokerConfig = Field(default_factory=BrokerConfig)
     http: HttpConfig = Field(default_factory=HttpConfig)
     limits: Limits = Field(default_factory=Limits)

@@ -50,6 +50,11 @@ class EventsFleet(Fleet):
             self._changes.state = self.rounds.state()
             self._publish_bulletin(self.rounds.bulletin())
 
+    def acknowledge_all(self, now: float) -> None:
+        """Before giving the fleet up, so that agents have nothing to send again."""
+        self._receipts.hasten_all()
+        self._acknowledge(now)
+
     def _take_data(
         self, agent: str | None, sensor: str | None, window: int | None, payload: bytes, now: float
     ) -> None:

@@ -62,9 +62,13 @@ class Fleet(ABC):
             else:
                 self._take_data(agent, sensor, window, payload, now)
         except MalformedPacket as error:
-            self.counters["malformed"] += 1
-            if (count := self.counters["malformed"]) & (count - 1) == 0:  # ever more rarely, to spare the log
+            if count := self.count_rarely("malformed"):
                 log.warning("fleet %s: dropped malformed packet number %d: %s", self.name, count, error)
+
+    def count_rarely(self, counter: str) -> int | None:
+        """Count one more. Returns the count when it is worth logging, which is ever more rarely."""
+        count = self.counters[counter] = self.counters[counter] + 1
+        return None if count & (count - 1) else count
 
     def tick(self, now: float) -> None:
         """Call this a few times a second, or once a slot."""

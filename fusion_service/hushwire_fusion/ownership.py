@@ -1,94 +1,187 @@
-"""The fleets that this instance owns, kept in step with the store."""
+"""The cores of the fleets that this instance holds, kept in step with the store.
+
+A fleet whose core fails is set aside and later loaded afresh, while the others go on. Nothing that it had
+left uncommitted was acknowledged.
+"""
 
 import logging
 import random
+import time
+from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple, TypeVarTuple
 
 from hushwire import topics
 from hushwire.control import Notice, Presence
 from hushwire.errors import MalformedPacket
 from hushwire.wire import Message
 from hushwire_fusion.events_fleet import EventsFleet
-from hushwire_fusion.fleet import Fleet, withdrawal
-from hushwire_fusion.records import Command
+from hushwire_fusion.fleet import Fleet
+from hushwire_fusion.records import Changes, Command
+from hushwire_fusion.solving import Solving
+from hushwire_fusion.store.database import cause, is_outage
 from hushwire_fusion.store.writer import Listing, Writer
+from hushwire_fusion.stranded import Stranded
 from hushwire_fusion.sums_fleet import SumsFleet
+from hushwire_fusion.tenure import Tenure
 
 log = logging.getLogger(__name__)
 
+Arguments = TypeVarTuple("Arguments")
+
+LOADING_S = 0.5
+"""After so long, fleets that are still to be loaded wait for the next step."""
+SET_ASIDE_S = (1.0, 300.0)
+"""The wait before a failed fleet is tried again doubles, from the first to the second."""
+
+
+class _Fault(NamedTuple):
+    retry_at: float
+    wait_s: float
+
 
 class Ownership:
-    """Lasts as long as its writer: after a database error both are thrown away, since nothing that was
-    uncommitted has been acknowledged."""
+    """Lasts as long as its writer. Only an outage of the database raises; then call `strand`.
 
-    def __init__(self, writer: Writer, most_sensors: int) -> None:
-        self.writer = writer
+    `unsettled` says that `reconcile` has more to do, and `ingested` that readings have been committed.
+    """
+
+    def __init__(self, writer: Writer, tenure: Tenure, solving: Solving, most_sensors: int) -> None:
         self.fleets: dict[str, Fleet] = {}
-        self.outgoing: list[Message] = []
-        self._most_sensors = most_sensors
-        self._revisions: dict[int, int] = {}
-        self._active: set[str] = set()
-        self._withdrawn: set[str] = set()
-
-    @property
-    def subscriptions(self) -> list[str]:
-        return [topics.presence("+", "+"), *(fleet.subscription for fleet in self.fleets.values())]
+        self.unsettled = self.ingested = False
+        self._writer, self._tenure, self._solving, self._most_sensors = writer, tenure, solving, most_sensors
+        self._outgoing: list[Message] = []
+        self._drained: dict[Fleet, tuple[Changes, list[Message]]] = {}
+        self._faults: dict[str, _Fault] = {}
+        self._reports: dict[int, str | None] = {}
 
     def receive(self, messages: list[Message], now: float) -> None:
         for topic, payload, _ in messages:
-            if uplink := topics.parse_uplink(topic):
-                if fleet := self.fleets.get(uplink[0]):
+            if not (uplink := topics.parse_uplink(topic)):
+                continue
+            if fleet := self.fleets.get(uplink[0]):
+                try:
                     fleet.receive(uplink, payload, now)
-                elif uplink[0] not in self._active and uplink[1] and not uplink[2]:
-                    self._turn_away(uplink[0], uplink[1], payload)
+                except Exception:  # its agent would send it again to a fleet that was loaded afresh
+                    if fleet.count_rarely("failed"):
+                        log.exception("fleet %s: failed on a packet", fleet.name)
+            elif uplink[0] not in self._tenure.active and uplink[1] and not uplink[2]:
+                self._turn_away(uplink[0], uplink[1], payload)
 
     def announce(self, now: float) -> None:
         """After a new connection: the broker may have lost its retained messages, and we some events."""
-        self._withdrawn.clear()
-        for fleet in self.fleets.values():
-            fleet.announce(random.getrandbits(31), now)
-
-    def reconcile(self, now: float) -> None:
-        """Take up, change and give up fleets. Call this only when all changes have been committed."""
-        listings = self.writer.listings()
-        active = {listing.id: listing for listing in listings if not listing.retired}
-        self._active = {listing.name for listing in active.values()}
-        share = self.writer.locks.share(len(active))
+        self._tenure.withdraw_again()
         for fleet in list(self.fleets.values()):
-            if fleet.id not in active or len(self.fleets) > share:
-                self.writer.locks.release(fleet.id)
-                del self.fleets[fleet.name], self._revisions[fleet.id]
-                log.info("gave up fleet %s", fleet.name)
-        retired = {listing.name for listing in listings if listing.retired}
-        for name in retired - self._withdrawn:
-            self.outgoing += withdrawal(name)
-        self._withdrawn = retired
-        for listing in active.values():
-            if listing.id not in self._revisions:
-                if len(self.fleets) < share and self.writer.locks.take(listing.id):
-                    self._take_up(listing, now)
-            elif self._revisions[listing.id] != listing.revision:
-                self._revisions[listing.id] = listing.revision
-                self.fleets[listing.name].configure(self.writer.record(listing.id).schedule.settings)
-        for command in self.writer.commands():
-            if command.fleet in self._revisions:
-                _obey(self.fleets[active[command.fleet].name], command, now)
-                self.writer.finish(command)
+            self._guarded(fleet.name, fleet.announce, random.getrandbits(31), now)
 
-    def _take_up(self, listing: Listing, now: float) -> None:
-        record = self.writer.record(listing.id)
+    def reconcile(self, now: float, *, ready: bool) -> None:
+        """Take up, change and give up fleets, and obey commands. `commit` must follow."""
+        tenure, began = self._tenure, time.monotonic()
+        self._outgoing += tenure.review(ready=ready)
+        self.unsettled = bool(tenure.leaving)
+        for name in sorted(tenure.held.keys() - tenure.leaving):
+            listing = tenure.active[name]
+            changed, tenure.held[name] = listing != tenure.held[name], listing
+            if name in self.fleets:
+                if changed:
+                    self._guarded(name, self._configure, self.fleets[name])
+            elif time.monotonic() > began + LOADING_S:
+                self.unsettled = True
+            elif changed or name not in self._faults or began >= self._faults[name].retry_at:
+                self._guarded(name, self._load, listing, now)
+        names = {fleet.id: name for name, fleet in self.fleets.items()}
+        for command in self._writer.commands():
+            if fleet := self.fleets.get(names.get(command.fleet, "")):
+                self._writer.finish(command)
+                self._guarded(fleet.name, _obey, fleet, command, now)
+
+    def leave(self) -> None:
+        """Make the next commit every fleet's last."""
+        self._tenure.leaving = set(self._tenure.held)
+
+    def commit(self, now: float) -> list[Message]:
+        """Store all that has happened, and return the messages that may now be published."""
+        for fleet in list(self.fleets.values()):
+            self._guarded(fleet.name, self._drain, fleet, now)
+        # On PostgreSQL a refused statement spoils its transaction, so the others are written again.
+        while not all(self._guarded(fleet.name, self._write, fleet) for fleet in list(self._drained)):
+            self._writer.rollback()
+        while self._reports:
+            self._writer.report(*self._reports.popitem())
+        for name in self._tenure.leaving:
+            self.fleets.pop(name, None)
+        self._solving.dispatch([f for f in self.fleets.values() if isinstance(f, SumsFleet)], self._writer)
+        self._writer.commit()
+        drained, outgoing, self._drained, self._outgoing = self._drained, self._outgoing, {}, []
+        self._tenure.release()
+        for changes, messages in drained.values():
+            self.ingested |= bool(changes.events or changes.jobs)
+            outgoing += messages
+        return outgoing
+
+    def strand(self, stranded: Stranded) -> None:
+        stranded.names.update(self._tenure.held)
+        for fleet in {*self.fleets.values(), *self._drained}:
+            if isinstance(fleet, SumsFleet):
+                stranded.keep(fleet, self._drained[fleet][0].jobs if fleet in self._drained else ())
+
+    def _load(self, listing: Listing, now: float) -> None:
+        record = self._writer.record(listing.id)
         core = EventsFleet if record.schedule.settings.mode == "events" else SumsFleet
-        fleet = self.fleets[listing.name] = core(record, self.writer.saved(listing.id), self._most_sensors)
+        fleet = core(record, self._writer.saved(listing.id), self._most_sensors)
         fleet.announce(random.getrandbits(31), now)
-        self._revisions[listing.id] = listing.revision
+        self.fleets[listing.name], self._reports[listing.id] = fleet, None
         log.info("serving fleet %s", listing.name)
+
+    def _configure(self, fleet: Fleet) -> None:
+        fleet.configure(self._writer.record(fleet.id).schedule.settings)
+
+    def _drain(self, fleet: Fleet, now: float) -> None:
+        if isinstance(fleet, SumsFleet):
+            self._solving.collect(fleet, now)
+        fleet.tick(now)
+        leaving = fleet.name in self._tenure.leaving
+        if leaving and isinstance(fleet, EventsFleet):
+            fleet.acknowledge_all(now)
+        changes, messages = fleet.drain()
+        if leaving and isinstance(fleet, SumsFleet):
+            changes.jobs += fleet.windows.flush()
+        if changes or messages:
+            self._drained[fleet] = changes, messages
+
+    def _write(self, fleet: Fleet) -> None:
+        changes, _ = self._drained[fleet]
+        self._writer.write(fleet.id, changes)
+        if changes.jobs:
+            self._solving.notice_jobs(fleet)
+
+    def _guarded(self, name: str, work: Callable[[*Arguments], None], *arguments: *Arguments) -> bool:
+        """Do some of a fleet's work. False if that failed, and the fleet has been set aside."""
+        try:
+            work(*arguments)
+        except Exception as error:
+            if is_outage(error):
+                raise
+            self._set_aside(name, error)
+            return False
+        return True
+
+    def _set_aside(self, name: str, error: Exception) -> None:
+        if fleet := self.fleets.pop(name, None):
+            self._drained.pop(fleet, None)
+        (shortest_s, longest_s), now, last = SET_ASIDE_S, time.monotonic(), self._faults.get(name)
+        wait_s = min(2 * last.wait_s, longest_s) if last and now < last.retry_at + longest_s else shortest_s
+        self._faults[name] = _Fault(now + wait_s, wait_s)
+        problem = f"the fleet is set aside for {wait_s:.0f} s after {type(error).__name__}: {cause(error)}"
+        self._reports[self._tenure.held[name].id] = problem
+        log.error("fleet %s: %s", name, problem, exc_info=error)
 
     def _turn_away(self, fleet: str, agent: str, payload: bytes) -> None:
         with suppress(MalformedPacket):
             if (token := Presence.decode(payload).token) is not None:
                 error = f"the service has no fleet named {topics.checked_name(fleet)!r}"
                 topic = topics.notices(fleet, topics.checked_name(agent))
-                self.outgoing.append(Message(topic, Notice(token=token, error=error).encode()))
+                self._outgoing.append(Message(topic, Notice(token=token, error=error).encode()))
 
 
 def _obey(fleet: Fleet, command: Command, now: float) -> None:

@@ -37,6 +37,9 @@ class Receipts:
     def hasten(self, agent: str) -> None:
         self._urgent.add(agent)
 
+    def hasten_all(self) -> None:
+        self._urgent.update(self._owed)
+
     def due(self, now: float) -> Iterator[tuple[str, list[list[int]]]]:
         """The acknowledgements to send once everything noted so far has been committed."""
         agents, self._urgent = self._urgent, set()

@@ -1,13 +1,18 @@
-"""Starts and stops the whole service: the store, the owner's loop and the HTTP server."""
+"""Starts and stops the whole service: the store, the owner's loop, retention and the HTTP server."""
 
-import contextlib
+import gc
 import logging
 import signal
 import socket
+import sys
 import threading
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Protocol
 
 import uvicorn
+from sqlalchemy import Engine
 
 from hushwire.config import secret
 from hushwire.errors import InputError
@@ -17,56 +22,88 @@ from hushwire_fusion.config import FusionConfig, HttpConfig
 from hushwire_fusion.republish.publisher import Publisher
 from hushwire_fusion.service import Service
 from hushwire_fusion.store.catalogue import Catalogue
-from hushwire_fusion.store.database import open_database
-from hushwire_fusion.store.locks import lock_file
+from hushwire_fusion.store.database import open_database, sole_service
 from hushwire_fusion.store.reader import Reader
+from hushwire_fusion.store.retention import Retention
 
 log = logging.getLogger(__name__)
+
+LAST_COMMIT_S = 8.0
+"""The longest wait for each thread when stopping. What is left uncommitted was never acknowledged."""
+
+
+class Task(Protocol):
+    def run(self) -> None: ...
+
+    def stop(self) -> None: ...
 
 
 def serve(config: FusionConfig) -> None:
     """Run until SIGINT or SIGTERM."""
-    engine = open_database(secret(config.database_file, "HUSHWIRE_DATABASE") or config.database)
-    with lock_file(engine) or contextlib.nullcontext():
-        catalogue = Catalogue(engine, config.limits.fleets)
-        service = Service(config, engine)
-        backend = Backend(catalogue, Reader(engine), service, time.time)
-        app = create_app(config, backend)
-        listener = _listen(config.http)
-        port = listener.getsockname()[1]
-        publisher = config.republish and Publisher(config.republish, config.broker, backend, port)
-        for name, settings in config.fleets.items():
-            catalogue.put(name, settings, time.time(), from_config=True)
-        server = uvicorn.Server(
-            uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
-        )
-
-        app.state.is_stopping = lambda: server.should_exit
-
-        def own_fleets() -> None:
-            try:
-                service.run()
-            finally:
-                crashed = not server.should_exit
-                server.should_exit = True
-                outcome.append(crashed)
-
-        outcome: list[bool] = []
-        owner = threading.Thread(target=own_fleets, name="owner")
-        # uvicorn raises the signal again once it has stopped, and there is still a last commit to make.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, server.handle_exit)
-        owner.start()
-        log.info("listening on http://%s:%d", config.http.host, port)
+    location = secret(config.database_file, "HUSHWIRE_DATABASE") or config.database
+    with sole_service(location):
+        engine = open_database(location)
         try:
-            with publisher.running() if publisher else contextlib.nullcontext():
-                server.run([listener])
+            _serve(config, engine)
         finally:
-            service.stop()
-            owner.join()
             engine.dispose()
-        if any(outcome):
-            raise SystemExit(1)
+
+
+def _serve(config: FusionConfig, engine: Engine) -> None:
+    catalogue, service = Catalogue(engine, config.limits.fleets), Service(config, engine)
+    backend = Backend(catalogue, Reader(engine), service, time.time)
+    app = create_app(config, backend)
+    listener = _listen(config.http)
+    port = listener.getsockname()[1]
+    publisher = config.republish and Publisher(config.republish, config.broker, backend, port)
+    for name, settings in config.fleets.items():
+        catalogue.put(name, settings, time.time(), from_config=True)
+    server = uvicorn.Server(
+        uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
+    )
+    app.state.is_stopping = lambda: server.should_exit
+    # uvicorn raises the signal again once it has stopped, and there is still a last commit to make.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
+    _tune_interpreter()
+    retention = [Retention(engine, config.retention_days)] if config.retention_days else []
+    with _beside(server, [service, *retention]), publisher.running() if publisher else nullcontext():
+        log.info("listening on http://%s:%d", config.http.host, port)
+        server.run([listener])
+
+
+@contextmanager
+def _beside(server: uvicorn.Server, tasks: Sequence[Task]) -> Iterator[None]:
+    """Run each task in a thread. One that crashes stops the server, and the process exits with status 1."""
+    crashed = threading.Event()
+
+    def run(task: Task) -> None:
+        try:
+            task.run()
+        except Exception:
+            log.exception("stopping after an internal error")
+            crashed.set()
+            server.should_exit = True
+
+    threads = [threading.Thread(target=run, args=[task], daemon=True) for task in tasks]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        for task, thread in zip(tasks, threads, strict=True):
+            task.stop()
+            thread.join(LAST_COMMIT_S)
+    if crashed.is_set():
+        raise SystemExit(1)
+
+
+def _tune_interpreter() -> None:
+    gc.freeze()
+    gc.set_threshold(
+        100_000
+    )  # a batch of events is freed without help; frequent collections walk the rosters
+    sys.setswitchinterval(0.001)  # a request passes between threads dozens of times, and waits at each
 
 
 def _listen(http: HttpConfig) -> socket.socket:

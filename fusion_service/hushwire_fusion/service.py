@@ -1,13 +1,17 @@
 """The loop that owns fleets: read from the broker, let the cores decide, commit, and only then publish."""
 
 import logging
+import math
 import secrets
 import time
+from collections import deque
 from collections.abc import Callable
+from contextlib import closing
 
 from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
 
+from hushwire import topics
 from hushwire.broker import Dialler
 from hushwire.link import Link
 from hushwire.wire import Message
@@ -16,15 +20,25 @@ from hushwire_fusion.ownership import Ownership
 from hushwire_fusion.solving import Solving
 from hushwire_fusion.store.database import cause
 from hushwire_fusion.store.writer import Writer
-from hushwire_fusion.sums_fleet import SumsFleet
+from hushwire_fusion.stranded import Stranded
+from hushwire_fusion.tenure import Tenure
 
 log = logging.getLogger(__name__)
 
 IDLE_TICK_S = 0.25
 COMMIT_INTERVAL_S = (0.05, 1.0)
 """The least and the most time between commits under load. Slow commits are spaced out, and so batch more."""
+MOST_PER_COMMIT = 25_000
+PUBLISHED_PER_POLL = 2000
+"""These two keep every step short, however large the fleet: other instances take long silence for death."""
 RECONCILE_INTERVAL_S = 0.5
-RECOVERY_S = (1.0, 8.0)
+BROKER_GRACE_S = 3.0
+"""An instance that has had no broker for this long leaves its fleets to those that have one."""
+RETRY_S = (1.0, 8.0)
+"""The wait after a database failure. It grows while writes keep failing, as each try makes agents resend."""
+PROBATION_S = 5.0
+"""After a failure the service is healthy once it has stored readings, or has had none to store so long."""
+STALL_S = 15.0
 
 
 class Service:
@@ -35,18 +49,25 @@ class Service:
         dialler = Dialler(config.broker, f"hushwire-{secrets.token_hex(6)}")
         self._link = Link(dialler, keepalive_s=30, longest_retry_s=2)
         self._solving = Solving(self._link.wake)
+        self._stranded = Stranded()
         self.owned: frozenset[str] = frozenset()  # the fleets' names, for other threads to read
         self._stopping = False
         self._reconcile_at = 0.0
-        self._store_problem: str | None = "the service is starting"
-        self._recovery_s = RECOVERY_S[0]
+        self._connected_at = -math.inf
+        self._committed_at: float | None = None
+        self._failure: str | None = None
+        self._retry_s = RETRY_S[0]
 
     @property
     def problem(self) -> str | None:
         """Why nothing can be ingested just now."""
-        if self._link.connected:
-            return self._store_problem
-        return self._link.problem or "connecting to the broker"
+        if not self._link.connected:
+            return self._link.problem or "connecting to the broker"
+        if self._failure or self._committed_at is None:
+            return self._failure or "the service is starting"
+        if time.monotonic() - self._committed_at > STALL_S:
+            return f"the database has not answered for {STALL_S:.0f} s"
+        return None
 
     def nudge(self) -> None:
         """Look at the store's fleets and commands now."""
@@ -58,78 +79,85 @@ class Service:
         self._link.wake()
 
     def run(self) -> None:
-        try:
+        with closing(self._solving), closing(self._link):
             while not self._stopping:
+                rest_s = RETRY_S[0]
                 try:
-                    self._own()
+                    with closing(Writer(self._engine)) as writer:
+                        rest_s, self._retry_s = self._retry_s, min(2 * self._retry_s, RETRY_S[1])
+                        self._own(writer)
                 except SQLAlchemyError as error:
-                    self._store_problem = f"the database failed: {cause(error)}"
-                    log.error("%s; agents keep their events until it is back", self._store_problem)
-                    self._rest()
-        finally:
-            self._link.close()
-            self._solving.close()
+                    self._fail(f"the database failed: {cause(error)}")
+                    self._rest(min(rest_s, self._retry_s))
+            self._stranded.abandon()
 
-    def _own(self) -> None:
-        writer = Writer(self._engine)
+    def _own(self, writer: Writer) -> None:
+        tenure = Tenure(writer, self._stranded, after_outage=self._failure is not None)
+        ownership = Ownership(writer, tenure, self._solving, self._config.limits.sensors)
         try:
-            self._serve(Ownership(writer, self._config.limits.sensors))
-        finally:
+            self._serve(ownership)
+        except SQLAlchemyError:
             self.owned = frozenset()
-            writer.close()
+            ownership.strand(self._stranded)
+            raise
 
     def _serve(self, ownership: Ownership) -> None:
-        session, commit_at, wait_s = self._link.session, 0.0, 0.0
-        self._reconcile_at = 0.0
-        while True:
-            messages = self._link.poll(wait_s)
-            now, started = self._clock(), time.monotonic()
+        outgoing: deque[Message] = deque()
+        session, began = self._link.session, time.monotonic()
+        self._reconcile_at = commit_at = began
+        received = 0
+        while not self._stopping:
+            started, now = time.monotonic(), self._clock()
+            if started >= commit_at or received >= MOST_PER_COMMIT:
+                if session != self._link.session:
+                    session = self._link.session
+                    ownership.announce(now)
+                outgoing += self._step(ownership, now)
+                self._committed_at = ended = time.monotonic()
+                if ownership.ingested or ended - began > PROBATION_S:
+                    self._recover()
+                shortest_s, longest_s = COMMIT_INTERVAL_S
+                commit_at, received = ended + min(max(3 * (ended - started), shortest_s), longest_s), 0
+                wait_s = 0 if ownership.unsettled else IDLE_TICK_S
+            else:
+                wait_s = commit_at - started
+            self._link.publish([outgoing.popleft() for _ in range(min(len(outgoing), PUBLISHED_PER_POLL))])
+            messages, now = self._poll(0 if outgoing else wait_s)
             ownership.receive(messages, now)
-            wait_s = commit_at - started
-            if wait_s > 0 and not self._stopping:
-                continue
-            if session != self._link.session:
-                session = self._link.session
-                ownership.announce(now)
-            self._commit(ownership, now)
-            if self._stopping:
-                return
-            if started >= self._reconcile_at:
-                self._reconcile_at = started + RECONCILE_INTERVAL_S
-                ownership.reconcile(now)
-                self.owned = frozenset(ownership.fleets)
-                self._link.subscribe(ownership.subscriptions)
-                self._commit(ownership, now)
-            ended = time.monotonic()
-            commit_at = ended + min(max(3 * (ended - started), COMMIT_INTERVAL_S[0]), COMMIT_INTERVAL_S[1])
-            wait_s = IDLE_TICK_S
+            received += len(messages)
+        ownership.leave()
+        self._link.publish([*outgoing, *ownership.commit(self._clock())])
 
-    def _commit(self, ownership: Ownership, now: float) -> None:
-        self._solving.collect(now)
-        outgoing: list[Message] = ownership.outgoing
-        ownership.outgoing = []
-        sums_fleets, ingested = [], False
-        for fleet in ownership.fleets.values():
-            fleet.tick(now)
-            changes, messages = fleet.drain()
-            outgoing += messages
-            if changes:
-                ownership.writer.write(fleet.id, changes)
-                ingested |= bool(changes.events or changes.jobs)
-            if isinstance(fleet, SumsFleet):
-                sums_fleets.append(fleet)
-                if changes.jobs:
-                    self._solving.notice_jobs(fleet)
-        self._solving.dispatch(sums_fleets, ownership.writer)
-        ownership.writer.commit()
-        self._link.publish(outgoing)
-        self._store_problem = None
-        if ingested:
-            self._recovery_s = RECOVERY_S[0]
+    def _step(self, ownership: Ownership, now: float) -> list[Message]:
+        started = time.monotonic()
+        if self._link.connected:
+            self._connected_at = started
+        if started >= self._reconcile_at or ownership.unsettled:
+            self._reconcile_at = started + RECONCILE_INTERVAL_S
+            ownership.reconcile(now, ready=started - self._connected_at < BROKER_GRACE_S)
+        outgoing = ownership.commit(now)
+        self.owned = frozenset(ownership.fleets)
+        fleets = *ownership.fleets.values(), *self._stranded.fleets.values()
+        self._link.subscribe([topics.presence("+", "+"), *(fleet.subscription for fleet in fleets)])
+        return outgoing
 
-    def _rest(self) -> None:
-        """Keep the link alive. What arrives meanwhile is not acknowledged, so agents will send it again."""
-        until = time.monotonic() + self._recovery_s
-        self._recovery_s = min(2 * self._recovery_s, RECOVERY_S[1])
+    def _poll(self, timeout_s: float) -> tuple[list[Message], float]:
+        messages, now = self._link.poll(timeout_s), self._clock()
+        self._stranded.receive(messages, now)
+        return messages, now
+
+    def _rest(self, length_s: float) -> None:
+        """Events that arrive meanwhile are not acknowledged, so agents will send them again."""
+        until = time.monotonic() + length_s
         while not self._stopping and (left_s := until - time.monotonic()) > 0:
-            self._link.poll(left_s)
+            self._poll(min(left_s, IDLE_TICK_S))
+
+    def _fail(self, failure: str) -> None:
+        if failure != self._failure:
+            log.error("%s; agents keep their events until it is back", failure)
+        self._failure = failure
+
+    def _recover(self) -> None:
+        if self._failure:
+            log.info("the database is back")
+        self._failure, self._retry_s = None, RETRY_S[0]

@@ -3,11 +3,11 @@
 import math
 
 from sqlalchemy import Connection, Engine, RowMapping, delete, func, select, update
-from sqlalchemy.exc import IntegrityError
 
 from hushwire.errors import InputError
 from hushwire.settings import FleetSettings, Schedule
 from hushwire_fusion.records import FleetRecord
+from hushwire_fusion.store.database import exclusively
 from hushwire_fusion.store.schema import commands, fleets, progress
 
 MOST_FLEETS = 1000
@@ -44,31 +44,10 @@ class Catalogue:
         Settings `from_config` apply only if the config has changed since, so that a restart does not undo
         what an operator changed in the meantime.
         """
-        try:
-            return self._put(name, settings, now, from_config)
-        except IntegrityError:  # another request created it in the same moment, so this one changes it
-            return self._put(name, settings, now, from_config)
-
-    def retire(self, fleet: FleetRecord) -> None:
-        change = update(fleets).where(fleets.c.id == fleet.id)
-        with self._engine.begin() as connection:
-            connection.execute(change.values(retired=True, revision=fleets.c.revision + 1))
-            connection.execute(delete(commands).where(commands.c.fleet == fleet.id))
-
-    def command(self, fleet: FleetRecord, kind: str, argument: object) -> int:
-        order = commands.insert().values(fleet=fleet.id, kind=kind, argument=argument)
-        with self._engine.begin() as connection:
-            return int(connection.execute(order.returning(commands.c.id)).scalar_one())
-
-    def is_pending(self, command: int) -> bool:
-        with self._engine.connect() as connection:
-            return connection.scalar(select(commands.c.id).where(commands.c.id == command)) is not None
-
-    def _put(self, name: str, settings: FleetSettings, now: float, from_config: bool) -> FleetRecord:
         values: dict[str, object] = {"settings": settings.model_dump(mode="json"), "retired": False}
         if from_config:
             values["configured"] = settings.model_dump(mode="json", exclude_unset=True)
-        with self._engine.begin() as connection:
+        with exclusively(self._engine) as connection:
             row = _row(connection, name)
             if row and from_config and row["configured"] == values["configured"]:
                 return fleet_record(row)
@@ -84,6 +63,21 @@ class Catalogue:
             number = connection.execute(creation.returning(fleets.c.id)).scalar_one()
             connection.execute(progress.insert().values(fleet=number, counters={}))
             return FleetRecord(number, name, Schedule(settings=settings, origin_s=origin_s))
+
+    def retire(self, fleet: FleetRecord) -> None:
+        change = update(fleets).where(fleets.c.id == fleet.id)
+        with exclusively(self._engine) as connection:
+            connection.execute(change.values(retired=True, revision=fleets.c.revision + 1))
+            connection.execute(delete(commands).where(commands.c.fleet == fleet.id))
+
+    def command(self, fleet: FleetRecord, kind: str, argument: object) -> int:
+        order = commands.insert().values(fleet=fleet.id, kind=kind, argument=argument)
+        with self._engine.begin() as connection:
+            return int(connection.execute(order.returning(commands.c.id)).scalar_one())
+
+    def is_pending(self, command: int) -> bool:
+        with self._engine.connect() as connection:
+            return connection.scalar(select(commands.c.id).where(commands.c.id == command)) is not None
 
     def _check_room(self, connection: Connection) -> None:
         active = connection.execute(select(func.count()).where(~fleets.c.retired)).scalar_one()

@@ -1,64 +1,116 @@
 """Opening the database and bringing its schema up to date."""
 
+import fcntl
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-import alembic.command
-import alembic.config
-import alembic.util
-from sqlalchemy import URL, Engine, Table, create_engine, event, func, make_url, select
-from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, inspect, make_url, select, text
+from sqlalchemy.exc import (
+    ArgumentError,
+    DataError,
+    DBAPIError,
+    IntegrityError,
+    SQLAlchemyError,
+    StatementError,
+)
 
 from hushwire.errors import InputError
+from hushwire_fusion.store.schema import REVISION
 
-_MIGRATION_LOCK = 0x68757368
+LOCK_SPACE = 0x68757368
+"""The first key of those advisory locks on PostgreSQL that have two."""
+
+# A server that has vanished is given up after ten seconds. The URL may say otherwise.
+_PATIENCE = {
+    "connect_timeout": "5",
+    "keepalives_idle": "4",
+    "keepalives_interval": "2",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "10000",
+}
 
 
 def open_database(location: str) -> Engine:
     """`location` is a SQLite file, or a `sqlite://` or `postgresql://` URL."""
     url = _url(location)
-    if url.get_backend_name() == "sqlite":
+    if url.drivername == "sqlite":
         engine = create_engine(url, connect_args={"timeout": 30}, hide_parameters=True)
         event.listen(engine, "connect", _tune_sqlite)
     else:
-        engine = create_engine(
-            url, connect_args={"connect_timeout": 5}, hide_parameters=True, pool_pre_ping=True
-        )
+        patient = url.set(query=_PATIENCE | dict(url.query))
+        engine = create_engine(patient, hide_parameters=True, pool_pre_ping=True)
+        event.listen(engine, "connect", _tune_postgres)
     try:
-        migrate(engine)
+        with exclusively(engine) as connection:
+            _migrate(connection)
     except DBAPIError as error:
-        raise InputError(f"cannot open the database {url.set(query={})}: {cause(error)}") from None
-    except alembic.util.CommandError as error:
-        raise InputError(f"the database was written by a later release of hushwire: {error}") from None
+        raise InputError(f"cannot open the database {_shown(url)}: {cause(error)}") from None
     return engine
 
 
-def migrate(engine: Engine) -> None:
-    config = alembic.config.Config()
-    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+@contextmanager
+def sole_service(location: str) -> Iterator[None]:
+    """Keep a second service off a SQLite file."""
+    url = _url(location)
+    if url.drivername != "sqlite":
+        yield
+        return
+    try:
+        file = Path(f"{url.database}.lock").open("wb")  # noqa: SIM115
+    except OSError as error:
+        raise InputError(f"cannot open the database {url.database}: {error.strerror}") from None
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"another service is using {url.database}; sharing needs PostgreSQL") from None
+        yield
+
+
+@contextmanager
+def exclusively(engine: Engine) -> Iterator[Connection]:
+    """A transaction that no other of its kind overlaps, in any thread or instance."""
     with engine.begin() as connection:
-        # One transaction, and one instance at a time. Python's sqlite3 opens none for DDL by itself.
         if is_sqlite(engine):
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            connection.exec_driver_sql("BEGIN IMMEDIATE")  # sqlite3 would begin only at the first change
         else:
-            connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-        config.attributes["connection"] = connection
-        alembic.command.upgrade(config, "head")
+            connection.execute(select(func.pg_advisory_xact_lock(LOCK_SPACE, 0)))
+        yield connection
 
 
 def is_sqlite(engine: Engine) -> bool:
     return engine.dialect.name == "sqlite"
 
 
-def insert(engine: Engine, table: Table) -> sqlite.Insert | postgresql.Insert:
-    """An INSERT that can take ON CONFLICT."""
-    return sqlite.insert(table) if is_sqlite(engine) else postgresql.insert(table)
+def is_outage(error: Exception) -> bool:
+    """Whether the database is at fault, and not what it was asked to store."""
+    if isinstance(error, DBAPIError):
+        return not isinstance(error, DataError | IntegrityError)
+    return isinstance(error, SQLAlchemyError) and not isinstance(error, StatementError)
 
 
 def cause(error: Exception) -> str:
     """The database's own words, without the statement."""
     return str(getattr(error, "orig", error)).strip().partition("\n")[0]
+
+
+def _migrate(connection: Connection) -> None:
+    versioned = inspect(connection).has_table("alembic_version")
+    if versioned and connection.scalar(text("SELECT version_num FROM alembic_version")) == REVISION:
+        return
+    import alembic.command  # a seventh of the time to start, and seldom needed
+    import alembic.config
+    import alembic.util
+
+    config = alembic.config.Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    try:
+        alembic.command.upgrade(config, "head")
+    except alembic.util.CommandError as error:
+        raise InputError(f"the database was written by a later release of hushwire: {error}") from None
 
 
 def _url(location: str) -> URL:
@@ -68,11 +120,25 @@ def _url(location: str) -> URL:
         raise InputError("database: this is not a valid URL") from None
     if url.get_backend_name() in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")
-    if url.drivername != "sqlite" or url.database in (None, "", ":memory:"):
+    if url.drivername != "sqlite" or not url.database or url.database == ":memory:":
         raise InputError("database: give a SQLite file or a postgresql:// URL")
-    return url
+    return url.set(database=str(Path(url.database).resolve()))  # so that every way to the file has one lock
+
+
+def _shown(url: URL) -> str:
+    """Without the password, which may also be in the query."""
+    return str(url.database if url.drivername == "sqlite" else url.set(drivername="postgresql", query={}))
 
 
 def _tune_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA synchronous = FULL")  # an acknowledged event must survive a power cut
+    connection.execute(f"PRAGMA journal_size_limit = {2**28}")
+
+
+def _tune_postgres(connection: Any, _record: object) -> None:
+    # A frozen instance must not keep rows locked against the others.
+    connection.execute("SET idle_in_transaction_session_timeout = '30s'")
+    if connection.execute("SHOW synchronous_commit").fetchone() == ("off",):
+        connection.execute("SET synchronous_commit = on")
+    connection.commit()

@@ -1,9 +1,8 @@
 """Reading what owners have stored. Any instance and thread may."""
 
-from bisect import bisect_left
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, Engine, bindparam, func, select
+from sqlalchemy import BigInteger, ColumnElement, Engine, ScalarSelect, Select, bindparam, cast, func, select
 
 from hushwire.wire import Event, decode_event
 from hushwire_fusion.records import FleetRecord
@@ -11,36 +10,54 @@ from hushwire_fusion.rounds import Round
 from hushwire_fusion.store.schema import backlog, events, progress, rounds, sensors, windows
 from hushwire_fusion.sums import WindowEstimate
 
-_SLOT = bindparam("slot", type_=BigInteger)
+LONGEST_SCANNED_STEP = 16
+"""Between slots that are further apart than this, looking each up costs less than reading every event."""
+
+_SLOT, _LAST, _STEP = (bindparam(name, type_=BigInteger) for name in ("slot", "last", "step"))
 _OF_SENSOR = (events.c.fleet == bindparam("fleet"), events.c.sensor == bindparam("sensor"))
 _FROM_SLOT = (
     select(events.c.slot, events.c.payload)
     .where(*_OF_SENSOR, events.c.slot >= _SLOT)
     .order_by(events.c.slot, events.c.serial)
-    .limit(bindparam("limit"))
 )
-_FROM_EVENT_BEFORE = (
-    select(events.c.slot, events.c.serial, events.c.payload)
+
+
+def _neighbour(
+    slot: ColumnElement[int], *sensor: ColumnElement[bool], after: bool
+) -> list[ScalarSelect[Any]]:
+    """The slot and payload of the first event after `slot`, or else of the last one up to it."""
+    order = [column if after else column.desc() for column in (events.c.slot, events.c.serial)]
+    side = events.c.slot > slot if after else events.c.slot <= slot
+    return [
+        select(column)
+        .where(*sensor, side)
+        .order_by(*order)
+        .limit(1)
+        .correlate_except(events)
+        .scalar_subquery()
+        for column in (events.c.slot, events.c.payload)
+    ]
+
+
+def _neighbours_of_each_slot() -> Select[Any]:
+    first = select(cast(_SLOT, BigInteger).label("slot")).cte("wanted", recursive=True)
+    slot = first.union_all(select(first.c.slot + _STEP).where(first.c.slot < _LAST)).c.slot
+    sides = (*_neighbour(slot, *_OF_SENSOR, after=False), *_neighbour(slot, *_OF_SENSOR, after=True))
+    return select(slot, *sides).order_by(slot)
+
+
+_LATEST = _neighbour(
+    _SLOT, events.c.fleet == sensors.c.fleet, events.c.sensor == sensors.c.number, after=False
+)
+_SOUGHT = _neighbours_of_each_slot()
+_SCANNED = (
+    select(events.c.slot, events.c.payload)
     .where(
         *_OF_SENSOR,
-        events.c.slot
-        >= func.coalesce(
-            select(func.max(events.c.slot))
-            .where(*_OF_SENSOR, events.c.slot <= _SLOT)
-            .correlate(None)
-            .scalar_subquery(),
-            _SLOT,
-        ),
+        events.c.slot >= func.coalesce(_neighbour(_SLOT, *_OF_SENSOR, after=False)[0], _SLOT),
+        events.c.slot <= func.coalesce(_neighbour(_LAST, *_OF_SENSOR, after=True)[0], _LAST),
     )
     .order_by(events.c.slot, events.c.serial)
-    .limit(bindparam("limit"))
-)
-_LATEST = (
-    select(events.c.payload)
-    .where(events.c.fleet == sensors.c.fleet, events.c.sensor == sensors.c.number, events.c.slot <= _SLOT)
-    .order_by(events.c.slot.desc(), events.c.serial.desc())
-    .limit(1)
-    .scalar_subquery()
 )
 
 
@@ -68,11 +85,14 @@ class Reader:
             sensors.c.fleet == fleet.id, ~sensors.c.retired
         )
         waiting = select(func.count()).where(backlog.c.fleet == fleet.id)
-        saved = select(progress.c.counters, progress.c.state).where(progress.c.fleet == fleet.id)
+        saved = select(progress.c.counters, progress.c.state, progress.c.fault).where(
+            progress.c.fleet == fleet.id
+        )
         with self._engine.connect() as connection:
             total, online = connection.execute(enrolled).one()
-            counters, state = connection.execute(saved).one()
-            return Progress(total, online, connection.execute(waiting).scalar_one(), counters, state or {})
+            counters, state, fault = connection.execute(saved).one()
+            state = (state or {}) | ({"warning": fault} if fault else {})
+            return Progress(total, online, connection.execute(waiting).scalar_one(), counters, state)
 
     def sensor_number(self, fleet: FleetRecord, name: str) -> int | None:
         query = select(sensors.c.number).where(sensors.c.fleet == fleet.id, sensors.c.name == name)
@@ -85,7 +105,7 @@ class Reader:
         """Sensors that are not retired, by name, each with its latest event up to `slot`."""
         name = sensors.c.name
         query = (
-            select(name, sensors.c.agent, sensors.c.online, _LATEST)
+            select(name, sensors.c.agent, sensors.c.online, *_LATEST)
             .where(sensors.c.fleet == fleet.id, ~sensors.c.retired)
             .where(name > after if after >= prefix else name >= prefix, name < prefix + "\x7f")
             .order_by(name)
@@ -94,32 +114,31 @@ class Reader:
         with self._engine.connect() as connection:
             rows = connection.execute(query, {"slot": slot}).all()
         return [
-            SensorRecord(name, agent, online, decode_event(payload, slot) if payload else None)
-            for name, agent, online, payload in rows
+            SensorRecord(name, agent, online, decode_event(payload, heard) if payload else None)
+            for name, agent, online, heard, payload in rows
         ]
 
     def events(self, fleet: FleetRecord, sensor: int, first_slot: int, limit: int) -> list[Event]:
-        parameters = {"fleet": fleet.id, "sensor": sensor, "slot": first_slot, "limit": limit}
+        parameters = {"fleet": fleet.id, "sensor": sensor, "slot": first_slot}
         with self._engine.connect() as connection:
-            return [
-                decode_event(payload, slot) for slot, payload in connection.execute(_FROM_SLOT, parameters)
-            ]
+            rows = connection.execute(_FROM_SLOT.limit(limit), parameters).all()
+        return [decode_event(payload, slot) for slot, payload in rows]
 
     def events_around(self, fleet: FleetRecord, sensor: int, slots: range) -> list[Event]:
         """In order, events that include the one before and the one after each of `slots`.
 
         The work grows with the number of slots, however many events lie between them.
         """
-        found: dict[tuple[int, int], Event] = {}
-        parameters = {"fleet": fleet.id, "sensor": sensor, "limit": 8 if slots.step > 200 else 256}
+        if not slots:
+            return []
+        parameters = {"fleet": fleet.id, "sensor": sensor, "slot": slots[0], "last": slots[-1]}
         with self._engine.connect() as connection:
-            while slots:
-                rows = connection.execute(_FROM_EVENT_BEFORE, parameters | {"slot": slots[0]}).all()
-                found.update(((slot, serial), decode_event(payload, slot)) for slot, serial, payload in rows)
-                if len(rows) < parameters["limit"]:
-                    break
-                slots = slots[max(1, bisect_left(slots, rows[-1].slot)) :]
-        return list(found.values())
+            if slots.step <= LONGEST_SCANNED_STEP:
+                found = [tuple(row) for row in connection.execute(_SCANNED, parameters).all()]
+            else:
+                rows = connection.execute(_SOUGHT, parameters | {"step": slots.step}).all()
+                found = list(dict.fromkeys(side for row in rows for side in (row[1:3], row[3:5])))
+        return [decode_event(payload, slot) for slot, payload in found if payload]
 
     def rounds(self, fleet: FleetRecord, *, before: int | None = None, limit: int) -> list[Round]:
         """The newest first."""

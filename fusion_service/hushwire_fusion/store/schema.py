@@ -1,20 +1,42 @@
 """The tables as they are today. Every change here needs a migration."""
 
+import json
+from typing import Any
+
 from sqlalchemy import (
-    JSON,
     BigInteger,
     Boolean,
     Column,
+    Dialect,
     Double,
     Integer,
     LargeBinary,
     MetaData,
     String,
     Table,
+    Text,
+    TypeDecorator,
     UniqueConstraint,
 )
 
+REVISION = "0001"
+"""The latest migration."""
+
 metadata = MetaData()
+
+
+class Json(TypeDecorator[Any]):
+    """Kept as text. PostgreSQL's own type refuses infinity, which a standard error can be."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str:
+        return json.dumps(value)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else json.loads(value)
+
 
 # Names sort by their bytes in both databases, so that paging does not depend on the server's locale.
 _NAME = String().with_variant(String(collation="C"), "postgresql")
@@ -24,8 +46,8 @@ fleets = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("name", _NAME, nullable=False, unique=True),
-    Column("settings", JSON, nullable=False),
-    Column("configured", JSON),  # what the config file said when it was last applied
+    Column("settings", Json, nullable=False),
+    Column("configured", Json),  # what the config file said when it was last applied
     Column("origin_s", Double, nullable=False),
     Column("retired", Boolean, nullable=False),
     Column("revision", Integer, nullable=False),
@@ -36,8 +58,9 @@ progress = Table(
     "progress",
     metadata,
     Column("fleet", Integer, primary_key=True, autoincrement=False),
-    Column("counters", JSON, nullable=False),
-    Column("state", JSON),
+    Column("counters", Json, nullable=False),
+    Column("state", Json),
+    Column("fault", Text),  # why the owner has set the fleet aside
 )
 
 sensors = Table(
@@ -68,7 +91,8 @@ rounds = Table(
     metadata,
     Column("fleet", Integer, primary_key=True),
     Column("epoch", BigInteger, primary_key=True),
-    Column("record", JSON, nullable=False),
+    Column("deadline_slot", BigInteger, nullable=False),
+    Column("record", Json, nullable=False),
 )
 
 backlog = Table(
@@ -84,7 +108,7 @@ windows = Table(
     metadata,
     Column("fleet", Integer, primary_key=True),
     Column("number", BigInteger, primary_key=True),
-    Column("record", JSON, nullable=False),
+    Column("record", Json, nullable=False),
     sqlite_with_rowid=False,
 )
 
@@ -94,6 +118,6 @@ commands = Table(
     Column("id", Integer, primary_key=True),
     Column("fleet", Integer, nullable=False),
     Column("kind", String, nullable=False),
-    Column("argument", JSON),
+    Column("argument", Json),
     sqlite_autoincrement=True,
 )

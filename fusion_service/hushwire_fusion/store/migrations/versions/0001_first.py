@@ -17,14 +17,18 @@ def upgrade() -> None:
         "fleets",
         key("id"),
         sa.Column("name", name, nullable=False, unique=True),
-        sa.Column("settings", sa.JSON, nullable=False),
-        sa.Column("configured", sa.JSON),
+        sa.Column("settings", sa.Text, nullable=False),
+        sa.Column("configured", sa.Text),
         sa.Column("origin_s", sa.Double, nullable=False),
         sa.Column("retired", sa.Boolean, nullable=False),
         sa.Column("revision", sa.Integer, nullable=False),
     )
     op.create_table(
-        "progress", key("fleet"), sa.Column("counters", sa.JSON, nullable=False), sa.Column("state", sa.JSON)
+        "progress",
+        key("fleet"),
+        sa.Column("counters", sa.Text, nullable=False),
+        sa.Column("state", sa.Text),
+        sa.Column("fault", sa.Text),
     )
     op.create_table(
         "sensors",
@@ -46,7 +50,11 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
-        "rounds", key("fleet"), key("epoch", sa.BigInteger), sa.Column("record", sa.JSON, nullable=False)
+        "rounds",
+        key("fleet"),
+        key("epoch", sa.BigInteger),
+        sa.Column("deadline_slot", sa.BigInteger, nullable=False),
+        sa.Column("record", sa.Text, nullable=False),
     )
     op.create_table(
         "backlog",
@@ -58,7 +66,7 @@ def upgrade() -> None:
         "windows",
         key("fleet"),
         key("number", sa.BigInteger),
-        sa.Column("record", sa.JSON, nullable=False),
+        sa.Column("record", sa.Text, nullable=False),
         sqlite_with_rowid=False,
     )
     op.create_table(
@@ -66,6 +74,6 @@ def upgrade() -> None:
         key("id"),
         sa.Column("fleet", sa.Integer, nullable=False),
         sa.Column("kind", sa.String, nullable=False),
-        sa.Column("argument", sa.JSON),
+        sa.Column("argument", sa.Text),
         sqlite_autoincrement=True,
     )
