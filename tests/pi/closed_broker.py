@@ -21,15 +21,14 @@ def certify(folder, *arguments):
 
 
 class ClosedBroker(Child):
-    """Passwords on `port`, and on each of `tls_ports`; client certificates on `certificate_port`.
+    """Passwords on `port`, and over TLS on `tls_port`; client certificates on `certificate_port`.
 
     The ACL's commented example is switched on, and the user "spy" may do anything.
     """
 
-    def __init__(self, folder, users, tls_listeners=1):
+    def __init__(self, folder, users):
         self.folder = folder
-        port, self.certificate_port = free_port(), free_port()
-        self.tls_ports = [free_port() for _ in range(tls_listeners)]
+        port, self.tls_port, self.certificate_port = free_port(), free_port(), free_port()
         certify(folder, "broker", "127.0.0.1")
         users = ("hushwire", "spy", *users)
         for user in users:
@@ -43,7 +42,7 @@ class ClosedBroker(Child):
             "user root",
             _shipped("mosquitto.conf"),
             local.replace("listener 1883", f"listener {port}"),
-            *(f"listener {tls_port} 127.0.0.1{tls}" for tls_port in self.tls_ports),
+            f"listener {self.tls_port} 127.0.0.1{tls}",
             f"listener {self.certificate_port} 127.0.0.1{_uncommented(tls)}",
         ]
         config = folder / "mosquitto.conf"
@@ -54,8 +53,8 @@ class ClosedBroker(Child):
         """A `[broker]` table."""
         return {"port": self.port, "username": user, "password_file": self.folder / f"{user}.password"}
 
-    def by_tls(self, user, listener=0):
-        return self.by_password(user) | {"port": self.tls_ports[listener], "ca_file": self.folder / "ca.crt"}
+    def by_tls(self, user):
+        return self.by_password(user) | {"port": self.tls_port, "ca_file": self.folder / "ca.crt"}
 
     def by_certificate(self, name):
         certify(self.folder, name)

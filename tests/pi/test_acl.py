@@ -80,7 +80,7 @@ def test_the_certificates_pass_the_strict_checks_of_later_pythons(closed):
     context = ssl.create_default_context(cafile=closed.folder / "ca.crt")
     context.verify_flags |= ssl.VERIFY_X509_STRICT
     with (
-        ssl.create_connection(("127.0.0.1", closed.tls_ports[0])) as plain,
+        ssl.create_connection(("127.0.0.1", closed.tls_port)) as plain,
         context.wrap_socket(plain, server_hostname="127.0.0.1") as secure,
     ):
         assert secure.getpeercert()["subjectAltName"] == (("IP Address", "127.0.0.1"),)
