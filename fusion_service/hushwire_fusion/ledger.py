@@ -14,15 +14,20 @@ from typing import Any
 from hushwire.settings import HEARTBEAT_EVENTS, FleetSettings
 from hushwire_fusion.demand import Demand
 
-_CEILING, _STEADY_CEILING, _FLOOR, _RESERVE = 1.0, 1.025, 0.62, 0.12
-_LOAN_SLOTS, _REPAID_SLOTS = 500, 2000
+# Shares of the allowance. A constant forecast assumes a steady signal, which needs no reserve for bursts.
+_CEILING, _STEADY_CEILING = 1.0, 1.025
+_FLOOR, _IDLE = 0.62, 0.58
+_RESERVE = 0.12
+# How hard a surplus or a shortfall leans on the pace.
 _PULL, _STEADY_PULL = 0.5, 3
-_YOUTH = 15
-_LOSSLESS_PACE = 1.8
-_RISE_PER_SPAN, _BURST_PACE = 0.06, 2.5
-_SLOWEST_WANTED, _SLOWEST_PACE, _SLOWEST_CROSSING = 0.8, 0.3, 0.15
-# In messages for each sensor:
-_MEMORY, _LARGEST_RESERVE, _LARGEST_DEBT, _START_UP = 2000, 100, 50, 25
+# A new fleet may borrow the allowance of this many slots, and has repaid it by that slot.
+_LOAN_SLOTS, _REPAID_SLOTS = 500, 2000
+# Paces.
+_SLOWEST_WANTED, _SLOWEST, _SLOWEST_CROSSING = 0.8, 0.3, 0.15
+_LOSSLESS_PACE, _BURST_PACE = 1.8, 2.5
+# Messages for each sensor.
+_MEMORY, _YOUTH, _START_UP = 2000, 15, 25
+_LARGEST_RESERVE, _LARGEST_DEBT = 100, 50
 
 
 class Ledger:
@@ -57,10 +62,8 @@ class Ledger:
 
     def alarmed(self) -> bool:
         """Whether this round has used up most of the room, or added to a debt, by more than chance."""
-        return (
-            min(self._best_room, self._best_room / 4) - self._room()
-            > 2 * math.sqrt(self._sensors) + 0.005 * self._allowed
-        )
+        chance = 2 * math.sqrt(self._sensors) + 0.005 * self._allowed
+        return self._room() < min(self._best_room, self._best_room / 4) - chance
 
     def in_debt(self) -> bool:
         return self._room() < 0
@@ -68,7 +71,7 @@ class Ledger:
     def idle(self) -> bool:
         """Whether spending has sunk below the floor, and this round is not lifting it."""
         lagging = self._round_spent < _FLOOR * self._round_allowed - self._sensors
-        return lagging and self._spent < (_FLOOR - 0.04) * self._allowed
+        return lagging and self._spent < _IDLE * self._allowed
 
     def unwanted(self) -> float:
         """The messages a slot that would bring spending up to the floor, if it is below."""
@@ -90,50 +93,54 @@ class Ledger:
         self._best_room = self._room()
 
     def threshold(self, recent: Demand, old: float | None, slots: int) -> float:
-        """The threshold for the next `slots`. The last round's pace limits its rise from `old`."""
+        """The threshold for the next `slots`, after a round at `old`; None if that says nothing any more."""
         if self._budget == 1:
             return 0.0
-        allowed, coming = self._allowed, self._budget * self._sensors * slots
-        start_up = _START_UP * self._sensors
-        # Heartbeats, faults, enrolment and wild sensors: messages that no threshold would save.
-        overhead = max(self._spent - self._crossed, 0) / (allowed + start_up)
-
-        def at_pace(demand: Demand, pace: float) -> float:
-            share = self._budget * max(max(pace, _SLOWEST_PACE) - overhead, _SLOWEST_CROSSING)
-            threshold = demand.for_budget(share)
-            # A few steps cross almost any threshold, and are not worth a huge one.
-            return threshold if old else min(threshold, 3 * demand.for_budget(2 * share) or threshold)
-
-        aim, pull = (1.0, _STEADY_PULL) if self._steady else (self._aim(), _PULL)
-        saved = (aim * allowed - self._spent) / (allowed / pull + start_up)
-        wanted = at_pace(self.lasting, max(aim + saved, _SLOWEST_WANTED))
-        # A debt is repaid within half the coming round, unless it is small beside the whole account.
-        debt = max(-self._room(), 0)
-        repaying = 2 * debt / (coming + allowed / 4)
-        fastest = max(1 + (self._room(slots) + debt) / coming - repaying, _SLOWEST_PACE)
-        narrowest = at_pace(recent, fastest)
-        if (
-            not old
-            and not narrowest
-            and self.age_slots < _REPAID_SLOTS
-            and not at_pace(self.lasting, _LOSSLESS_PACE)
-        ):
+        coming = self._budget * self._sensors * slots
+        wanted, narrowest = self._wanted(old), self._narrowest(recent, old, slots, coming)
+        # A new fleet that can nearly afford every change borrows to do so: the start may be its busiest time.
+        lossless = not old and not narrowest and self.age_slots < _REPAID_SLOTS
+        if lossless and not self._at_pace(self.lasting, _LOSSLESS_PACE, old):
             return 0.0
-        if old:
-            rise = (
-                1.05 * math.exp(_RISE_PER_SPAN * min(self._spans, 10)) * max(1, self._pace / _BURST_PACE) ** 2
-            )
-            if wanted > 1.5 * old:
-                wanted = min(wanted, old * rise)
-            felt = recent.for_budget(max(0.8 * recent.sent / recent.readings, 1e-9))
-            narrowest = min(narrowest, max(old * max(1.3, (self._pace / min(fastest, 1)) ** 0.6), felt))
-        if (needed := _FLOOR + (_FLOOR * allowed - self._spent) / coming) > _SLOWEST_PACE:
-            wanted = min(wanted, at_pace(recent, needed))
+        if (needed := _FLOOR + (_FLOOR * self._allowed - self._spent) / coming) > _SLOWEST:
+            wanted = min(wanted, self._at_pace(recent, needed, old))
         return max(wanted, narrowest)
 
-    def _aim(self) -> float:
-        """The share of the allowance to spend. The rest is for bursts, of which a steady signal has none."""
-        return 1 - _RESERVE / math.hypot(1, _RESERVE * self._allowed / self._sensors / _LARGEST_RESERVE)
+    def _wanted(self, old: float | None) -> float:
+        """What the long run asks for. A large rise may rest on one burst, so it is taken in steps."""
+        reserve = _RESERVE / math.hypot(1, _RESERVE * self._allowed / self._sensors / _LARGEST_RESERVE)
+        aim, pull = (1.0, _STEADY_PULL) if self._steady else (1 - reserve, _PULL)
+        surplus = (aim * self._allowed - self._spent) / (self._allowed / pull + _START_UP * self._sensors)
+        wanted = self._at_pace(self.lasting, max(aim + surplus, _SLOWEST_WANTED), old)
+        if not old or wanted <= 1.5 * old:
+            return wanted
+        step = 1.05 * math.exp(0.06 * min(self._spans, 10)) * max(1, self._pace / _BURST_PACE) ** 2
+        return min(wanted, old * step)
+
+    def _narrowest(self, recent: Demand, old: float | None, slots: int, coming: float) -> float:
+        """What keeps the account under its ceiling if the latest demand goes on.
+
+        A short round may hold nothing but a burst, so the rise is limited by the pace that was really seen,
+        unless that limit would not save even a fifth of the crossings.
+        """
+        # A debt is repaid within half the coming round, unless it is small beside the whole account.
+        debt = max(-self._room(), 0)
+        repaying = 2 * debt / (coming + self._allowed / 4)
+        fastest = max(1 + (self._room(slots) + debt) / coming - repaying, _SLOWEST)
+        narrowest = self._at_pace(recent, fastest, old)
+        if not old:
+            return narrowest
+        step = max(1.3, math.pow(self._pace / min(fastest, 1), 0.6))
+        felt = recent.for_budget(max(0.8 * recent.sent / recent.readings, 1e-9))
+        return min(narrowest, max(old * step, felt))
+
+    def _at_pace(self, demand: Demand, pace: float, old: float | None) -> float:
+        # Heartbeats, faults, enrolment and wild sensors: messages that no threshold would save.
+        overhead = max(self._spent - self._crossed, 0) / (self._allowed + _START_UP * self._sensors)
+        share = self._budget * max(pace - overhead, _SLOWEST_CROSSING)
+        threshold = demand.for_budget(share)
+        # With no old threshold to rise from, a few steps that cross almost any must not set a huge one.
+        return threshold if old else min(threshold, 3 * demand.for_budget(2 * share) or threshold)
 
     def _room(self, ahead_slots: int = 0) -> float:
         """Messages left under the ceiling. A new fleet has no savings, so it may borrow for a time."""

@@ -1,9 +1,9 @@
 """Threshold rounds: ask every sensor for a summary, and publish one threshold.
 
 A round is always open while sensors are present, so one bulletin closes the last and announces the next.
-Rounds start short and lengthen, and summaries ride on events that are sent anyway. Only the first round and
-an operator's ask sensors to speak. A round is cut short when spending runs away or stalls or, on the
-collision channel, when the number of sensors changes.
+Rounds start short and lengthen, and summaries ride on events that are sent anyway. A round is cut short when
+spending runs away or stalls or, on the collision channel, when the number of sensors changes; a stock of
+spare rounds limits how often. Only a first round, an operator's and a stalled one make sensors speak.
 """
 
 import heapq
@@ -167,7 +167,9 @@ class Rounds:
     def _schedule(self, slot: int) -> None:
         if self._reconfigured or (self._round is None and self.threshold is None):
             shortest, longest = _FIRST_ROUND_SLOTS
-            length = min(max(self._span_slots // 2, shortest), longest)
+            # Rounds that nobody answers grow longer, so that they do not fill the downlink and the store.
+            unanswered = min(self._ledger.age_slots // 4, _ROUND_SPANS * self._span_slots)
+            length = max(min(self._span_slots // 2, longest), shortest, unanswered)
             self._answers, self._reconfigured = _Answers(timely=self._answers.timely), False
             self._ask(slot, length, window_slots=length // 2, urgent=True)
         elif self._round is None:
@@ -202,15 +204,8 @@ class Rounds:
         opened = self._round or Round(self._bulletin.epoch + 1, slot, slot)
         self._round = replace(opened, deadline_slot=slot + length_slots, expected=self._present)
         self._changed[opened.epoch] = self._round
-        self._bulletin = polling.Bulletin(
-            opened.epoch,
-            slot + length_slots,
-            window_slots,
-            self._present,
-            self.threshold,
-            urgent,
-            self._spare_share,
-        )
+        asked = opened.epoch, slot + length_slots, window_slots, self._present
+        self._bulletin = polling.Bulletin(*asked, self.threshold, urgent, self._spare_share)
 
     def _close(self, opened: Round, slot: int) -> None:
         answers, self._answers, self._round = self._answers, _Answers(), None

@@ -28,6 +28,7 @@ class Restraint:
         self.budget = budget
         self.wild = False
         self.spare = 0.0
+        """The further share of readings that the service says nobody else wants."""
         self._usual = 0.0  # the share of its readings that it sends under the fleet's threshold
         self._history = history
         self._watched = 0

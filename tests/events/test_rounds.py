@@ -144,9 +144,11 @@ def test_the_collision_threshold_follows_sensors_leaving(sensors, optimum):
     assert rounds.threshold == pytest.approx(optimum, rel=0.02)
 
 
-def test_spending_that_no_threshold_can_stop_does_not_flood_the_downlink():
+@pytest.mark.parametrize("answers", [0, 1])
+def test_runaway_or_unanswered_rounds_do_not_flood_the_downlink(answers):
     rounds, _ = opened(FleetSettings(), sensors=1)
-    rounds.answer("a", normal_summary(1), 0)
+    for _ in range(answers):
+        rounds.answer("a", normal_summary(1), 0)
     bulletins = sum(bool(rounds.tick(slot, 1, slot)) for slot in range(1, 20_000))
     assert bulletins < 20_000 / 80
 
