@@ -11,6 +11,7 @@ from hushwire_fusion.config import RepublishConfig
 from hushwire_fusion.estimates import Estimate, news
 
 _TEMPERATURES = ("°C", "°F")
+_ATTRIBUTES = "{{ {'bound': value_json.bound, 'basis': value_json.state} | tojson }}"
 
 
 def presence(topic: str, *, online: bool) -> Message:
@@ -84,7 +85,7 @@ class Mirror:
             "value_template": "{{ value_json.value }}",
             "state_class": "measurement",
             "json_attributes_topic": state_topic,
-            "json_attributes_template": "{{ {'bound': value_json.bound, 'basis': value_json.state} | tojson }}",
+            "json_attributes_template": _ATTRIBUTES,
             "availability": [
                 {"topic": self._status_topic},
                 {"topic": topics.availability(prefix, fleet, sensor)},
