@@ -8,8 +8,9 @@ import numpy as np
 from hushwire.errors import InputError
 from hushwire_fusion.aiem.inputs import Floats
 
-_EPSILON = float(np.finfo(np.float64).eps)
+_ROUNDING = 16 * float(np.finfo(np.float64).eps)
 _MAX_CONDITION = 1e12
+_REPEAT_ABOVE_CONDITION = 100  # one whitening leaves errors that a large common level would magnify
 
 
 class Basis:
@@ -35,27 +36,28 @@ class Basis:
         scales = np.abs(weights.T, order="C").max(axis=1)
         if scales.min() < np.finfo(np.float64).tiny:
             raise InputError(f"A is rank deficient: column {scales.argmin()} is zero")
-        scaled = weights / scales
-        _, singular, right = np.linalg.svd(np.linalg.qr(scaled, mode="r"))
-        rank = np.count_nonzero(singular * _MAX_CONDITION > singular[0])
-        if rank < self.n:
-            raise InputError(f"A is rank deficient: its {self.n} columns have rank {rank}")
-        self.rounding = float(16 * _EPSILON * singular[0] / singular[-1])
-
-        whiten = right.T * (math.sqrt(self.m) / singular)
-        average = np.full(self.m, 1 / self.m)
-        transform = whiten @ _rotation_onto(average @ (scaled @ whiten))
-        self.rows: Floats = scaled @ transform
-        self.transform: Floats = transform
         self.scales: Floats = scales
-        self.identity = np.eye(self.n)
-        self.ridge = 1e-9 * self.identity
         self.smallest_scale = float(scales.min())
+        scaled = weights / scales
+        self.transform, condition = _whitening(scaled)
+        self.rows: Floats = scaled @ self.transform
+        self.rounding = _ROUNDING * condition
+        if condition > _REPEAT_ABOVE_CONDITION:
+            correction, _ = _whitening(self.rows)
+            self.transform, self.rows = self.transform @ correction, self.rows @ correction
 
         level, sway = float(self.rows[:, 0].mean()), float(self.rows[:, 0].std())
         self.level = level if level > self.rounding else 0.0
-        self.sway = sway if sway > self.rounding else 0.0
+        self.sway = (
+            sway if sway > _ROUNDING * (_REPEAT_ABOVE_CONDITION + np.abs(self.transform[:, 0]).sum()) else 0.0
+        )
         self.symmetric = self._is_symmetric()
+        self.identity = np.eye(self.n)
+        self.ridge = 1e-9 * self.identity
+
+    def resolution(self, spread: float) -> float:
+        """The rounding error in values of Q u that have this spread and a size of about 1."""
+        return _ROUNDING + self.rounding * spread
 
     @cached_property
     def centred(self) -> Floats:
@@ -92,7 +94,14 @@ class Basis:
         return math.sqrt(distances.max())
 
 
-def _rotation_onto(vector: Floats) -> Floats:
-    """An orthogonal matrix whose first column points along `vector`."""
-    rotation, triangle = np.linalg.qr(vector[:, None], mode="complete")
-    return rotation * math.copysign(1.0, triangle[0, 0])
+def _whitening(matrix: Floats) -> tuple[Floats, float]:
+    """The T that gives `matrix` · T the properties of Q, and the matrix's condition number."""
+    m, n = matrix.shape
+    _, singular, right = np.linalg.svd(np.linalg.qr(matrix, mode="r"))
+    rank = np.count_nonzero(singular * _MAX_CONDITION > singular[0])
+    if rank < n:
+        raise InputError(f"A is rank deficient: its {n} columns have rank {rank}")
+    whiten = right.T * (math.sqrt(m) / singular)
+    means = np.full(m, 1 / m) @ (matrix @ whiten)
+    rotation, triangle = np.linalg.qr(means[:, None], mode="complete")
+    return whiten @ rotation * math.copysign(1.0, triangle[0, 0]), float(singular[0] / singular[-1])

@@ -29,7 +29,7 @@ def search(moments: Moments, atlas: Atlas | None, packets: Packets, deadline: fl
     for directions, costs in _rounds(moments, atlas, packets, deadline):
         for index, cost in enumerate(costs[:_REFINED_PER_ROUND].tolist()):
             # The moments' misfit is part of the sorted residual, and refining hardly ever halves it.
-            if not contest.matters(matching.evidence(basis, cost * packets.spread**2 / 2)):
+            if not contest.matters(matching.evidence(basis, packets, cost * packets.spread**2 / 2)):
                 break
             start = directions[index]
             if any(cost > 0.7 * before and math.dist(start, other) < _SAME_START for other, before in tried):

@@ -73,8 +73,12 @@ class Contest:
         self._rounds_unbeaten += 1
         if self.margin < DECISIVE_MARGIN:
             return False
-        if self._rounds_unbeaten >= _CONFIRMING_ROUNDS:
-            return self.best.noise < QUIET * self._spread
+        confirmed = self._rounds_unbeaten >= _CONFIRMING_ROUNDS and self.best.noise < QUIET * self._spread
+        return confirmed or self.clean
+
+    @property
+    def clean(self) -> bool:
+        """Whether the leader leaves too little unexplained to hide a mistake or a stray packet."""
         return self.best.noise < _VERY_QUIET * self._spread and not self.best.strays
 
     def matters(self, evidence: float) -> bool:

@@ -8,13 +8,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from hushwire_fusion.aiem import histograms, mixture
-from hushwire_fusion.aiem.contest import QUIET, Contest, Fit
+from hushwire_fusion.aiem.contest import DECISIVE_MARGIN, Contest, Fit
 from hushwire_fusion.aiem.moments import MAX_STARTS_PER_ROUND, Moments, Singles, leaders
 from hushwire_fusion.aiem.packets import Packets
 
 _FEWEST_ROUNDS = 32
 _REFINED_PER_ROUND = 4
 _COMPLETIONS = 16
+_EXTREMES_DROPPED = (0, 0, 0, 0, 1, 1, 2, 3)
+_LEAST_BLUR = 0.2
 _SAME_START = 0.05
 
 # Coarse features draw starts in from afar, but an unlucky loss makes them point the wrong way. So
@@ -24,23 +26,29 @@ _PLANS = ((True, 4, 0.28), (False, 4, 0.2), (True, 4, 0.14), (False, 2, 0.1), (F
 
 
 def search(moments: Moments, packets: Packets, deadline: float) -> Contest:
-    """Rounds of random starts, until one fit leads decisively, the rounds are spent or time runs out."""
+    """Rounds of random starts, until one fit leads decisively, or rounds or time run out."""
+    return _run(Contest(packets), moments, packets, max(moments.rounds, _FEWEST_ROUNDS), deadline)
+
+
+def reconsider(moments: Moments, packets: Packets, earlier: Contest, deadline: float) -> Contest | None:
+    """Judge a complete search's fits again, in case the count was right only because strays made it up.
+
+    None when the earlier leader stands clear, and allowing for strays does not explain its noise.
+    """
     contest = Contest(packets)
-    for fits in itertools.islice(_rounds(moments, packets, deadline), max(moments.rounds, _FEWEST_ROUNDS)):
+    for fit in earlier.fits[:_REFINED_PER_ROUND]:
+        contest.enter(mixture.refine(moments.basis, packets, fit.u, fit.noise, deadline))
+        if fit is earlier.best and earlier.margin >= DECISIVE_MARGIN and contest.best.noise > 0.6 * fit.noise:
+            return None
+    return _run(contest, moments, packets, len(_PLANS) * 2 if earlier.best.strays else 3, deadline)
+
+
+def _run(contest: Contest, moments: Moments, packets: Packets, rounds: int, deadline: float) -> Contest:
+    for fits in itertools.islice(_rounds(moments, packets, deadline), rounds):
         for fit in fits:
             contest.enter(fit)
         if contest.end_round() or time.monotonic() > deadline:
             break
-    return contest
-
-
-def reconsider(moments: Moments, packets: Packets, earlier: Contest, deadline: float) -> Contest:
-    """Judge a complete search's best fits again, allowing that strays stand in for some lost packets."""
-    contest = Contest(packets)
-    for fit in earlier.fits[:_REFINED_PER_ROUND]:
-        contest.enter(mixture.refine(moments.basis, packets, fit.u, fit.noise, deadline))
-    for fit in next(_rounds(moments, packets, deadline)):
-        contest.enter(fit)
     return contest
 
 
@@ -49,7 +57,7 @@ def _rounds(moments: Moments, packets: Packets, deadline: float) -> Iterator[lis
     basis, rng = moments.basis, np.random.default_rng(0)
     values = moments.standardised(packets)
     # The noise that would blur the mean and the spread as much as the loss does.
-    blur = max(math.sqrt(abs(basis.m - len(values)) / min(basis.m, len(values))), QUIET)
+    blur = max(math.sqrt(abs(basis.m - len(values)) / min(basis.m, len(values))), _LEAST_BLUR)
     size = moments.starts_per_round
     largest = min(int(size * (2 + 30 * blur**2)), MAX_STARTS_PER_ROUND)
     for solve_moments, screened, widest in itertools.cycle(_PLANS):
@@ -75,10 +83,14 @@ def _rounds(moments: Moments, packets: Packets, deadline: float) -> Iterator[lis
 
 
 def _completions(moments: Moments, values: Singles, rng: np.random.Generator) -> Singles:
-    """The moments of some guesses at the full set of packets: random ones repeated, or left out."""
-    m, count = moments.basis.m, len(values)
+    """The moments of guesses at the full set of packets, made by repeating or dropping random ones.
+
+    Some guesses first drop a few extreme values, where strays do the most harm.
+    """
     guesses = []
-    for _ in range(_COMPLETIONS):
-        changed = np.bincount(rng.choice(count, abs(m - count), replace=count < m), minlength=count)
-        guesses.append(moments.of_values(values.repeat(1 + np.sign(m - count) * changed), moments.few))
+    for low, high in rng.choice(_EXTREMES_DROPPED, (_COMPLETIONS, 2)).clip(max=len(values) // 10):
+        kept = values[low : len(values) - high]
+        missing = moments.basis.m - len(kept)
+        changed = np.bincount(rng.choice(len(kept), abs(missing), replace=missing > 0), minlength=len(kept))
+        guesses.append(moments.of_values(kept.repeat(1 + np.sign(missing) * changed), moments.few))
     return np.array(guesses)

@@ -23,7 +23,8 @@ from hushwire_fusion.aiem.packets import Packets, cells
 _CELL_DEVIATIONS = 3.0
 _MAX_STEPS = 12
 _STRAY_DEVIATIONS = 4.5
-# The misfit left by a wrong answer is smooth, and has about this many degrees of freedom at most.
+# The misfit left by a wrong answer is smooth, so it has few degrees of freedom however many packets
+# there are. The count is set so that leads between wrong answers are exponential, with mean about 1.
 _CHANCE_FREEDOM = 16
 
 
@@ -46,7 +47,7 @@ def refine(basis: Basis, packets: Packets, u: Floats, noise: float, deadline: fl
 
         explained = float(gradient.dot(step))
         unexplained = float(misfits.dot(misfits / counts)) - explained
-        variance = max(unexplained / max(len(starts) - n - 2, 0.5), basis.rounding**2)
+        variance = max(unexplained / max(len(starts) - n - 2, 0.5), packets.resolution**2)
         wanted = min(_CELL_DEVIATIONS * math.sqrt(variance), widest)
         # A wrong u also looks like noise, but then a step explains a good share of every cell's misfit.
         small_step = explained <= variance * min(max(n, len(starts) / 8), 8 * n)
@@ -65,10 +66,12 @@ def refine(basis: Basis, packets: Packets, u: Floats, noise: float, deadline: fl
     bias = variance / packets.spread
     covariance = inverse * (1.5 * variance) + basis.identity * (bias**2 / n)
     strays = np.maximum.reduce(misfits) > _STRAY_DEVIATIONS**2 * variance
-    return Fit(u, covariance, evidence(basis, squares), math.sqrt(variance), math.sqrt(squares / m), strays)
+    return Fit(
+        u, covariance, evidence(basis, packets, squares), math.sqrt(variance), math.sqrt(squares / m), strays
+    )
 
 
-def evidence(basis: Basis, squares: float) -> float:
+def evidence(basis: Basis, packets: Packets, squares: float) -> float:
     """The log-likelihood of a sum of squared residuals, with the noise unknown."""
-    freedom = min(basis.m - basis.n, _CHANCE_FREEDOM)
-    return -freedom / 2 * math.log(max(squares, basis.m * basis.rounding**2))
+    freedom = min(basis.m - basis.n, 5 * basis.n + 1, _CHANCE_FREEDOM)
+    return -freedom / 2 * math.log(max(squares, basis.m * packets.resolution**2))

@@ -78,7 +78,7 @@ def nearest_residual(basis: Basis, packets: Packets, u: Floats) -> float:
 
 
 def _evaluate(basis: Basis, packets: Packets, u: Floats, noise: float) -> _State:
-    noise = min(max(noise, basis.rounding), packets.spread)
+    noise = min(max(noise, packets.resolution), packets.spread)
     ranked = basis.rows.take((basis.rows @ u).argsort(), axis=0)
     starts, sizes = cells(ranked @ u, noise / 2)
     rows = np.add.reduceat(ranked, starts) / sizes[:, None]
@@ -114,7 +114,7 @@ def _evaluate(basis: Basis, packets: Packets, u: Floats, noise: float) -> _State
 
     units = np.append(np.full(basis.n, noise), 1.0)
     # The scores of an exact fit vanish, which says nothing of its precision.
-    exact = noise == basis.rounding
+    exact = noise == packets.resolution
     covariance = complete_inverse if exact else np.linalg.inv(information)[:-1, :-1]
     return _State(
         u, noise, float(counts @ np.log(density)), covariance * noise**2, (em * units, scoring * units)

@@ -11,25 +11,29 @@ from hushwire_fusion.aiem.basis import Basis
 from hushwire_fusion.aiem.inputs import Floats
 
 _PLAUSIBLE_DEVIATIONS = 5.0
-_FEWEST_TO_JUDGE = 20
 
 
 @dataclass(slots=True)
 class Packets:
-    """Values in ascending order, divided by `unit` so that the largest is about 1."""
+    """Values in ascending order, divided by `unit` so that the largest is 1 in size.
+
+    `spread` is their standard deviation, and `resolution` the misfit that rounding alone can cause.
+    """
 
     values: Floats
     unit: float
     mean: float
     spread: float
+    resolution: float
 
     @classmethod
-    def of(cls, ascending: Floats) -> Self:
+    def of(cls, ascending: Floats, basis: Basis) -> Self:
         unit = max(-ascending.item(0), ascending.item(-1)) or 1.0
         values = ascending / unit
         mean = float(np.add.reduce(values)) / len(values)
         offsets = values - mean
-        return cls(values, unit, mean, math.sqrt(offsets.dot(offsets) / len(values)))
+        spread = math.sqrt(offsets.dot(offsets) / len(values))
+        return cls(values, unit, mean, spread, basis.resolution(spread))
 
     @property
     def core_spread(self) -> float:
@@ -39,10 +43,9 @@ class Packets:
 
 def without_wild(ascending: Floats, basis: Basis) -> Floats:
     """Drop the values that no row of A could have produced. Up to a tenth at each end may be wild."""
-    count = len(ascending)
-    middle, deviation = ascending.item(count // 2), _deviation(ascending)
+    middle, deviation = ascending.item(len(ascending) // 2), _deviation(ascending)
     furthest = max(middle - ascending.item(0), ascending.item(-1) - middle)
-    if count < _FEWEST_TO_JUDGE or not 0 < _PLAUSIBLE_DEVIATIONS * deviation < furthest:
+    if not 0 < _PLAUSIBLE_DEVIATIONS * deviation < furthest:
         return ascending
     limit = max(_PLAUSIBLE_DEVIATIONS, 1.3 * basis.reach) * deviation
     return ascending[ascending.searchsorted(middle - limit) : ascending.searchsorted(middle + limit, "right")]

@@ -60,7 +60,8 @@ def solve(
 
 def roots(A: ArrayLike, y: ArrayLike) -> Complexes:
     """All complex roots of Σ (A x)ᵢᵏ = Σ yᵢᵏ for k = 1 to n, shape (n!, n), for n up to six."""
-    basis, packets = Basis(checked_weights(A)), Packets.of(sorted_packets(y))
+    basis = Basis(checked_weights(A))
+    packets = Packets.of(sorted_packets(y), basis)
     return (
         PowerSums(basis).roots(packets.values, math.inf) @ basis.transform.T * (packets.unit / basis.scales)
     )
@@ -98,7 +99,16 @@ class _Weights:
             return self._as_published(ascending, deadline)
         if self._shared_rows is not None:
             return self._shared_rows.solve(ascending, deadline)
-        packets = Packets.of(without_wild(ascending, self._basis))
+        tame = without_wild(ascending, self._basis)
+        solution = self._by_default(tame, deadline)
+        if solution.trusted or len(tame) == len(ascending):
+            return solution
+        # Weights can be uneven enough to make true values look wild.
+        with_all = self._by_default(ascending, deadline)
+        return with_all if with_all.trusted else solution
+
+    def _by_default(self, ascending: Floats, deadline: float) -> Solution:
+        packets = Packets.of(ascending, self._basis)
         return self._search(packets, deadline, strays=True).solution(self._basis, packets)
 
     def _search(self, packets: Packets, deadline: float, *, strays: bool) -> Verdict:
@@ -110,19 +120,16 @@ class _Weights:
 
         contest = complete.search(moments, self._atlas, packets, deadline)
         first = verdict.of_contest(basis, packets, contest, deadline)
-        doubtful = first.reason in (verdict.RIVAL, verdict.NOISY) or (
-            not first.reason and contest.best.strays
-        )
-        if not (strays and doubtful):
+        hopeless = first.reason in (verdict.OUT_OF_TIME, verdict.TOO_FEW, verdict.SYMMETRIC)
+        if not strays or hopeless or (contest.clean and not first.reason):
             return first
-        # The count may be right by coincidence, with as many packets stray as lost.
-        second = verdict.of_contest(
-            basis, packets, incomplete.reconsider(moments, packets, contest, deadline), deadline
-        )
+        if not (again := incomplete.reconsider(moments, packets, contest, deadline)):
+            return first
+        second = verdict.of_contest(basis, packets, again, deadline)
         return second if not second.reason and second.covariance.trace() < first.covariance.trace() else first
 
     def _as_published(self, ascending: Floats, deadline: float) -> Solution:
-        basis, packets = self._basis, Packets.of(ascending)
+        basis, packets = self._basis, Packets.of(ascending, self._basis)
         candidates = self._power_sums.roots(packets.values, deadline)
         u = paper.most_suitable(basis, packets.values, candidates, deadline)
         u = paper.expectation_maximization(basis, packets.values, u, deadline)

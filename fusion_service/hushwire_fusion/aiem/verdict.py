@@ -23,7 +23,7 @@ ALL_EQUAL = "the packets are all equal, which no answer explains"
 BETTER_ELSEWHERE = "the paper's method ended away from the best fit"
 
 _SPARE_PACKETS = 3
-_LOUDEST = 0.15  # noise and standard error, relative to the packets' spread, beyond which no fit is linear
+_LOUDEST = 0.12  # noise and standard error, relative to the packets' spread, beyond which no fit is linear
 _NEAR = 0.05
 
 
@@ -50,7 +50,7 @@ def of_contest(basis: Basis, packets: Packets, contest: Contest, deadline: float
     best, doubt = contest.best, 1.0
     if time.monotonic() > deadline:
         reason = OUT_OF_TIME
-    elif len(packets.values) < basis.n + _SPARE_PACKETS and best.residual > basis.rounding:
+    elif len(packets.values) < basis.n + _SPARE_PACKETS and best.residual > packets.resolution:
         reason = TOO_FEW
     elif basis.symmetric:
         reason = SYMMETRIC
@@ -69,16 +69,16 @@ def without_search(basis: Basis, packets: Packets) -> Verdict | None:
     """The verdict when the packets hold nothing but their mean; None when there is more to find."""
     count, n = len(packets.values), basis.n
     only_a_level = n == 1 and not basis.sway
-    if count > n and packets.spread > basis.rounding and not only_a_level:
+    if count > n and packets.spread > packets.resolution and not only_a_level:
         return None
     u = np.zeros(n)
     u[0] = basis.level * packets.mean
     residual = mixture.nearest_residual(basis, packets, u)
-    if count <= n or (count < n + _SPARE_PACKETS and packets.spread > basis.rounding):
+    if count <= n or (count < n + _SPARE_PACKETS and packets.spread > packets.resolution):
         return Verdict(u, np.eye(n), residual, TOO_FEW)
     if basis.sway and packets.mean:
         return Verdict(u, np.eye(n), residual, ALL_EQUAL)
-    variance = packets.spread**2 / max(count - _SPARE_PACKETS, 1) + (basis.rounding * packets.mean) ** 2
+    variance = packets.spread**2 / max(count - _SPARE_PACKETS, 1) + (packets.resolution * packets.mean) ** 2
     return Verdict(u, variance * np.eye(n), packets.spread, None)
 
 
@@ -86,6 +86,6 @@ def of_paper(basis: Basis, packets: Packets, u: Floats, default: Verdict) -> Ver
     """The paper gives no verdict, so its answer is judged by its distance from the default method's."""
     gap = u - default.u
     residual = float(np.sqrt(np.mean((np.sort(basis.rows @ u) - packets.values) ** 2)))
-    far = math.hypot(*gap) > _NEAR * packets.spread + basis.rounding
+    far = math.hypot(*gap) > _NEAR * packets.spread + packets.resolution
     reason = default.reason or (BETTER_ELSEWHERE if far else None)
     return Verdict(u, default.covariance + np.outer(gap, gap), residual, reason)
