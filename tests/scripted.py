@@ -5,7 +5,6 @@ from itertools import count
 from hushwire import forecast, topics
 from hushwire.control import GOODBYE
 from hushwire.wire import FAULT, READING, Event, Message, encode_event
-from rig import eventually
 
 HOUR_S = 3600
 THRESHOLD = 0.5
@@ -21,7 +20,8 @@ class ScriptedFleet:
         self._link = rig.link(topics.announcement(name))
         self._seq = count()
         self._last_slots = {}
-        eventually(lambda: self._link.poll(0.05))
+        while not self._link.poll(0.05):
+            pass
 
     def say(self, readings, agent="agent"):
         """Send each (sensor, slot, value), and wait until all are stored. A value of None is a fault."""
@@ -39,8 +39,7 @@ class ScriptedFleet:
     def _send(self, messages):
         # The announcement can overtake the service's subscription, so a lost batch is sent again.
         for start in range(0, len(messages), _BATCH):
-            batch = messages[start : start + _BATCH]
-            eventually(lambda batch=batch: self._delivered(batch))
+            assert any(self._delivered(messages[start : start + _BATCH]) for _attempt in range(10))
 
     def _delivered(self, batch):
         goal = self._received() + len(batch)

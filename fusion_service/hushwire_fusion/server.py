@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Protocol
 
 import uvicorn
@@ -55,7 +55,7 @@ def _serve(config: FusionConfig, engine: Engine) -> None:
     app = create_app(config, backend)
     listener = _listen(config.http)
     port = listener.getsockname()[1]
-    publisher = config.republish and Publisher(config.republish, config.broker, backend, port)
+    publisher = [Publisher(config.republish, config.broker, backend, port)] if config.republish else []
     for name, settings in config.fleets.items():
         catalogue.put(name, settings, time.time(), from_config=True)
     server = uvicorn.Server(
@@ -67,7 +67,7 @@ def _serve(config: FusionConfig, engine: Engine) -> None:
         signal.signal(number, server.handle_exit)
     _tune_interpreter()
     retention = [Retention(engine, config.retention_days)] if config.retention_days else []
-    with _beside(server, [service, *retention]), publisher.running() if publisher else nullcontext():
+    with _beside(server, [*publisher, service, *retention]):
         log.info("listening on http://%s:%d", config.http.host, port)
         server.run([listener])
 

@@ -16,6 +16,8 @@ from hushwire_fusion.times import iso_time
 
 router = APIRouter(prefix="/v1/fleets", tags=["fleets"])
 
+FleetSettings.model_rebuild()  # left deferred, it makes FastAPI warn when it is first used as a body
+
 COMMAND_TIMEOUT_S = 5.0
 _EXAMPLES = [{"period_s": 60, "unit": "°C", "budget": 0.1}, {"mode": "sums", "period_s": 1, "window": 4}]
 

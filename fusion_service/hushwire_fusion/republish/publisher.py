@@ -3,10 +3,7 @@
 import hashlib
 import logging
 import socket
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -38,18 +35,11 @@ class Publisher:
         self._link.subscribe([topics.estimate(config.prefix, "+", "+")])
         self._stopping = False
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        thread = threading.Thread(target=self._run, name="republish")
-        thread.start()
-        try:
-            yield
-        finally:
-            self._stopping = True
-            self._link.wake()
-            thread.join()
+    def stop(self) -> None:
+        self._stopping = True
+        self._link.wake()
 
-    def _run(self) -> None:
+    def run(self) -> None:
         try:
             while not self._stopping:
                 self._link.poll(1)
