@@ -98,9 +98,9 @@ class Ledger:
             return 0.0
         coming = self._budget * self._sensors * slots
         wanted, narrowest = self._wanted(old), self._narrowest(recent, old, slots, coming)
-        # A new fleet that can nearly afford every change borrows to do so: the start may be its busiest time.
-        lossless = not old and not narrowest and self.age_slots < _REPAID_SLOTS
-        if lossless and not self._at_pace(self.lasting, _LOSSLESS_PACE, old):
+        # A fleet that sends every change goes on while it can, and a new one borrows to do so.
+        affordable = _LOSSLESS_PACE if self.age_slots < _REPAID_SLOTS else 1
+        if not (old or narrowest or self._at_pace(self.lasting, affordable, old)):
             return 0.0
         if (needed := _FLOOR + (_FLOOR * self._allowed - self._spent) / coming) > _SLOWEST:
             wanted = min(wanted, self._at_pace(recent, needed, old))
