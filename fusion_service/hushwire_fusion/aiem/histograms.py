@@ -5,6 +5,7 @@ peak is only as wide as the noise. The cells shrink level by level, and the wors
 Histograms use quadratic B-splines, which makes them smooth in the direction.
 """
 
+import math
 import time
 
 import numpy as np
@@ -13,39 +14,50 @@ from numpy.typing import NDArray
 from hushwire_fusion.aiem.inputs import Floats
 from hushwire_fusion.aiem.moments import BLOCK_VALUES, Singles, leaders
 
-_WIDTHS = 0.4 * 0.7 ** np.arange(8)
+_NARROWEST = 0.03
+_NARROWING = 0.7
 _SURVIVING_SHARE = 0.6
 _FEWEST_SURVIVORS = 4
 _STEPS_PER_LEVEL = 2
-_EMPTY_CELL = 0.05  # the count expected where nothing is predicted, so that a stray packet is no catastrophe
+_BACKGROUND = 0.25  # packets per unit where nothing is predicted, so that a stray is no catastrophe
+_EMPTY_CELL = 0.1  # added to a cell's variance
 
 
 def sharpen(
-    rows: Singles, values: Singles, directions: Singles, widest: float, deadline: float
+    rows: Singles,
+    values: Singles,
+    directions: Singles,
+    width: float,
+    rng: np.random.Generator,
+    deadline: float,
 ) -> tuple[Singles, Floats]:
     """Each direction where its likelihood peaked, best first, and the noise that its cells stood for.
 
-    `values` are sorted, with unit variance.
+    `values` are sorted, with unit variance, and `width` is that of the first cells.
     """
+    count, n = directions.shape
     current, peaks = directions.copy(), directions.copy()
-    heights, widths = np.full(len(peaks), -np.inf), np.full(len(peaks), _WIDTHS[0])
-    live = np.arange(len(peaks))
-    for level, width in enumerate(_WIDTHS[widest >= _WIDTHS].tolist(), start=1):
-        grid = _Grid(rows, values, width)
-        scores = np.full(len(peaks), -np.inf)
+    heights, widths = np.full(count, -np.inf), np.full(count, width)
+    live, survivors = np.arange(count), float(count)
+    while width > _NARROWEST and time.monotonic() <= deadline:
+        # Without a shake, coarse levels would gather every direction into the same few optima.
+        current[live] += rng.normal(0, 0.9 * width / math.sqrt(n), (len(live), n))
+        grid, scores = _Grid(rows, values, width), np.full(count, -np.inf)
         block = max(1, BLOCK_VALUES // (4 * max(len(rows), grid.size)))
         for first in range(0, len(live), block):
-            if time.monotonic() > deadline:
-                break
             chosen = live[first : first + block]
             for _ in range(_STEPS_PER_LEVEL):
                 current[chosen] += grid.step(current[chosen])
             scores[chosen] = grid.log_likelihood(current[chosen])
+            if time.monotonic() > deadline:
+                break
         higher = scores > heights
         peaks[higher], heights[higher], widths[higher] = current[higher], scores[higher], width
+
+        survivors = max(survivors * _SURVIVING_SHARE, _FEWEST_SURVIVORS)
         live = live[np.argsort(-scores[live])]
-        live = live[leaders(current[live], width / 4)]
-        live = live[: max(_FEWEST_SURVIVORS, int(len(peaks) * _SURVIVING_SHARE**level))]
+        live = live[leaders(current[live], width / 4)][: int(survivors)]
+        width *= _NARROWING
     order = np.argsort(-heights)
     return peaks[order], widths[order] / 2
 
@@ -65,7 +77,7 @@ class _Grid:
     def log_likelihood(self, directions: Singles) -> Floats:
         """Of the packets, as draws from each direction's histogram. Comparable between widths."""
         expected = self._share * self._histogram(*self._locate(directions @ self._rows.T))
-        scores: Floats = np.log(expected / self._width + _EMPTY_CELL / _WIDTHS[2]) @ self._counts
+        scores: Floats = np.log(expected / self._width + _BACKGROUND) @ self._counts
         return scores
 
     def step(self, directions: Singles) -> Singles:
@@ -80,7 +92,7 @@ class _Grid:
                 self._sums(cell, column * offset),
             )
             jacobian[:, index] = _spread(lean - whole / 2, -2 * lean, lean + whole / 2)
-        weighted = jacobian / (expected + 2 * _EMPTY_CELL)[:, None]
+        weighted = jacobian / (expected + _EMPTY_CELL)[:, None]
         information = self._share * weighted @ jacobian.transpose(0, 2, 1) + 0.5 * np.eye(n)
         steps = np.linalg.solve(information, weighted @ (self._observed - expected)[:, :, None])[:, :, 0]
         steps /= np.maximum(1.0, np.linalg.norm(steps, axis=1, keepdims=True))

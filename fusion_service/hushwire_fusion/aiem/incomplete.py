@@ -13,16 +13,16 @@ from hushwire_fusion.aiem.moments import MAX_STARTS_PER_ROUND, Moments, Singles,
 from hushwire_fusion.aiem.packets import Packets
 
 _FEWEST_ROUNDS = 32
+_SCREENED_PER_START = 4
 _REFINED_PER_ROUND = 4
 _COMPLETIONS = 16
 _EXTREMES_DROPPED = (0, 0, 0, 0, 1, 1, 2, 3)
 _LEAST_BLUR = 0.2
 _SAME_START = 0.05
 
-# Coarse features draw starts in from afar, but an unlucky loss makes them point the wrong way. So
-# rounds take turns, and rely on them less and less: whether to solve for the moments, how many
-# directions to screen for each start, and the widest histogram cell.
-_PLANS = ((True, 4, 0.28), (False, 4, 0.2), (True, 4, 0.14), (False, 2, 0.1), (False, 1, 0.05))
+# Moments draw starts in from afar, but an unlucky loss makes them point the wrong way. So rounds take
+# turns: whether to use the moments at all, and the width of the first histogram's cells.
+_PLANS = ((True, 0.28), (False, 0.2), (True, 0.14), (False, 0.2), (False, 0.14))
 
 
 def search(moments: Moments, packets: Packets, deadline: float) -> Contest:
@@ -60,15 +60,16 @@ def _rounds(moments: Moments, packets: Packets, deadline: float) -> Iterator[lis
     blur = max(math.sqrt(abs(basis.m - len(values)) / min(basis.m, len(values))), _LEAST_BLUR)
     size = moments.starts_per_round
     largest = min(int(size * (2 + 30 * blur**2)), MAX_STARTS_PER_ROUND)
-    for solve_moments, screened, widest in itertools.cycle(_PLANS):
-        starts = moments.random_directions(packets, size * screened, blur, rng)
-        starts *= rng.lognormal(0, min(blur / math.sqrt(basis.m), 0.5), (len(starts), 1))
-        targets = np.resize(_completions(moments, values, rng), (len(starts), moments.few))
-        kept = moments.misfits(starts, targets, deadline).argsort()[:size]
-        directions = moments.descend(
-            starts[kept], targets[kept], moments.steps * solve_moments, 1.0, deadline
-        )
-        directions, noises = histograms.sharpen(moments.rows, values, directions, widest, deadline)
+    for by_moments, width in itertools.cycle(_PLANS):
+        count = size * _SCREENED_PER_START if by_moments else size
+        directions = moments.random_directions(packets, count, 1.5 * blur, rng)
+        scale_error = min(blur / math.sqrt(basis.m), 0.5)
+        directions *= rng.lognormal(scale_error / 2, 1.2 * scale_error, (count, 1))
+        if by_moments:
+            targets = np.resize(_completions(moments, values, rng), (count, moments.few))
+            kept = moments.misfits(directions, targets, deadline).argsort()[:size]
+            directions = moments.descend(directions[kept], targets[kept], moments.steps, 1.0, deadline)
+        directions, noises = histograms.sharpen(moments.rows, values, directions, width, rng, deadline)
 
         best = np.flatnonzero(leaders(directions, _SAME_START))[:_REFINED_PER_ROUND]
         finalists = [*zip(directions[best], noises[best], strict=True), (-directions[0], noises[0])]
