@@ -20,7 +20,7 @@ class ScriptedFleet:
         self._link = rig.link(topics.announcement(name))
         self._seq = count()
         self._last_slots = {}
-        while not self._link.poll(0.05):
+        while topics.announcement(name) not in [message.topic for message in self._link.poll(0.05)]:
             pass
 
     def say(self, readings, agent="agent"):

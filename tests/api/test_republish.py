@@ -30,7 +30,8 @@ class Hub:
 
     def payloads(self):
         self._latest |= {topic: payload for topic, payload, _ in self._link.poll(0.02)}
-        return {topic: payload for topic, payload in self._latest.items() if payload}
+        # amqtt also sends retained messages that nobody subscribed to.
+        return {topic: text for topic, text in self._latest.items() if text and not topic.startswith("hw/")}
 
     def entities(self, fleet):
         configs = [json.loads(text) for topic, text in self.payloads().items() if topic.endswith("/config")]

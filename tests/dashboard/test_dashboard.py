@@ -128,9 +128,11 @@ def test_a_newcomer_signs_in_and_follows_the_empty_page(page, tmp_path):
         ).groups()
         rig.http.put(url, content=body, headers={"Authorization": f"Bearer {TOKENS['HUSHWIRE_API_TOKEN']}"})
         config = tomllib.loads(page.inner_text("#welcome-config"))
-        rig.agent_thread(config["fleet"], "pi", config["sensors"])
+        agent = rig.agent_thread(config["fleet"], "pi", config["sensors"])
         expect(page.locator("#reporting")).to_have_text("1 of 1")
         expect(page.get_by_role("button", name="Apply")).to_be_disabled()
+        agent.stop()
+        expect(page.locator("#reporting-note")).to_have_text("1 offline")
 
         page.get_by_role("button", name="Sign out").click()
         expect(page.get_by_label("Token")).to_be_visible()

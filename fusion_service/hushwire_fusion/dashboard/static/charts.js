@@ -97,6 +97,7 @@ async function draw(id, traces, xaxis, yaxis = {}) {
     paper_bgcolor: colour("card"),
     plot_bgcolor: colour("card"),
     showlegend: false,
+    bargap: width > 6 * traces[0].x.length ? 0.25 : 0,
     dragmode: false,
     hovermode: "x unified",
     hoverlabel: { bgcolor: colour("card"), bordercolor: colour("rule"), font: { color: colour("ink") } },

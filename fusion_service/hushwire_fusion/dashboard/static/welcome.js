@@ -15,7 +15,7 @@ export function showWelcome(fleet, needsToken) {
     `broker.host = "127.0.0.1"  # the MQTT broker that this service uses`,
     "",
     "[sensors.first]",
-    `kind = "synthetic"  # or "w1" for a DS18B20; the check lists what it finds`,
+    `kind = "synthetic"  # or "w1" for a DS18B20`,
   ];
   $("welcome-fleet").hidden = Boolean(fleet);
   write($("welcome-command"), command.join(" \\\n  "));

@@ -1,0 +1,71 @@
+"""The REST interface: whole pages, and how little a long solve or a large body delays other requests."""
+
+import json
+import statistics
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import numpy as np
+from tests.rig import Rig
+from tests.scripted import ScriptedFleet
+
+from benchmarks.measure import median_s, table
+
+SENSORS = 10_000
+SLOTS = 200_000
+GAP_SLOTS = 10
+BUSY_S = 4
+
+
+def main(data: Path | None) -> None:
+    with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
+        ScriptedFleet(rig, "wide").say([(f"s{i:05}", -1, float(i)) for i in range(SENSORS)])
+        ScriptedFleet(rig, "long").say([("s", slot, slot / 7) for slot in range(-SLOTS, 0, GAP_SLOTS)])
+        table("REST answers, median of five", ["Request", "Rows", "ms", "Times /healthz"], answers(rig))
+        header = ["Meanwhile", "Median ms", "Worst ms"]
+        table("A page of 50 estimates while the service solves", header, delays(rig))
+
+
+def answers(rig):
+    history = "/v1/fleets/long/sensors/s/history"
+    requests = [
+        ("Health", 1, "/healthz"),
+        ("Estimates", 1000, "/v1/fleets/wide/estimates"),
+        ("Estimates", SENSORS, f"/v1/fleets/wide/estimates?limit={SENSORS}"),
+        ("History", 1000, history),
+        ("History", 10_000, f"{history}?limit=10000"),
+        ("History as CSV", SLOTS, f"{history}?format=csv&start=1970-01-01"),
+        ("Metrics", 3 * SENSORS, "/metrics"),
+    ]
+    floor_s = None
+    for name, rows, path in requests:
+        seconds = median_s(lambda path=path: rig.http.get(path).raise_for_status())
+        floor_s = floor_s or seconds
+        yield name, rows, 1000 * seconds, seconds / floor_s
+
+
+def delays(rig):
+    rng = np.random.default_rng(0)
+
+    def solving(rows, columns):
+        weights, values = rng.normal(size=(rows, columns)), rng.normal(size=rows)
+        body = json.dumps({"A": weights.tolist(), "y": values.tolist(), "time_limit_s": BUSY_S}).encode()
+        url = f"{rig.url}/v1/solve"
+        return lambda: httpx.post(url, content=body, timeout=120, trust_env=False).raise_for_status()
+
+    loads = {
+        "Nothing": lambda: time.sleep(BUSY_S),
+        "A solve with 16 unknowns": solving(500, 16),
+        "A solve with a body of 30 MB": solving(285_000, 4),
+    }
+    with ThreadPoolExecutor(1) as pool:
+        for name, load in loads.items():
+            busy, times_ms = pool.submit(load), []
+            while not busy.done():
+                times_ms.append(1000 * median_s(lambda: rig.get("/wide/estimates", limit=50), repeats=1))
+                time.sleep(0.02)
+            busy.result()
+            yield name, statistics.median(times_ms), max(times_ms)
