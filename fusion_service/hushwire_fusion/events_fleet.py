@@ -9,7 +9,7 @@ from hushwire.settings import FleetSettings
 from hushwire.wire import STOP, Message, decode_event, encode_ack
 from hushwire_fusion.fleet import MOST_SENSORS, Fleet
 from hushwire_fusion.receipts import Receipts
-from hushwire_fusion.records import FleetRecord, Saved
+from hushwire_fusion.records import FleetRecord, Saved, serial
 from hushwire_fusion.roster import Refusal
 from hushwire_fusion.rounds import Rounds
 
@@ -68,7 +68,7 @@ class EventsFleet(Fleet):
             self.counters["refused"] += 1
             self._notify(agent, Notice(refused={sensor: str(refusal)}))
             return
-        self._changes.events.append((member.number, slot, (kind != STOP) << 48 | boot << 32 | seq, payload))
+        self._changes.events.append((member.number, slot, serial(kind, boot, seq), payload))
         self._receipts.note(agent, boot, seq, urgent, now)
         self._unheard.discard(agent)
         self.counters["readings"] += max(span, 1) - (kind == STOP)

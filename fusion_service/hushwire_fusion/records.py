@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from hushwire.settings import Schedule
+from hushwire.wire import STOP
 from hushwire_fusion.rounds import Round
 from hushwire_fusion.sums import Job, WindowEstimate
 
@@ -36,11 +37,12 @@ class Saved(NamedTuple):
 
 
 EventRow = tuple[int, int, int, bytes]
-"""Sensor number, slot, serial and the payload as it arrived.
+"""Sensor number, slot, `serial` and the payload as it arrived."""
 
-The serial is boot and sequence number, which tell repeats apart, under one bit that sorts a stop before a
-reading that a new boot took in the same slot.
-"""
+
+def serial(kind: int, boot: int, seq: int) -> int:
+    """Tells apart the events of one slot, and sorts a stop before a reading that a new boot took in it."""
+    return (kind != STOP) << 48 | boot << 32 | seq
 
 
 class Command(NamedTuple):

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 IDLE_TICK_S = 0.25
 COMMIT_INTERVAL_S = (0.05, 1.0)
 """The least and the most time between commits under load. Slow commits are spaced out, and so batch more."""
-MOST_PER_COMMIT = 25_000
+MOST_PER_COMMIT = 50_000
 PUBLISHED_PER_POLL = 2000
 """These two keep every step short, however large the fleet: other instances take long silence for death."""
 RECONCILE_INTERVAL_S = 0.5

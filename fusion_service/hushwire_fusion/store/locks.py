@@ -32,7 +32,7 @@ _COUNT_READY = text(f"SELECT count(*) FROM ({_HOLDERS}) AS holders").bindparams(
 _END_SILENT = text(f"""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE pid IN ({_HOLDERS}) AND wait_event_type = 'Client'
-    AND state_change < statement_timestamp() - interval '{SILENT_OWNER_S} s'
+    AND state_change < statement_timestamp() - make_interval(secs => :silent_s)
 """).bindparams(key=_RUNNING)
 
 
@@ -65,7 +65,7 @@ class SharedLocks(Locks):
             change = func.pg_advisory_lock_shared if ready else func.pg_advisory_unlock_shared
             self._connection.execute(select(change(LOCK_SPACE, _READY)))
             self._ready = ready
-        if any(self._connection.scalars(_END_SILENT).all()):
+        if any(self._connection.scalars(_END_SILENT, {"silent_s": SILENT_OWNER_S}).all()):
             log.warning("ended the session of an instance that was silent for %d s", SILENT_OWNER_S)
         instances = self._connection.scalar(_COUNT_READY)
         if not instances:

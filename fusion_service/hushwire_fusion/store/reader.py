@@ -1,64 +1,16 @@
 """Reading what owners have stored. Any instance and thread may."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, ColumnElement, Engine, ScalarSelect, Select, bindparam, cast, func, select
+from sqlalchemy import Engine, func, select
 
 from hushwire.wire import Event, decode_event
-from hushwire_fusion.records import FleetRecord
+from hushwire_fusion.records import FleetRecord, serial
 from hushwire_fusion.rounds import Round
-from hushwire_fusion.store.schema import backlog, events, progress, rounds, sensors, windows
+from hushwire_fusion.store.lookups import TIERS
+from hushwire_fusion.store.schema import backlog, progress, rounds, sensors, windows
 from hushwire_fusion.sums import WindowEstimate
-
-LONGEST_SCANNED_STEP = 16
-"""Between slots that are further apart than this, looking each up costs less than reading every event."""
-
-_SLOT, _LAST, _STEP = (bindparam(name, type_=BigInteger) for name in ("slot", "last", "step"))
-_OF_SENSOR = (events.c.fleet == bindparam("fleet"), events.c.sensor == bindparam("sensor"))
-_FROM_SLOT = (
-    select(events.c.slot, events.c.payload)
-    .where(*_OF_SENSOR, events.c.slot >= _SLOT)
-    .order_by(events.c.slot, events.c.serial)
-)
-
-
-def _neighbour(
-    slot: ColumnElement[int], *sensor: ColumnElement[bool], after: bool
-) -> list[ScalarSelect[Any]]:
-    """The slot and payload of the first event after `slot`, or else of the last one up to it."""
-    order = [column if after else column.desc() for column in (events.c.slot, events.c.serial)]
-    side = events.c.slot > slot if after else events.c.slot <= slot
-    return [
-        select(column)
-        .where(*sensor, side)
-        .order_by(*order)
-        .limit(1)
-        .correlate_except(events)
-        .scalar_subquery()
-        for column in (events.c.slot, events.c.payload)
-    ]
-
-
-def _neighbours_of_each_slot() -> Select[Any]:
-    first = select(cast(_SLOT, BigInteger).label("slot")).cte("wanted", recursive=True)
-    slot = first.union_all(select(first.c.slot + _STEP).where(first.c.slot < _LAST)).c.slot
-    sides = (*_neighbour(slot, *_OF_SENSOR, after=False), *_neighbour(slot, *_OF_SENSOR, after=True))
-    return select(slot, *sides).order_by(slot)
-
-
-_LATEST = _neighbour(
-    _SLOT, events.c.fleet == sensors.c.fleet, events.c.sensor == sensors.c.number, after=False
-)
-_SOUGHT = _neighbours_of_each_slot()
-_SCANNED = (
-    select(events.c.slot, events.c.payload)
-    .where(
-        *_OF_SENSOR,
-        events.c.slot >= func.coalesce(_neighbour(_SLOT, *_OF_SENSOR, after=False)[0], _SLOT),
-        events.c.slot <= func.coalesce(_neighbour(_LAST, *_OF_SENSOR, after=True)[0], _LAST),
-    )
-    .order_by(events.c.slot, events.c.serial)
-)
 
 
 class SensorRecord(NamedTuple):
@@ -105,7 +57,9 @@ class Reader:
         """Sensors that are not retired, by name, each with its latest event up to `slot`."""
         name = sensors.c.name
         query = (
-            select(name, sensors.c.agent, sensors.c.online, *_LATEST)
+            select(
+                name, sensors.c.agent, sensors.c.online, *(column for tier in TIERS for column in tier.latest)
+            )
             .where(sensors.c.fleet == fleet.id, ~sensors.c.retired)
             .where(name > after if after >= prefix else name >= prefix, name < prefix + "\x7f")
             .order_by(name)
@@ -113,16 +67,13 @@ class Reader:
         )
         with self._engine.connect() as connection:
             rows = connection.execute(query, {"slot": slot}).all()
-        return [
-            SensorRecord(name, agent, online, decode_event(payload, heard) if payload else None)
-            for name, agent, online, heard, payload in rows
-        ]
+        return [SensorRecord(row[0], row[1], row[2], _later(row[3:5], row[5:7])) for row in rows]
 
     def events(self, fleet: FleetRecord, sensor: int, first_slot: int, limit: int) -> list[Event]:
         parameters = {"fleet": fleet.id, "sensor": sensor, "slot": first_slot}
         with self._engine.connect() as connection:
-            rows = connection.execute(_FROM_SLOT.limit(limit), parameters).all()
-        return [decode_event(payload, slot) for slot, payload in rows]
+            found = [connection.execute(tier.onwards.limit(limit), parameters).all() for tier in TIERS]
+        return _in_order(row for rows in found for row in rows)[:limit]
 
     def events_around(self, fleet: FleetRecord, sensor: int, slots: range) -> list[Event]:
         """In order, events that include the one before and the one after each of `slots`.
@@ -132,13 +83,17 @@ class Reader:
         if not slots:
             return []
         parameters = {"fleet": fleet.id, "sensor": sensor, "slot": slots[0], "last": slots[-1]}
+        found: list[Sequence[Any]] = []
+        most = 2 * len(slots) + 2  # with more events than this, looking up each slot's two costs less
         with self._engine.connect() as connection:
-            if slots.step <= LONGEST_SCANNED_STEP:
-                found = [tuple(row) for row in connection.execute(_SCANNED, parameters).all()]
-            else:
-                rows = connection.execute(_SOUGHT, parameters | {"step": slots.step}).all()
-                found = list(dict.fromkeys(side for row in rows for side in (row[1:3], row[3:5])))
-        return [decode_event(payload, slot) for slot, payload in found if payload]
+            for tier in TIERS:
+                rows = connection.execute(tier.scanned.limit(most), parameters).all()
+                if len(rows) < most:
+                    found += rows
+                else:
+                    rows = connection.execute(tier.sought, parameters | {"step": slots.step}).all()
+                    found += (side for row in rows for side in (row[1:3], row[3:5]))
+        return _in_order(found)
 
     def rounds(self, fleet: FleetRecord, *, before: int | None = None, limit: int) -> list[Round]:
         """The newest first."""
@@ -160,6 +115,20 @@ class Reader:
         with self._engine.connect() as connection:
             record = connection.scalar(query.order_by(windows.c.number.desc()).limit(1))
         return WindowEstimate(**_tuples(record)) if record else None
+
+
+def _in_order(rows: Iterable[Sequence[Any]]) -> list[Event]:
+    """From pairs of slot and payload, some of which are empty or repeated."""
+    found = (decode_event(payload, slot) for slot, payload in set(map(tuple, rows)) if payload)
+    by_key = {(event.slot, serial(event.kind, event.boot, event.seq)): event for event in found}
+    return [by_key[key] for key in sorted(by_key)]
+
+
+def _later(waiting: Sequence[Any], settled: Sequence[Any]) -> Event | None:
+    if waiting[0] == settled[0]:
+        return _in_order([waiting, settled])[-1] if settled[1] else None
+    slot, payload = max(side for side in (tuple(waiting), tuple(settled)) if side[1])
+    return decode_event(payload, slot)
 
 
 def _tuples(record: dict[str, Any]) -> dict[str, Any]:

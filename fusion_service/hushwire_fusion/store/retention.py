@@ -12,7 +12,6 @@ from sqlalchemy import (
     Connection,
     Delete,
     Engine,
-    ScalarSelect,
     bindparam,
     delete,
     func,
@@ -23,7 +22,8 @@ from sqlalchemy.exc import SQLAlchemyError
 from hushwire_fusion.records import FleetRecord
 from hushwire_fusion.store.catalogue import Catalogue
 from hushwire_fusion.store.database import cause
-from hushwire_fusion.store.schema import events, rounds, sensors, windows
+from hushwire_fusion.store.lookups import TIERS
+from hushwire_fusion.store.schema import rounds, sensors, windows
 
 log = logging.getLogger(__name__)
 
@@ -47,19 +47,11 @@ def _oldest(column: Column[int], *keys: Column[int]) -> Delete:
     )
 
 
-_OLD_EVENTS = _oldest(events.c.slot, events.c.fleet, events.c.sensor)
+_OLD_EVENTS = [_oldest(t.table.c.slot, t.table.c.fleet, t.table.c.sensor) for t in TIERS]
 _OLD_WINDOWS = _oldest(windows.c.number, windows.c.fleet)
 _OLD_ROUNDS = _oldest(rounds.c.epoch, rounds.c.fleet)
-
-
-def _slot_up_to_end(*, last: bool) -> ScalarSelect[int]:
-    of_sensor = events.c.fleet == sensors.c.fleet, events.c.sensor == sensors.c.number
-    query = select(events.c.slot).where(*of_sensor, events.c.slot <= _END)
-    return query.order_by(events.c.slot.desc() if last else events.c.slot).limit(1).scalar_subquery()
-
-
 _OLD_SPANS = (
-    select(sensors.c.number, _slot_up_to_end(last=False), _slot_up_to_end(last=True))
+    select(sensors.c.number, *(tier.first_slot for tier in TIERS), *(tier.latest[0] for tier in TIERS))
     .where(sensors.c.fleet == _FLEET, sensors.c.number > bindparam("after"))
     .order_by(sensors.c.number)
     .limit(SENSORS_PER_QUERY)
@@ -118,10 +110,12 @@ def _steps(connection: Connection, fleet: FleetRecord, first_slot: int) -> Itera
     ended = select(rounds.c.epoch).where(rounds.c.fleet == fleet.id, rounds.c.deadline_slot < first_slot)
     oldest_kept = ended.order_by(rounds.c.epoch.desc()).offset(KEPT_ROUNDS - 1).limit(1)
     yield from below(_OLD_ROUNDS, connection.scalar(oldest_kept))
-    page = {"of_fleet": fleet.id, "end": first_slot, "after": -1}
+    page = {"of_fleet": fleet.id, "slot": first_slot, "after": -1}
     while spans := connection.execute(_OLD_SPANS, page).all():
         yield
-        for sensor, first, last in spans:
-            if first != last:
-                yield from below(_OLD_EVENTS, last, of_sensor=sensor)
+        for sensor, *slots in spans:
+            firsts, lasts = slots[: len(TIERS)], [slot for slot in slots[len(TIERS) :] if slot is not None]
+            for statement, first in zip(_OLD_EVENTS, firsts, strict=True):
+                if lasts and first is not None and first < max(lasts):
+                    yield from below(statement, max(lasts), of_sensor=sensor)
         page["after"] = spans[-1].number

@@ -75,16 +75,21 @@ sensors = Table(
     UniqueConstraint("fleet", "name", name="sensors_by_name"),
 )
 
-events = Table(
-    "events",
-    metadata,
-    Column("fleet", Integer, primary_key=True),
-    Column("sensor", Integer, primary_key=True),
-    Column("slot", BigInteger, primary_key=True),
-    Column("serial", BigInteger, primary_key=True),
-    Column("payload", LargeBinary, nullable=False),
-    sqlite_with_rowid=False,
-)
+
+def _events(name: str) -> Table:
+    return Table(
+        name,
+        metadata,
+        Column("fleet", Integer, primary_key=True),
+        Column("sensor", Integer, primary_key=True),
+        Column("slot", BigInteger, primary_key=True),
+        Column("serial", BigInteger, primary_key=True),
+        Column("payload", LargeBinary, nullable=False),
+        sqlite_with_rowid=False,
+    )
+
+
+events, recent = _events("events"), _events("recent")
 
 rounds = Table(
     "rounds",

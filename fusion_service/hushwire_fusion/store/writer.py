@@ -7,13 +7,15 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from sqlalchemy import Engine, Table, delete, select, update
+from sqlalchemy.exc import SQLAlchemyError
 
 from hushwire_fusion.records import Changes, Command, FleetRecord, Member, Saved
 from hushwire_fusion.store import bulk
 from hushwire_fusion.store.catalogue import fleet_record
 from hushwire_fusion.store.database import is_sqlite
+from hushwire_fusion.store.intake import Intake
 from hushwire_fusion.store.locks import Locks, SharedLocks
-from hushwire_fusion.store.schema import backlog, commands, events, fleets, progress, rounds, sensors, windows
+from hushwire_fusion.store.schema import backlog, commands, fleets, progress, rounds, sensors, windows
 
 _MEMBERS_PER_QUERY = 10_000
 _MEMBER_COLUMNS = ("number", "name", "agent", "online", "retired")
@@ -33,8 +35,12 @@ class Writer:
 
     def __init__(self, engine: Engine) -> None:
         self._connection = engine.connect()
-        self._connection.detach()  # back in the pool, the session would keep its locks
-        self.locks = Locks() if is_sqlite(engine) else SharedLocks(self._connection)
+        self._intake = Intake(self._connection)
+        try:
+            self.locks = Locks() if is_sqlite(engine) else SharedLocks(self._connection)
+        except SQLAlchemyError:
+            self.close()
+            raise
 
     def listings(self) -> list[Listing]:
         return [Listing(*row) for row in self._connection.execute(_LISTINGS)]
@@ -72,7 +78,7 @@ class Writer:
             bulk.insert(self._connection, table, fleet, rows, replace=replace)
 
         insert(sensors, list(map(attrgetter(*_MEMBER_COLUMNS), changes.members.values())), replace=True)
-        insert(events, sorted(changes.events))  # in order, they visit each page of the index once
+        self._intake.add(fleet, changes.events)
         latest = {r.epoch: (r.epoch, r.deadline_slot, json.dumps(asdict(r))) for r in changes.rounds}
         insert(rounds, list(latest.values()), replace=True)
         insert(backlog, [(job.window, job.to_bytes()) for job in changes.jobs])
@@ -97,4 +103,5 @@ class Writer:
         self._connection.rollback()
 
     def close(self) -> None:
-        self._connection.invalidate()  # which, unlike closing, waits for no answer
+        self._connection.invalidate()  # back in the pool, the session would keep its locks
+        self._connection.close()

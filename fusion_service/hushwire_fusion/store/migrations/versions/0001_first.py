@@ -40,15 +40,16 @@ def upgrade() -> None:
         sa.Column("retired", sa.Boolean, nullable=False),
         sa.UniqueConstraint("fleet", "name", name="sensors_by_name"),
     )
-    op.create_table(
-        "events",
-        key("fleet"),
-        key("sensor"),
-        key("slot", sa.BigInteger),
-        key("serial", sa.BigInteger),
-        sa.Column("payload", sa.LargeBinary, nullable=False),
-        sqlite_with_rowid=False,
-    )
+    for table in ("events", "recent"):
+        op.create_table(
+            table,
+            key("fleet"),
+            key("sensor"),
+            key("slot", sa.BigInteger),
+            key("serial", sa.BigInteger),
+            sa.Column("payload", sa.LargeBinary, nullable=False),
+            sqlite_with_rowid=False,
+        )
     op.create_table(
         "rounds",
         key("fleet"),
