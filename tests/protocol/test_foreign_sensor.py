@@ -9,6 +9,7 @@ import time
 from datetime import datetime, timedelta
 
 import pytest
+
 from manual import blocks
 from rig import Rig, eventually
 
