@@ -1,4 +1,5 @@
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -79,3 +80,19 @@ def test_database_trouble_is_a_503(rig, query):
         {"detail": "the database failed: no such table: windows"},
     )
     assert rig.http.get(f"/v1/fleets/troubled/signal{query}").is_success
+
+
+def test_simultaneous_patches_of_different_keys_all_hold(rig):
+    rig.fleet("raced")
+    changes = {
+        "budget": 0.3,
+        "unit": "V",
+        "max_error": 2.0,
+        "buffer": 50,
+        "heartbeat_slots": 7,
+        "capacity": 3,
+    }
+    with ThreadPoolExecutor(len(changes)) as pool:
+        for key, value in changes.items():
+            pool.submit(rig.http.patch, "/v1/fleets/raced", json={key: value})
+    assert rig.get("/raced")["settings"].items() >= changes.items()

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, HTTPException, Query
 
-from hushwire.config import checked
 from hushwire.settings import FleetSettings
 from hushwire_fusion.api import models
 from hushwire_fusion.api.backend import Backend, FleetName, TheBackend, TheFleet, TheSensor, require_mode
@@ -54,8 +53,9 @@ def change_fleet(
 ) -> models.Fleet:
     """Change the settings that the body names, and keep the rest."""
     _require_active(record)
-    merged = record.schedule.settings.model_dump() | changes.model_dump(exclude_unset=True)
-    return put_fleet(record.name, checked(FleetSettings, merged, "settings"), backend)
+    amended = backend.catalogue.amend(record, changes.model_dump(exclude_unset=True))
+    backend.owner.nudge()
+    return described(backend, amended)
 
 
 @router.delete("/{fleet}", status_code=204)

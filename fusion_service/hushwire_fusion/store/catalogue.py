@@ -1,9 +1,11 @@
 """Setting up and retiring fleets, and leaving commands for their owners. Any instance and thread may."""
 
 import math
+from collections.abc import Mapping
 
 from sqlalchemy import Connection, Engine, RowMapping, delete, func, select, update
 
+from hushwire.config import checked
 from hushwire.errors import InputError
 from hushwire.settings import FleetSettings, Schedule
 from hushwire_fusion.records import FleetRecord
@@ -63,6 +65,16 @@ class Catalogue:
             number = connection.execute(creation.returning(fleets.c.id)).scalar_one()
             connection.execute(progress.insert().values(fleet=number, counters={}))
             return FleetRecord(number, name, Schedule(settings=settings, origin_s=origin_s))
+
+    def amend(self, fleet: FleetRecord, changes: Mapping[str, object]) -> FleetRecord:
+        """Change some settings and keep the rest, whatever else is being changed meanwhile."""
+        with exclusively(self._engine) as connection:
+            stored = connection.execute(select(fleets).where(fleets.c.id == fleet.id)).mappings().one()
+            settings = checked(FleetSettings, stored["settings"] | changes, "settings")
+            _makes_way(connection, fleet, settings)
+            change = update(fleets).where(fleets.c.id == fleet.id)
+            values = {"settings": settings.model_dump(mode="json"), "revision": fleets.c.revision + 1}
+            return fleet_record(connection.execute(change.values(values).returning(fleets)).mappings().one())
 
     def retire(self, fleet: FleetRecord) -> None:
         change = update(fleets).where(fleets.c.id == fleet.id)
