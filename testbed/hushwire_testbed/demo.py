@@ -34,9 +34,8 @@ Sensors = dict[str, dict[str, Any]]
 def synthetic_sensors() -> tuple[Sensors, Sensors]:
     """For events, rooms that each go their own way; for sums, many probes on one signal."""
     rooms = {f"room-{i:02}": {"kind": "synthetic", "seed": i, "sensor_seed": i} for i in range(1, 25)}
-    probes = {
-        f"probe-{i:03}": {"kind": "synthetic", "sensor_seed": i, "period_slots": 300} for i in range(60)
-    }
+    probe = {"kind": "synthetic", "period_slots": 120, "spread": 0.05, "noise": 0.002}
+    probes = {f"probe-{i:02}": probe | {"sensor_seed": i} for i in range(1, 61)}
     return rooms, probes
 
 
