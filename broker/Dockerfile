@@ -5,9 +5,9 @@ FROM ${BASE_IMAGE}
 COPY containers/install-debian /usr/local/bin/
 RUN install-debian mosquitto socat
 
-COPY containers/new-secret broker/start-broker broker/enrol broker/set-password /usr/local/bin/
-COPY broker/mosquitto.conf broker/container.conf /etc/mosquitto/conf.d/
-COPY --chown=10001:10001 broker/acl /etc/mosquitto/hushwire/
+COPY --chown=10001 containers/new-secret broker/start-broker broker/enrol broker/set-password /usr/local/bin/
+COPY --chown=10001 broker/mosquitto.conf broker/container.conf /etc/mosquitto/conf.d/
+COPY --chown=10001 broker/acl /etc/mosquitto/hushwire/
 RUN chmod 600 /etc/mosquitto/hushwire/acl \
     && ln --symbolic /var/lib/hushwire/passwords /etc/mosquitto/hushwire/ \
     && echo "include_dir /etc/mosquitto/conf.d" > /etc/mosquitto/mosquitto.conf

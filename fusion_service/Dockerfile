@@ -9,14 +9,15 @@ ENV PATH=/opt/hushwire/bin:$PATH OPENBLAS_NUM_THREADS=1
 COPY containers/install-hushwire /usr/local/bin/
 COPY pyproject.toml LICENSE /src/
 RUN install-hushwire .
+# Up to here the layers are those of the agent's image, and are built and stored once.
 RUN install-hushwire '.[postgres]'
 
 COPY shared /src/shared
 COPY fusion_service/hushwire_fusion /src/fusion_service/hushwire_fusion
 RUN install-hushwire '.[postgres]'
 
-COPY containers/new-secret fusion_service/start-fusion /usr/local/bin/
-COPY fusion_service/container.toml /etc/hushwire/fusion.toml
+COPY --chown=10001 containers/new-secret fusion_service/start-fusion /usr/local/bin/
+COPY --chown=10001 fusion_service/container.toml /etc/hushwire/fusion.toml
 USER 10001
 WORKDIR /var/lib/hushwire
 EXPOSE 8000

@@ -8,7 +8,7 @@ RUN install-debian postgresql \
     && ln --symbolic /usr/lib/postgresql/*/bin /opt/postgresql
 ENV PATH=/opt/postgresql:$PATH PGDATA=/var/lib/hushwire/postgres
 
-COPY containers/new-secret containers/postgres/start-postgres /usr/local/bin/
+COPY --chown=10001 containers/new-secret containers/postgres/start-postgres /usr/local/bin/
 USER 10001
 # On SIGTERM PostgreSQL would wait for its clients to leave.
 STOPSIGNAL SIGINT

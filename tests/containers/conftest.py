@@ -38,7 +38,8 @@ def bootstrap(tag, settings):
         for name, content in settings.items():
             (root / name).write_bytes(content)
         output("chroot", root, "sh", "-c", "update-ca-certificates && apt-get clean")
-        # As in the official image, installing a package starts no daemon.
+        # As in the official image, installing a package starts no daemon and waits for no disk.
+        (root / "etc/dpkg/dpkg.cfg.d/speedup").write_text("force-unsafe-io\npath-exclude /usr/share/doc/*\n")
         (root / "usr/sbin/policy-rc.d").write_text("#!/bin/sh\nexit 101\n")
         (root / "usr/sbin/policy-rc.d").chmod(0o755)
         output("tar", "--create", "--file", f"{root}.tar", "--directory", root, ".")

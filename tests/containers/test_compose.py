@@ -20,6 +20,7 @@ pytestmark = [pytest.mark.containers, pytest.mark.timeout(1200)]
 
 PROJECT = "hushwire-pytest"
 PATIENCE_S = 120
+CLUSTER = ("--profile", "cluster")
 
 
 class Compose:
@@ -40,15 +41,15 @@ class Compose:
         return subprocess.check_output([*self._program, *arguments], cwd=root, env=self._env, text=True)
 
     @contextmanager
-    def running(self, *services):
-        remove = ("--profile", "cluster", "down", "--volumes")
+    def running(self, *services, options=()):
+        remove = (*CLUSTER, "down", "--volumes")
         self(*remove)
         try:
-            self("up", "--build", "--detach", *services)
+            self(*options, "up", "--build", "--detach", *services)
             self.await_health()
             yield
         finally:
-            print(self("--profile", "cluster", "logs", "--no-color", "--tail", "30"))
+            print(self(*CLUSTER, "logs", "--no-color", "--tail", "30"))
             self(*remove)
 
     def containers(self, service=None):
@@ -91,12 +92,13 @@ def check_confinement(compose):
             assert all(binding["HostIp"] == "127.0.0.1" for binding in bindings or [])
 
 
-class TestDefaultStack:
-    @pytest.fixture(scope="class")
-    def client(self, compose):
-        with compose.running():
-            yield compose.client("fusion", "HUSHWIRE_PORT")
+@pytest.fixture(scope="class")
+def client(compose):
+    with compose.running():
+        yield compose.client("fusion", "HUSHWIRE_PORT")
 
+
+class TestDefaultStack:
     def test_both_fleets_give_data_to_the_holder_of_the_token(self, compose, client):
         await_data(client, agents(3), 60)
         with pytest.raises(urllib.error.HTTPError, match="401"):
@@ -145,7 +147,7 @@ class TestDefaultStack:
 
 def test_either_instance_of_the_cluster_carries_on_alone(compose):
     events = {"cluster-events-1": 24}
-    with compose.running("cluster-events", "cluster-sums"):
+    with compose.running("cluster-events", "cluster-sums", options=CLUSTER):
         check_confinement(compose)
         clients = {name: compose.client(f"cluster-{name}", f"HUSHWIRE_PORT_{name.upper()}") for name in "ab"}
         for killed, left in ("ab", "ba"):
