@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import paho.mqtt.client as paho
@@ -40,7 +40,7 @@ AGE_SLOTS = 1_200_000
 FLOOD_EVENTS = 400_000
 FEW, MANY = (10, 10), (1000, 100)
 """Agents, and sensors for each."""
-REQUESTS = 60
+REQUESTS = 100
 SILENCE_S = 8
 _URGENT = 0x08
 
@@ -138,33 +138,40 @@ def ingestion_row(store, site, bare_rate):
     return store, site.sensors, before, rate, rate / bare_rate, cpu_us, before + len(packets) - site.count()
 
 
-def query_ms(site, going=lambda count: count < REQUESTS):
+def request_ms(site, rng):
     """The times of a latest estimate, a page of history, and a page that is spread over all of it."""
-    rng, times = random.Random(0), ([], [], [])
-    while going(len(times[0])):
-        sensor, schedule = sensor_name(rng.randrange(site.sensors)), site.fleet.schedule
-        history, start = f"/sensors/{sensor}/history", iso_time(schedule, rng.randint(0, site.slots - 1000))
-        spread = {"start": iso_time(schedule, 0), "step_s": site.slots // 1000 * SETTINGS.period_s}
-        requests = ("/estimates", {"prefix": sensor}), (history, {"start": start}), (history, spread)
-        for (path, query), taken in zip(requests, times, strict=True):
-            began = time.perf_counter()
-            answer = site.rig.http.get(f"/v1/fleets/{FLEET}{path}", params=query)
-            taken.append(1000 * (time.perf_counter() - began))
-            assert answer.content.count(b'"state"') == (1000 if path == history else 1)
+    sensor, schedule = sensor_name(rng.randrange(site.sensors)), site.fleet.schedule
+    history, start = f"/sensors/{sensor}/history", iso_time(schedule, rng.randint(0, site.slots - 1000))
+    spread = {"start": iso_time(schedule, 0), "step_s": site.slots // 1000 * SETTINGS.period_s}
+    times = []
+    for path, query in ("/estimates", {"prefix": sensor}), (history, {"start": start}), (history, spread):
+        began = time.perf_counter()
+        answer = site.rig.http.get(f"/v1/fleets/{FLEET}{path}", params=query)
+        times.append(1000 * (time.perf_counter() - began))
+        assert answer.content.count(b'"state"') == (1000 if path == history else 1)
     return times
 
 
-def query_row(site, load, times):
-    figures = [figure(taken) for taken in times for figure in (statistics.median, max)]
-    return site.sensors, site.sensors * site.slots // GAP_SLOTS, load, *figures
+def query_row(site, load, times, baseline):
+    medians, bases = ([statistics.median(kind) for kind in zip(*t, strict=True)] for t in (times, baseline))
+    cells = [f"{median:.1f} ({median / base:.2f}×)" for median, base in zip(medians, bases, strict=True)]
+    return site.sensors, site.sensors * site.slots // GAP_SLOTS, load, *cells, max(map(max, times))
 
 
-def busy_query_row(site):
-    packets = site.crowd.events(FLOOD_EVENTS // 2, boot=3, first_slot=AGE_SLOTS - FLOOD_EVENTS // 4)
+def quiet_queries(sites):
+    """The sites take turns, so that they all meet the same machine."""
+    rng = random.Random(0)
+    return list(zip(*([request_ms(site, rng) for site in sites] for _ in range(REQUESTS)), strict=True))
+
+
+def busy_query_row(site, baseline):
+    rng, times = random.Random(0), []
+    packets = site.crowd.events(FLOOD_EVENTS, boot=3, first_slot=AGE_SLOTS - FLOOD_EVENTS // 4)
     with ThreadPoolExecutor(1) as thread:
         rate = thread.submit(site.crowd.flood, packets)
-        times = query_ms(site, lambda _: not rate.done())
-    return query_row(site, f"{rate.result():,.0f} events/s", times)
+        while not rate.done():
+            times.append(request_ms(site, rng))
+    return query_row(site, f"{rate.result():,.0f} events/s", times, baseline)
 
 
 def restart_s(rig):
@@ -226,10 +233,32 @@ def takeover_rows(site, broker, folder):
         standby.service.kill()
 
 
-@contextmanager
-def postgres_site(broker, server, shape):
-    with postgres.new_database(server.url) as url, Site(broker, shape, url=url) as site:
-        yield site
+def measure_sqlite(broker, bare_rate, ingestion, queries):
+    with Site(broker, MANY) as site:
+        ingestion.append(ingestion_row("SQLite", site, bare_rate))
+    with ExitStack() as stack:
+        sizes = (FEW, 10**5), (FEW, 10**7), (MANY, 10**7)
+        sites = [stack.enter_context(Site(broker, shape, stored=stored)) for shape, stored in sizes]
+        quiet = quiet_queries(sites)
+        queries += (
+            query_row(site, "none", times, quiet[0]) for site, times in zip(sites, quiet, strict=True)
+        )
+        for site in sites:
+            site.rig.service.stop()  # they all serve a fleet of the same name
+        for site in sites:
+            restart_s(site.rig)
+            ingestion.append(ingestion_row("SQLite", site, bare_rate))
+            queries.append(busy_query_row(site, quiet[0]))
+            site.close()
+
+
+def measure_postgres(broker, folder, bare_rate, ingestion, takeovers):
+    with postgres.Server() as server:
+        for shape in FEW, MANY:
+            with postgres.new_database(server.url) as url, Site(broker, shape, url=url) as site:
+                ingestion.append(ingestion_row("PostgreSQL", site, bare_rate))
+                if shape == MANY:
+                    takeovers += takeover_rows(site, broker, folder)
 
 
 def main(data: Path | None) -> None:
@@ -237,33 +266,16 @@ def main(data: Path | None) -> None:
         print("This topic needs mosquitto.")
         return
     with tempfile.TemporaryDirectory() as name, start_broker(Path(name), "mosquitto") as broker:
-        folder = Path(name)
-        bare_rate, bare_us = bare_flood(broker, folder)
-        ingestion, queries, takeovers = (
-            [("bare paho subscriber", 100, "", bare_rate, 1.0, bare_us, "")],
-            [],
-            [],
-        )
-        for shape, stored in ((FEW, 10**5), (FEW, 10**7), (MANY, 0), (MANY, 10**7)):
-            with Site(broker, shape, stored=stored) as site:
-                if stored:
-                    queries.append(query_row(site, "none", query_ms(site)))
-                ingestion.append(ingestion_row("SQLite", site, bare_rate))
-                if stored == 10**7:
-                    queries.append(busy_query_row(site))
+        bare_rate, bare_us = bare_flood(broker, Path(name))
+        ingestion = [("bare paho subscriber", 100, "", bare_rate, 1.0, bare_us, "")]
+        queries, takeovers = [], []
+        measure_sqlite(broker, bare_rate, ingestion, queries)
         if postgres.PROGRAMS:
-            with postgres.Server() as server:
-                with postgres_site(broker, server, FEW) as site:
-                    ingestion.append(ingestion_row("PostgreSQL", site, bare_rate))
-                with postgres_site(broker, server, MANY) as site:
-                    ingestion.append(ingestion_row("PostgreSQL", site, bare_rate))
-                    takeovers += takeover_rows(site, broker, folder)
+            measure_postgres(broker, Path(name), bare_rate, ingestion, takeovers)
         header = ["Receiver", "Sensors", "Stored before", "Events/s", "× bare", "CPU µs an event", "Lost"]
         table(f"Ingesting {FLOOD_EVENTS:,} events", header, ingestion)
-        kinds = [
-            f"{kind}{figure}" for kind in ("Latest", "Page", "Spread page") for figure in ("", ", worst")
-        ]
-        table("Queries over REST, median ms", ["Sensors", "Stored", "Ingestion", *kinds], queries)
+        header = ["Sensors", "Stored", "Ingestion", "Latest", "Page", "Spread page", "Worst of all"]
+        table("Queries over REST: median ms, and as a multiple of the first row", header, queries)
         with Site(broker, (100_000, 1)) as site:
             table("100,000 sensors, each with its own agent", ["Measure", "Value"], roster_rows(site))
         if takeovers:

@@ -42,7 +42,7 @@ class Crowd(ExitStack):
         self.callback(self._downlink.close)
         self._downlink.subscribe([topics.acks(fleet, "+"), topics.notices(fleet, "+"), name])
         while not self._downlink.poll(0.05):  # an echo shows that the subscriptions are in place
-            self._uplink.sendall(_publish(name, b""))
+            self._uplink.sendall(publish(name, b""))
         self._probes = 0
 
     def enrol(self):
@@ -51,7 +51,7 @@ class Crowd(ExitStack):
         for agent in range(self.agents):
             sensors = [sensor_name(agent * self.each + k) for k in range(self.each)]
             hello = Presence(token=agent, sensors=sensors).encode()
-            hellos.append(_publish(topics.presence(self.fleet, f"a{agent}"), hello))
+            hellos.append(publish(topics.presence(self.fleet, f"a{agent}"), hello))
         answers = topics.notices(self.fleet, "")
         self._send(hellos, lambda done, message: done + message.topic.startswith(answers))
 
@@ -66,7 +66,7 @@ class Crowd(ExitStack):
             sensor = sensor_name(agent * self.each + orders[agent][turn])
             urgent = (count - 1 - index) % ACK_EVERY == 0
             payload = reading(boot, seq, first_slot + GAP_SLOTS * sweep, urgent=urgent, summary=summary())
-            packets.append(_publish(topics.events(self.fleet, f"a{agent}", sensor), payload))
+            packets.append(publish(topics.events(self.fleet, f"a{agent}", sensor), payload))
         return packets
 
     def flood(self, events):
@@ -86,7 +86,7 @@ class Crowd(ExitStack):
         began = resend_at = time.monotonic()
         while (now := time.monotonic()) < began + PATIENCE_S:
             if now >= resend_at:
-                self._uplink.sendall(_publish(topic, payload))
+                self._uplink.sendall(publish(topic, payload))
                 resend_at = now + resend_s
             if any(self._last_run(m)[::2] == (0, self._probes) for m in self._downlink.poll(0.02)):
                 return time.monotonic() - began
@@ -110,9 +110,10 @@ class Crowd(ExitStack):
         return time.monotonic() - began
 
 
-def _publish(topic, payload):
-    body = len(topic).to_bytes(2) + topic.encode() + payload
-    header, length = bytearray(b"\x30"), len(body)
+def publish(topic, payload, retain=False):
+    """The bytes of an MQTT packet."""
+    body = len(topic.encode()).to_bytes(2) + topic.encode() + payload
+    header, length = [0x30 | retain], len(body)
     while length > 0x7F:
         header.append(length & 0x7F | 0x80)
         length >>= 7

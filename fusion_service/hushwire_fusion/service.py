@@ -81,17 +81,17 @@ class Service:
     def run(self) -> None:
         with closing(self._solving), closing(self._link):
             while not self._stopping:
-                rest_s = RETRY_S[0]
                 try:
                     with closing(Writer(self._engine)) as writer:
-                        rest_s, self._retry_s = self._retry_s, min(2 * self._retry_s, RETRY_S[1])
                         self._own(writer)
                 except SQLAlchemyError as error:
                     self._fail(f"the database failed: {cause(error)}")
-                    self._rest(min(rest_s, self._retry_s))
+                    self._rest(self._retry_s)
             self._stranded.abandon()
 
     def _own(self, writer: Writer) -> None:
+        if self._failure:
+            self._retry_s = min(2 * self._retry_s, RETRY_S[1])
         tenure = Tenure(writer, self._stranded, after_outage=self._failure is not None)
         ownership = Ownership(writer, tenure, self._solving, self._config.limits.sensors)
         try:
