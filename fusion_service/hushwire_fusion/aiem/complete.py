@@ -70,16 +70,14 @@ def _explore(
     directions = moments.descend(directions[: moments.starts_per_round], few, moments.steps, 1.5, deadline)
     directions, _ = moments.ranked(directions, target, deadline)
     directions = directions[leaders(directions, _SAME_START)]
-    # With nearly symmetric weights, the leader's mirror image is the likeliest rival. With heavy tails,
-    # a leader is often close to the truth but has two extreme packets the wrong way round.
+    # With heavy tails, a leader is often near the truth but has two extreme packets the wrong way round.
     nudges = rng.standard_normal((_NUDGED_PER_ROUND, starts.shape[1]), dtype=np.float32) * _NUDGE
-    shortlist = np.vstack([directions[: 6 + len(directions) // 8], -directions[0], directions[0] + nudges])
+    shortlist = np.vstack([directions[: 6 + len(directions) // 8], directions[0] + nudges])
     return _converge(moments, shortlist, target, deadline)
 
 
 def _converge(moments: Moments, directions: Singles, target: Singles, deadline: float) -> Candidates:
-    directions, costs = moments.ranked(
-        moments.descend(directions, target, 2, 1.0, deadline), target, deadline
-    )
-    distinct = leaders(directions, _SAME_START)
-    return directions[distinct], costs[distinct]
+    directions, _ = moments.ranked(moments.descend(directions, target, 2, 1.0, deadline), target, deadline)
+    # With nearly symmetric weights, the likeliest rival is a leader's mirror image.
+    best = directions[leaders(directions, _SAME_START)][:_REFINED_PER_ROUND]
+    return moments.ranked(np.vstack([best, -best]), target, deadline)

@@ -101,4 +101,4 @@ def _unit(points: Complexes) -> Complexes:
 def _distinct(points: Complexes) -> bool:
     """False when two paths ended together, which in a generic system means that one jumped."""
     unit = _unit(points)
-    return np.count_nonzero(np.abs(unit @ unit.conj().T) > 1 - 1e-13) == len(points)
+    return int(np.count_nonzero(np.abs(unit @ unit.conj().T) > 1 - 1e-13)) == len(points)

@@ -4,7 +4,7 @@ Ranks mean little once packets go missing, so nothing is matched. Each packet is
 
     p(y) = (1 − ε) · meanᵢ Normal(y; (A x)ᵢ, σ²) + ε · Cauchy(y),
 
-and x and σ maximise the likelihood. Predictions and packets are pooled in cells of width σ / 2, so
+and x and σ maximise the likelihood. Predictions and packets are pooled in cells at most σ / 2 wide, so
 a step costs time linear in their number however many lie within σ of each other.
 """
 
@@ -37,8 +37,9 @@ class _State:
 
 
 def stray_share(basis: Basis, packets: Packets) -> float:
-    """ε: the packets in excess of the rows, and a few more."""
-    return 0.02 + 0.98 * max(0.0, 1 - basis.m / len(packets.values))
+    """ε: the packets in excess of the rows, and too few more to bias a fit when there are none."""
+    count = len(packets.values)
+    return 1 - min(1.0, basis.m / count) * (1 - 0.2 / math.sqrt(count))
 
 
 def refine(basis: Basis, packets: Packets, u: Floats, noise: float, deadline: float) -> Fit:
@@ -83,7 +84,8 @@ def _evaluate(basis: Basis, packets: Packets, u: Floats, noise: float) -> _State
     starts, sizes = cells(ranked @ u, noise / 2)
     rows = np.add.reduceat(ranked, starts) / sizes[:, None]
     centres = rows @ u
-    starts, counts = cells(packets.values, noise / 2)
+    # Pooling packets flatters the likelihood by about count · (width / spread)² / 24.
+    starts, counts = cells(packets.values, min(noise / 2, packets.spread / math.sqrt(len(packets.values))))
     y = np.add.reduceat(packets.values, starts) / counts
 
     near = centres.searchsorted(y - _REACH_DEVIATIONS * noise)[:, None] + _NEIGHBOURS

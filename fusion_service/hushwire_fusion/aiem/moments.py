@@ -75,7 +75,7 @@ class Moments:
     def of_directions(self, directions: Singles, count: int, deadline: float) -> Singles:
         """The first `count` moments of each direction. Those not reached by the deadline are zero."""
         moments = np.zeros((len(directions), count), dtype=np.float32)
-        block = max(1, BLOCK_VALUES // (4 * self.basis.m))
+        block = max(8, BLOCK_VALUES // (4 * self.basis.m))  # with fewer, reading the matrices dominates
         for first in range(0, len(directions), block):
             values = directions[first : first + block].dot(self._columns)
             values.sort()
@@ -146,7 +146,7 @@ class Moments:
             (directions * (2.0**key_bits / largest)).dot(self._columns).astype(kind)
         )
         keys &= -1 << index_bits
-        keys |= np.arange(m, dtype=kind)
+        keys |= np.arange(m, dtype=keys.dtype)
         keys.sort()
         keys &= (1 << index_bits) - 1
         return keys

@@ -48,6 +48,7 @@ class Verdict:
 def of_contest(basis: Basis, packets: Packets, contest: Contest, deadline: float) -> Verdict:
     """Trust the leader only when nothing suggests that another answer could be the true one."""
     best, doubt = contest.best, 1.0
+    reason: str | None
     if time.monotonic() > deadline:
         reason = OUT_OF_TIME
     elif len(packets.values) < basis.n + _SPARE_PACKETS and best.residual > packets.resolution:

@@ -1,0 +1,121 @@
+"""The solver's speed beside the paper's method on pypolsys, and its growth with the number of packets."""
+
+import functools
+import itertools
+import math
+import statistics
+import time
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pypolsys
+
+from benchmarks.measure import median_s, table
+from hushwire_fusion.aiem import Solver, solve
+
+SIZES = ((3, 500, 200), (4, 500, 50), (4, 10_000, 20), (5, 500, 10), (6, 500, 2))  # n, m, problems
+
+
+def problem(rng, m, n, snr_db=40, weights=None):
+    """A, x and the shuffled y. The weights are Gaussian unless a function of (rng, shape) draws them."""
+    A = weights(rng, (m, n)) if weights else rng.normal(size=(m, n))
+    x = rng.normal(size=n)
+    noise = np.sqrt(np.mean((A @ x) ** 2)) * 10 ** (-snr_db / 20)
+    return A, x, rng.permutation(A @ x + rng.normal(0, noise, m))
+
+
+def error(estimate, x):
+    return float(np.linalg.norm(estimate - x) / np.linalg.norm(x))
+
+
+def timed(work, *arguments, **options):
+    """The wall time of one call, and its result."""
+    start = time.perf_counter()
+    result = work(*arguments, **options)
+    return time.perf_counter() - start, result
+
+
+def on_pypolsys(A, y):
+    """The paper's method with roots from POLSYS_PLP: coefficients, roots, choice and EM."""
+    m, n = A.shape
+    coefficients, exponents = [], []
+    for degree, (factors, powers, multinomials) in enumerate(_terms(n), start=1):
+        coefficients.append(
+            np.append(multinomials * A.T[factors].prod(axis=1).mean(axis=1), -np.mean(y**degree))
+        )
+        exponents.append(np.vstack([powers, np.zeros(n)]))
+    pypolsys.polsys.init_poly(
+        n,
+        np.array([len(row) for row in coefficients], dtype=np.int32),
+        np.concatenate(coefficients).astype(complex),
+        np.vstack(exponents).astype(np.int32),
+    )
+    pypolsys.polsys.init_partition(*pypolsys.utils.make_h_part(n))
+    pypolsys.polsys.solve(1e-8, 1e-14, 0.0)
+
+    candidates, ascending = pypolsys.polsys.myroots[:n].real.T, np.sort(y)
+    x = candidates[np.nanargmin(((np.sort(candidates @ A.T) - ascending) ** 2).sum(axis=1))]
+    inverse, matched = np.linalg.pinv(A), np.empty(m)
+    for _ in range(1000):
+        matched[np.argsort(A @ x)] = ascending
+        previous, x = x, inverse @ matched
+        if (x == previous).all():
+            break
+    return x
+
+
+@functools.cache
+def _terms(n):
+    terms = []
+    for degree in range(1, n + 1):
+        factors = np.array(list(itertools.combinations_with_replacement(range(n), degree)))
+        powers = (factors[:, :, None] == np.arange(n)).sum(axis=1)
+        multinomials = [math.factorial(degree) / math.prod(map(math.factorial, row)) for row in powers]
+        terms.append((factors, powers, np.array(multinomials)))
+    return terms
+
+
+def speed(n, m, count):
+    """Each method solves every problem once, so no solve profits from having seen its data."""
+    rng = np.random.default_rng([n, m])
+    problems = [problem(rng, m, n) for _ in range(count)]
+    solvers = [Solver(A) for A, _, _ in problems]
+    peer = [timed(on_pypolsys, A, y) for A, _, y in problems]
+    prepared = [timed(solver.solve, y) for solver, (_, _, y) in zip(solvers, problems, strict=True)]
+    unprepared = [timed(solve, A, y) for A, _, y in problems]
+    paper = [timed(solve, A, y, method="paper") for A, _, y in problems]
+    peer_ms, *ours_ms = (
+        1e3 * statistics.median(s for s, _ in runs) for runs in (peer, prepared, unprepared, paper)
+    )
+    errors = [
+        100 * statistics.median(map(error, estimates, (x for _, x, _ in problems)))
+        for estimates in ([x for _, x in peer], [solution.x for _, solution in prepared])
+    ]
+    return [n, m, peer_ms, *itertools.chain.from_iterable((ms, peer_ms / ms) for ms in ours_ms), *errors]
+
+
+def growth(m):
+    A, x, y = problem(np.random.default_rng(m), m, 4)
+    seconds = median_s(lambda: solve(A, y), repeats=3)
+    tracemalloc.start()
+    solution = solve(A, y)
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return [m, 1e3 * seconds, 1e6 * seconds / m, peak_bytes / 1e6, peak_bytes / m, 100 * error(solution.x, x)]
+
+
+def main(data: Path | None) -> None:
+    methods = ("prepared", "unprepared", 'method="paper"')
+    table(
+        "Median time at 40 dB, and times faster than the paper's method on pypolsys",
+        ["n", "m", "pypolsys, ms"]
+        + [heading for method in methods for heading in (f"{method}, ms", "×")]
+        + ["pypolsys error, %", "default error, %"],
+        (speed(*size) for size in SIZES),
+    )
+    table(
+        "Growth of an unprepared solve, n = 4",
+        ["m", "ms", "µs per packet", "peak MB", "bytes per packet", "error, %"],
+        map(growth, (1_000, 10_000, 100_000, 1_000_000)),
+    )
