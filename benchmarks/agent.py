@@ -55,7 +55,8 @@ def main(data: Path | None) -> None:
             resident[:0] = traffic(rig, watch)
         bare = [("Python with paho alone", bare_mb(BARE_PAHO))]
         bare += [("with numpy, pydantic and click too", bare_mb(BARE_DEPENDENCIES))]
-        table("Peak resident memory", ["process", "MB"], resident + bare)
+        rows = [(process, mb, mb * 1e6 / 2**20) for process, mb in resident + bare]
+        table("Peak resident memory", ["process", "MB", "MiB"], rows)
 
 
 def start_up(rig):
@@ -82,14 +83,14 @@ def start_up(rig):
 
 def full_buffer(rig):
     rig.fleet("outage", period_s=FAST_PERIOD_S, budget=1, heartbeat_slots=1)
-    sensors = synthetic(20)
+    sensors = synthetic(10)
     with agent(rig, "outage", sensors, rig.broker.by_tls):
         eventually(lambda: rig.get("/outage")["counters"].get("readings"))
     with agent(
         rig, "outage", sensors, lambda user: rig.broker.by_tls(user) | {"port": free_port()}
     ) as cut_off:
         eventually(lambda: "buffer is full" in cut_off.log.read_text())
-        yield "agent, TLS, 20 sensors, 10,000 events held", peak_mb(cut_off)
+        yield "agent, TLS, 10 sensors, 10,000 events held", peak_mb(cut_off)
     with agent(rig, "outage", sensors, rig.broker.by_tls) as catching_up:
         eventually(lambda: rig.get("/outage")["counters"]["readings"] > 12_000)
         yield "the same, restarted and catching up", peak_mb(catching_up)

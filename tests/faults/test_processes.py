@@ -102,7 +102,7 @@ def test_a_full_disk_under_the_service(disk, tmp_path):
         assert rig.http.get("/healthz").is_success
 
 
-def test_a_full_disk_under_the_agent(disk, rig):
+def test_a_full_disk_under_a_running_and_a_starting_agent(disk, rig):
     trial = Trial(rig, "card", agents=1, state_dir=disk.folder)
     agent = trial.agents["pi0"]
     rig.broker.kill()
@@ -114,4 +114,8 @@ def test_a_full_disk_under_the_agent(disk, rig):
     eventually(lambda: "up to date again" in agent.log.read_text())
     trial.kill("pi0")
     agent.start()
+    disk.fill(agent.process.pid)  # long before it opens its journal
+    trial.flow()
+    eventually(lambda: agent.log.read_text().count("kept in memory only") == 2)
+    disk.free(agent.process.pid)
     trial.audit()

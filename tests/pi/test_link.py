@@ -18,6 +18,7 @@ from hushwire.wire import Message
 from hushwire_testbed.brokers import start_broker
 from hushwire_testbed.processes import free_port
 from pi.talk import drive, heard_before_mark
+from rig import eventually
 
 
 @pytest.fixture(scope="module", params=["mosquitto", "amqtt"])
@@ -88,10 +89,16 @@ def test_a_clean_close_sends_no_will_and_a_lost_connection_does(address, connect
     heard_before_mark(watcher, watcher, "will")
     connect(address, will=Message("will", b"closed")).close()
     lost = Dialler(BrokerConfig(**address), "lost", Message("will", b"lost")).dial(60)
-    lost.socket().close()
     heard = []
-    drive(watcher, lambda: heard.extend(watcher.poll(0.05)) or b"lost" in [m.payload for m in heard])
-    assert b"closed" not in [message.payload for message in heard]
+
+    def await_payload(payload):
+        eventually(lambda: heard.extend(m.payload for m in watcher.poll(0.05)) or payload in heard)
+
+    lost.publish("will", b"here")  # amqtt forgets the will of a connection that ends as it begins
+    await_payload(b"here")
+    lost.socket().close()
+    await_payload(b"lost")
+    assert b"closed" not in heard
 
 
 @pytest.mark.parametrize("broker", ["mosquitto"], indirect=True)  # amqtt leaves the first twin connected
