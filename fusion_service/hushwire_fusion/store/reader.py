@@ -87,12 +87,11 @@ class Reader:
         most = 2 * len(slots) + 2  # with more events than this, looking up each slot's two costs less
         with self._engine.connect() as connection:
             for tier in TIERS:
-                rows = connection.execute(tier.scanned.limit(most), parameters).all()
-                if len(rows) < most:
-                    found += rows
-                else:
+                if connection.execute(tier.scanned.offset(most).limit(1), parameters).first():
                     rows = connection.execute(tier.sought, parameters | {"step": slots.step}).all()
                     found += (side for row in rows for side in (row[1:3], row[3:5]))
+                else:
+                    found += connection.execute(tier.scanned, parameters).all()
         return _in_order(found)
 
     def rounds(self, fleet: FleetRecord, *, before: int | None = None, limit: int) -> list[Round]:
@@ -119,7 +118,7 @@ class Reader:
 
 def _in_order(rows: Iterable[Sequence[Any]]) -> list[Event]:
     """From pairs of slot and payload, some of which are empty or repeated."""
-    found = (decode_event(payload, slot) for slot, payload in set(map(tuple, rows)) if payload)
+    found = (decode_event(payload, slot) for slot, payload in rows if payload)
     by_key = {(event.slot, serial(event.kind, event.boot, event.seq)): event for event in found}
     return [by_key[key] for key in sorted(by_key)]
 
