@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import docker
-from docker.errors import DockerException
+from docker.errors import APIError, DockerException
 from docker.models.containers import Container
 from docker.models.networks import Network
 
@@ -167,7 +167,10 @@ class Stack:
         )
         for network in more:
             network.connect(container)
-        container.start()
+        try:
+            container.start()
+        except APIError as error:
+            raise InputError(f"cannot start {container.name}: {error.explanation}") from None
 
     def _remove_containers(self) -> int:
         def remove(container: Container) -> None:
