@@ -33,14 +33,16 @@ def search(moments: Moments, packets: Packets, deadline: float) -> Contest:
 def reconsider(moments: Moments, packets: Packets, earlier: Contest, deadline: float) -> Contest | None:
     """Judge a complete search's fits again, in case the count was right only because strays made it up.
 
-    None when the earlier leader stands clear, and allowing for strays does not explain its noise.
+    None unless that explains the earlier leader's noise. A second look is a second chance to be
+    lucky, so only a decisive lead counts.
     """
     contest = Contest(packets)
     for fit in earlier.fits[:_REFINED_PER_ROUND]:
         contest.enter(mixture.refine(moments.basis, packets, fit.u, fit.noise, deadline))
         if fit is earlier.best and earlier.margin >= DECISIVE_MARGIN and contest.best.noise > 0.6 * fit.noise:
             return None
-    return _run(contest, moments, packets, len(_PLANS) * 2 if earlier.best.strays else 3, deadline)
+    _run(contest, moments, packets, 2 * len(_PLANS) if earlier.best.strays else 3, deadline)
+    return contest if contest.margin >= DECISIVE_MARGIN else None
 
 
 def _run(contest: Contest, moments: Moments, packets: Packets, rounds: int, deadline: float) -> Contest:

@@ -19,6 +19,7 @@ from hushwire_fusion.aiem.contest import QUIET, Fit
 from hushwire_fusion.aiem.inputs import Floats
 from hushwire_fusion.aiem.packets import Packets, cells
 
+_TEMPERING = 0.8  # set so that leads between wrong answers have a mean of about 1
 _MAX_STEPS = 40
 _SETTLED_GAIN = 0.05
 _REACH_DEVIATIONS = 5.0
@@ -66,7 +67,7 @@ def refine(basis: Basis, packets: Packets, u: Floats, noise: float, deadline: fl
     count, n = len(packets.values), basis.n
     covariance = state.covariance * (1.5 * (count / max(count - n - 2, 0.5)) ** 2)
     # Any n packets can be matched exactly. Charging for the precision that takes keeps σ from vanishing.
-    evidence = state.log_likelihood + n * math.log(min(state.noise, QUIET * packets.spread))
+    evidence = _TEMPERING * (state.log_likelihood + n * math.log(min(state.noise, QUIET * packets.spread)))
     return Fit(state.u, covariance, evidence, state.noise, nearest_residual(basis, packets, state.u))
 
 

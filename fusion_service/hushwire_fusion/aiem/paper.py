@@ -26,10 +26,11 @@ def most_suitable(basis: Basis, packets: Floats, roots: Complexes, deadline: flo
 
 def expectation_maximization(basis: Basis, packets: Floats, u: Floats, deadline: float) -> Floats:
     """Equations 12 and 13: match by sorting and solve least squares, until nothing changes."""
-    matched, shares = np.empty(basis.m), packets / basis.m
+    matched, shares = basis.rows.take((basis.rows @ u).argsort(), axis=0), packets / basis.m
     for _ in range(_MAX_STEPS):
-        matched[(basis.rows @ u).argsort()] = shares
-        previous, u = u, matched @ basis.rows
+        previous, u = u, shares @ matched
         if (u == previous).all() or time.monotonic() > deadline:
             break
+        # The last order is nearly right, which the stable sort exploits.
+        matched = matched.take((matched @ u).argsort(kind="stable"), axis=0)
     return u

@@ -62,9 +62,8 @@ def roots(A: ArrayLike, y: ArrayLike) -> Complexes:
     """All complex roots of Σ (A x)ᵢᵏ = Σ yᵢᵏ for k = 1 to n, shape (n!, n), for n up to six."""
     basis = Basis(checked_weights(A))
     packets = Packets.of(sorted_packets(y), basis)
-    return (
-        PowerSums(basis).roots(packets.values, math.inf) @ basis.transform.T * (packets.unit / basis.scales)
-    )
+    found = PowerSums(basis).roots(packets.values, math.inf)
+    return found @ basis.transform.T * (packets.unit / basis.scales)
 
 
 class _Weights:
@@ -88,6 +87,7 @@ class _Weights:
         return Atlas.of(self._moments)
 
     def prepare(self, method: str) -> None:
+        """Work out now what solving would otherwise work out on demand."""
         if method == "paper":
             self._power_sums = PowerSums(self._basis)
         if self._shared_rows is None and self._atlas:
@@ -112,6 +112,7 @@ class _Weights:
         return self._search(packets, deadline, strays=True).solution(self._basis, packets)
 
     def _search(self, packets: Packets, deadline: float, *, strays: bool) -> Verdict:
+        """With `strays`, a doubtful fit to a full count gets a second look that allows for them."""
         basis, moments = self._basis, self._moments
         if plain := verdict.without_search(basis, packets):
             return plain
