@@ -105,17 +105,25 @@ def test_a_full_disk_under_the_service(disk, tmp_path):
 def test_a_full_disk_under_a_running_and_a_starting_agent(disk, rig):
     trial = Trial(rig, "card", agents=1, state_dir=disk.folder)
     agent = trial.agents["pi0"]
+
+    def behind():
+        log = agent.log.read_text()
+        return log.rfind("kept in memory only") > log.rfind("up to date again")
+
     rig.broker.kill()
     disk.fill(agent.process.pid)
-    eventually(lambda: "kept in memory only" in agent.log.read_text())
+    eventually(behind)
     rig.broker.start()
     trial.flow()
     disk.free(agent.process.pid)
-    eventually(lambda: "up to date again" in agent.log.read_text())
+    eventually(lambda: not behind())
     trial.kill("pi0")
+    agent.start()
+    trial.flow()
+    agent.stop()  # which removes SQLite's log, so that any write needs new room
     agent.start()
     disk.fill(agent.process.pid)  # long before it opens its journal
     trial.flow()
-    eventually(lambda: agent.log.read_text().count("kept in memory only") == 2)
+    eventually(behind)
     disk.free(agent.process.pid)
     trial.audit()
