@@ -69,6 +69,7 @@ def _rounds(moments: Moments, packets: Packets, deadline: float) -> Iterator[lis
         directions *= rng.lognormal(scale_error / 2, 1.2 * scale_error, (count, 1))
         if by_moments:
             targets = np.resize(_completions(moments, values, rng), (count, moments.few))
+            directions *= np.linalg.norm(targets[:, 1:], axis=1, keepdims=True) / math.sqrt(basis.m)
             kept = moments.misfits(directions, targets, deadline).argsort()[:size]
             directions = moments.descend(directions[kept], targets[kept], moments.steps, 1.0, deadline)
         directions, noises = histograms.sharpen(moments.rows, values, directions, width, rng, deadline)

@@ -23,6 +23,7 @@ from hushwire_fusion.aiem.packets import Packets, cells
 _CELL_DEVIATIONS = 3.0
 _MAX_STEPS = 12
 _STRAY_DEVIATIONS = 4.5
+_STRAY_SHARE = 0.12  # of the whole misfit; strays inflate the noise, and so can pass the test above
 # The misfit left by a wrong answer is smooth, so it has few degrees of freedom however many packets
 # there are. The count is set so that leads between wrong answers are exponential, with mean about 1.
 _CHANCE_FREEDOM = 16
@@ -65,7 +66,9 @@ def refine(basis: Basis, packets: Packets, u: Floats, noise: float, deadline: fl
     # Noise widens the packets' distribution, which biases a fit by up to about σ² / spread.
     bias = variance / packets.spread
     covariance = inverse * (1.5 * variance) + basis.identity * (bias**2 / n)
-    strays = np.maximum.reduce(misfits) > _STRAY_DEVIATIONS**2 * variance
+    strays = np.maximum.reduce(misfits) > min(
+        _STRAY_DEVIATIONS**2 * variance, squares * (_STRAY_SHARE + 10 / m)
+    )
     return Fit(
         u, covariance, evidence(basis, packets, squares), math.sqrt(variance), math.sqrt(squares / m), strays
     )
