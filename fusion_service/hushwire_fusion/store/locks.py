@@ -19,7 +19,7 @@ from hushwire_fusion.store.database import LOCK_SPACE
 
 log = logging.getLogger(__name__)
 
-SILENT_OWNER_S = 6
+SILENT_OWNER_S = 5
 """An instance that keeps PostgreSQL waiting for this long is presumed dead."""
 
 _RUNNING, _READY = 1, 2  # shared locks: one that every instance holds, and one of those that have a broker
