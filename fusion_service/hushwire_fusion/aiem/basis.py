@@ -48,9 +48,8 @@ class Basis:
 
         level, sway = float(self.rows[:, 0].mean()), float(self.rows[:, 0].std())
         self.level = level if level > self.rounding else 0.0
-        self.sway = (
-            sway if sway > _ROUNDING * (_REPEAT_ABOVE_CONDITION + np.abs(self.transform[:, 0]).sum()) else 0.0
-        )
+        spurious_sway = _ROUNDING * (_REPEAT_ABOVE_CONDITION + np.abs(self.transform[:, 0]).sum())
+        self.sway = sway if sway > spurious_sway else 0.0
         self.symmetric = self._is_symmetric()
         self.identity = np.eye(self.n)
         self.ridge = 1e-9 * self.identity
@@ -71,7 +70,7 @@ class Basis:
 
         Such a symmetry is a rotation of u that permutes the rows of Q. It preserves each row's
         length, and its product with any weighted mean of the rows that depends on lengths alone.
-        So it shows as two different rows that agree in both, which chance does not produce.
+        So it shows as two different rows that agree in both, which chance hardly ever produces.
         """
         lengths = np.sqrt(np.einsum("ij,ij->i", self.rows, self.rows))
         key = lengths + self.rows @ ((1 + lengths) @ self.rows / self.m)
@@ -80,7 +79,8 @@ class Basis:
         tied = np.flatnonzero(np.diff(key[order]) < tolerance)
         first, second = order[tied], order[tied + 1]
         alike = np.abs(lengths[first] - lengths[second]) < tolerance
-        return bool((np.abs(self.rows[first[alike]] - self.rows[second[alike]]) > 1e-2).any())
+        twins = (np.abs(self.rows[first[alike]] - self.rows[second[alike]]) > 1e-2).any(axis=1)
+        return int(twins.sum()) > self.m // 10_000
 
     @cached_property
     def reach(self) -> float:

@@ -16,6 +16,7 @@ DECISIVE_MARGIN = 13.0
 _VERY_QUIET = 0.016
 QUIET = 0.04
 _CONFIRMING_ROUNDS = 4
+INFLATION = 1.5  # of a fit's covariance, for what linearising leaves out
 # Two fits are one answer if either pair holds: a distance in standard errors, and one in spreads.
 _SAME_WITHIN = ((4.0, 0.3), (15.0, 0.1))
 
@@ -56,9 +57,8 @@ class Contest:
             self.fits.sort(key=lambda entry: -entry.evidence)
             stderr = math.sqrt(self.best.covariance.trace())
             radius = max(min(stderrs * stderr, spreads * self._spread) for stderrs, spreads in _SAME_WITHIN)
-            self._rival = next(
-                (other for other in self.fits if math.dist(other.u, self.best.u) > radius), None
-            )
+            rivals = (other for other in self.fits if math.dist(other.u, self.best.u) > radius)
+            self._rival = next(rivals, None)
 
     @property
     def best(self) -> Fit:

@@ -16,7 +16,7 @@ import time
 import numpy as np
 
 from hushwire_fusion.aiem.basis import Basis
-from hushwire_fusion.aiem.contest import Fit
+from hushwire_fusion.aiem.contest import INFLATION, Fit
 from hushwire_fusion.aiem.inputs import Floats
 from hushwire_fusion.aiem.packets import Packets, cells
 
@@ -65,13 +65,11 @@ def refine(basis: Basis, packets: Packets, u: Floats, noise: float, deadline: fl
     variance = max(variance, squares / (m - n))
     # Noise widens the packets' distribution, which biases a fit by up to about σ² / spread.
     bias = variance / packets.spread
-    covariance = inverse * (1.5 * variance) + basis.identity * (bias**2 / n)
-    strays = np.maximum.reduce(misfits) > min(
-        _STRAY_DEVIATIONS**2 * variance, squares * (_STRAY_SHARE + 10 / m)
-    )
-    return Fit(
-        u, covariance, evidence(basis, packets, squares), math.sqrt(variance), math.sqrt(squares / m), strays
-    )
+    covariance = inverse * (INFLATION * variance) + basis.identity * (bias**2 / n)
+    largest_usual = min(_STRAY_DEVIATIONS**2 * variance, squares * (_STRAY_SHARE + 10 / m))
+    strays = np.maximum.reduce(misfits) > largest_usual
+    noise, residual = math.sqrt(variance), math.sqrt(squares / m)
+    return Fit(u, covariance, evidence(basis, packets, squares), noise, residual, strays)
 
 
 def evidence(basis: Basis, packets: Packets, squares: float) -> float:

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushwire_fusion.aiem.basis import Basis
-from hushwire_fusion.aiem.contest import QUIET, Fit
+from hushwire_fusion.aiem.contest import INFLATION, QUIET, Fit
 from hushwire_fusion.aiem.inputs import Floats
 from hushwire_fusion.aiem.packets import Packets, cells
 
@@ -65,7 +65,7 @@ def refine(basis: Basis, packets: Packets, u: Floats, noise: float, deadline: fl
             break
 
     count, n = len(packets.values), basis.n
-    covariance = state.covariance * (1.5 * (count / max(count - n - 2, 0.5)) ** 2)
+    covariance = state.covariance * (INFLATION * (count / max(count - n - 2, 0.5)) ** 2)
     # Any n packets can be matched exactly. Charging for the precision that takes keeps σ from vanishing.
     evidence = _TEMPERING * (state.log_likelihood + n * math.log(min(state.noise, QUIET * packets.spread)))
     return Fit(state.u, covariance, evidence, state.noise, nearest_residual(basis, packets, state.u))
