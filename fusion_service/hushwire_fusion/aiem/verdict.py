@@ -56,7 +56,7 @@ def of_contest(basis: Basis, packets: Packets, contest: Contest, deadline: float
     elif basis.symmetric:
         reason = SYMMETRIC
     elif max(best.noise, math.sqrt(best.covariance.trace())) > _LOUDEST * packets.spread:
-        reason, doubt = NOISY, min(2 * best.noise / packets.spread, 1.0)
+        reason, doubt = NOISY, min(5 * (best.noise / packets.spread) ** 2, 1.0)
     else:
         reason = RIVAL if contest.margin < TRUSTED_MARGIN else None
         return Verdict(best.u, contest.covariance(), best.residual, reason)
