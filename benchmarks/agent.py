@@ -37,7 +37,7 @@ FAST_PERIOD_S = 0.01
 MILESTONES = (200_000, 400_000, 600_000, 800_000, 1_000_000)
 
 BARE_PAHO = "import paho.mqtt.client"
-BARE_DEPENDENCIES = "import paho.mqtt.client, click, numpy; from pydantic import BaseModel"
+BARE_DEPENDENCIES = "import paho.mqtt.client, click, numpy"
 
 
 def main(data: Path | None) -> None:
@@ -54,7 +54,7 @@ def main(data: Path | None) -> None:
         with a_million_readings(rig) as watch:
             resident[:0] = traffic(rig, watch)
         bare = [("Python with paho alone", bare_mb(BARE_PAHO))]
-        bare += [("with numpy, pydantic and click too", bare_mb(BARE_DEPENDENCIES))]
+        bare += [("with numpy and click too", bare_mb(BARE_DEPENDENCIES))]
         rows = [(process, mb, mb * 1e6 / 2**20) for process, mb in resident + bare]
         table("Peak resident memory", ["process", "MB", "MiB"], rows)
 

@@ -7,6 +7,7 @@ import time
 import httpx
 
 from hushwire.broker import BrokerConfig, Dialler
+from hushwire.config import checked
 from hushwire.link import Link
 from hushwire_agent.config import AgentConfig
 from hushwire_agent.runner import Runner
@@ -79,7 +80,9 @@ class Rig(contextlib.ExitStack):
         } | more
 
     def agent_thread(self, fleet, name, sensors, channel=list, **more):
-        runner = Runner(AgentConfig(**self.agent_config(fleet, name, sensors, **more)), channel=channel)
+        runner = Runner(
+            checked(AgentConfig, self.agent_config(fleet, name, sensors, **more), "test"), channel=channel
+        )
         self.enter_context(running(runner))
         return runner
 

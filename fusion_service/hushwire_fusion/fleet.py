@@ -7,6 +7,7 @@ may be published afterwards.
 import logging
 from abc import ABC, abstractmethod
 from collections import Counter
+from dataclasses import replace
 
 from hushwire import topics
 from hushwire.control import Announcement, Notice, Presence
@@ -49,7 +50,7 @@ class Fleet(ABC):
         self._publish_settings()
 
     def configure(self, settings: FleetSettings) -> None:
-        self.schedule = self.schedule.model_copy(update={"settings": settings})
+        self.schedule = replace(self.schedule, settings=settings)
         self._publish_settings()
 
     def receive(self, uplink: topics.Uplink, payload: bytes, now: float) -> None:
@@ -127,7 +128,7 @@ class Fleet(ABC):
 
     def _announcement(self) -> Announcement:
         # Each sensor gets its own row with its welcome, so the table of weights stays here.
-        settings = self.schedule.settings.model_copy(update={"weights": None})
+        settings = replace(self.schedule.settings, weights=None)
         return Announcement(settings=settings, origin_s=self.schedule.origin_s, owner=self._owner)
 
 

@@ -90,7 +90,7 @@ class Rounds:
     def configure(self, settings: FleetSettings) -> None:
         """A change that bears on the threshold starts the learning afresh, with a short round."""
         bearing = {"budget", "max_error", "channel", "capacity", "forecast", "rule"}
-        if settings.model_dump(include=bearing) != self._settings.model_dump(include=bearing):
+        if any(getattr(settings, key) != getattr(self._settings, key) for key in bearing):
             self._ledger, self._reconfigured = Ledger(settings), True
         self._settings = settings
 

@@ -4,11 +4,10 @@ import os
 import socket
 from pathlib import Path
 
-from pydantic import Field
-
 from hushwire.broker import BrokerConfig
 from hushwire.control import MAX_SENSORS_PER_AGENT
-from hushwire.settings import Name, Strict
+from hushwire.settings import Name
+from hushwire.strict import Strict, option
 from hushwire_agent.sources import SourceConfig
 
 
@@ -20,10 +19,10 @@ def _state_dir() -> Path:
 
 class AgentConfig(Strict):
     fleet: Name
-    name: Name = Field(default_factory=socket.gethostname, validate_default=True)
-    broker: BrokerConfig = Field(default_factory=BrokerConfig)
-    sensors: dict[Name, SourceConfig] = Field(min_length=1, max_length=MAX_SENSORS_PER_AGENT)
-    state_dir: Path = Field(default_factory=_state_dir)
-    buffer_events: int = Field(10_000, ge=10, le=10_000_000, description="Unacknowledged events to keep.")
-    sync_s: float = Field(60, ge=0, le=3600, description="A power cut loses at most this span of events.")
-    keepalive_s: int | None = Field(None, ge=5, le=65_535, description="By default, the fleet's heartbeat.")
+    name: Name = option(default_factory=socket.gethostname, validate_default=True)
+    broker: BrokerConfig = option(default_factory=BrokerConfig)
+    sensors: dict[Name, SourceConfig] = option(min_length=1, max_length=MAX_SENSORS_PER_AGENT)
+    state_dir: Path = option(default_factory=_state_dir)
+    buffer_events: int = option(10_000, ge=10, le=10_000_000, description="Unacknowledged events to keep.")
+    sync_s: float = option(60, ge=0, le=3600, description="A power cut loses at most this span of events.")
+    keepalive_s: int | None = option(None, ge=5, le=65_535, description="By default, the fleet's heartbeat.")

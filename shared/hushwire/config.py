@@ -1,20 +1,24 @@
 """Reading TOML configs and secrets, with messages that name the key at fault."""
 
+import functools
 import os
+import pickle
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import BaseModel, ValidationError
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from hushwire.errors import InputError
 from hushwire.settings import NAME_PATTERN
 
-Model = TypeVar("Model", bound=BaseModel)
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter, ValidationError
+
+Model = TypeVar("Model")
 
 _PLAIN = {
     "extra_forbidden": "unknown key",
+    "unexpected_keyword_argument": "unknown key",
     "missing": "this key is required",
 }
 _MOST_CAUSES = 5
@@ -29,15 +33,25 @@ def describe(error: Mapping[str, Any]) -> str:
     return f"{key}: {cause}" if key else cause
 
 
-def causes(error: ValidationError) -> str:
+def causes(error: "ValidationError") -> str:
     return "; ".join(describe(item) for item in error.errors()[:_MOST_CAUSES])
 
 
 def checked(model: type[Model], values: Mapping[str, Any], where: str) -> Model:
+    from pydantic import ValidationError
+
     try:
-        return model.model_validate(values)
+        result: Model = _checker(model).validate_python(values)  # type: ignore[arg-type]
     except ValidationError as error:
         raise InputError(f"{where}: {causes(error)}") from None
+    return result
+
+
+@functools.cache
+def _checker(model: type) -> "TypeAdapter[Any]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(model)
 
 
 def load(model: type[Model], path: Path) -> Model:
@@ -46,6 +60,27 @@ def load(model: type[Model], path: Path) -> Model:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from error
     return checked(model, values, str(path))
+
+
+def load_apart(model: type[Model], path: Path) -> Model:
+    """`load` in a child process, which takes pydantic's memory with it. Call it before starting threads."""
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        try:
+            with os.fdopen(writing, "wb") as pipe:
+                try:
+                    pickle.dump(load(model, path), pipe)
+                except Exception as error:
+                    pickle.dump(error, pipe)
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with os.fdopen(reading, "rb") as pipe:
+        outcome: Model | Exception = pickle.load(pipe)
+    os.waitpid(child, 0)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
 
 def read_text(path: Path) -> str:

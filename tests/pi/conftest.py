@@ -4,6 +4,7 @@ import secrets
 import pytest
 
 from hushwire.broker import BrokerConfig, Dialler
+from hushwire.config import checked
 from hushwire.link import Link
 from pi.closed_broker import ClosedBroker, missing_programs
 from pi.talk import drive
@@ -30,7 +31,7 @@ def connect():
     with contextlib.ExitStack() as links:
 
         def connected(broker, *topics, client_id=None, will=None):
-            dialler = Dialler(BrokerConfig(**broker), client_id or secrets.token_hex(8), will)
+            dialler = Dialler(checked(BrokerConfig, broker, "test"), client_id or secrets.token_hex(8), will)
             link = links.enter_context(
                 contextlib.closing(Link(dialler, keepalive_s=600, longest_retry_s=0.5))
             )

@@ -7,6 +7,7 @@ import pytest
 
 from hushwire import topics
 from hushwire.broker import BrokerConfig, Dialler, Fate
+from hushwire.config import checked
 from hushwire.wire import Message
 from pi.closed_broker import SHIPPED
 from pi.talk import heard_before_mark
@@ -54,7 +55,7 @@ def test_the_service_writes_the_downlink_and_cannot_speak_for_an_agent(closed, c
 
 
 def test_a_trace_shows_what_an_acknowledgement_hides(closed):
-    dialler = Dialler(BrokerConfig(**closed.by_password("shed")), "tracer")
+    dialler = Dialler(checked(BrokerConfig, closed.by_password("shed"), "test"), "tracer")
     assert dialler.trace(Message("hw/traced/u/barn/t", b"")) is Fate.DENIED
     assert dialler.trace(Message("hw/traced/u/shed/t", b"")) is Fate.UNHEARD
 

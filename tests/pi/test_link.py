@@ -13,6 +13,7 @@ import pytest
 
 from hushwire import broker as dialling
 from hushwire.broker import BrokerConfig, Dialler
+from hushwire.config import checked
 from hushwire.link import Link
 from hushwire.wire import Message
 from hushwire_testbed.brokers import start_broker
@@ -66,7 +67,7 @@ def test_an_unforeseen_failure_to_dial_is_raised_in_the_owner():
 
 
 def test_small_messages_are_not_held_back(address):
-    client = Dialler(BrokerConfig(**address), "nagle").dial(60)
+    client = Dialler(checked(BrokerConfig, address, "test"), "nagle").dial(60)
     assert client.socket().getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
     client.disconnect()
 
@@ -88,7 +89,7 @@ def test_a_clean_close_sends_no_will_and_a_lost_connection_does(address, connect
     watcher = connect(address, "will")
     heard_before_mark(watcher, watcher, "will")
     connect(address, will=Message("will", b"closed")).close()
-    lost = Dialler(BrokerConfig(**address), "lost", Message("will", b"lost")).dial(60)
+    lost = Dialler(checked(BrokerConfig, address, "test"), "lost", Message("will", b"lost")).dial(60)
     heard = []
 
     def await_payload(payload):

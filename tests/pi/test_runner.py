@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+from hushwire.config import checked
 from hushwire.wire import STOP, Message
 from hushwire_agent.config import AgentConfig
 from hushwire_agent.journal import Journal
@@ -39,7 +40,7 @@ def rig(tmp_path_factory):
 
 def config(rig, fleet, *, linked=True, **more):
     broker = {"port": rig.broker.port if linked else free_port()}
-    return AgentConfig(**rig.agent_config(fleet, "pi", MOVING, broker=broker, **more))
+    return checked(AgentConfig, rig.agent_config(fleet, "pi", MOVING, broker=broker, **more), "test")
 
 
 @contextmanager
@@ -233,6 +234,7 @@ def test_the_agent_imports_no_server_package():
     server = {"alembic", "fastapi", "hushwire_fusion", "hushwire_testbed", "scipy", "sqlalchemy", "uvicorn"}
     assert "paho" in loaded.split()
     assert server.isdisjoint(loaded.split())
+    assert "pydantic" not in loaded.split()
 
 
 def test_on_amqtt_stray_retained_messages_and_a_frozen_agent_do_no_harm(tmp_path):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from hushwire.config import checked
 from hushwire_agent.config import AgentConfig
 from hushwire_fusion.config import FusionConfig
 
@@ -24,8 +25,8 @@ def sample(path, uncommented):
 
 @pytest.mark.parametrize("uncommented", [False, True])
 def test_the_samples_fit_each_other_and_the_acl(uncommented):
-    agent = AgentConfig(**sample("sensor_agent/agent.example.toml", uncommented))
-    fusion = FusionConfig(**sample("fusion_service/fusion.example.toml", uncommented))
+    agent = checked(AgentConfig, sample("sensor_agent/agent.example.toml", uncommented), "sample")
+    fusion = checked(FusionConfig, sample("fusion_service/fusion.example.toml", uncommented), "sample")
     assert agent.fleet in fusion.fleets
     assert agent.broker.username == agent.name
     assert f"\nuser {fusion.broker.username}\n" in (ROOT / "broker/acl").read_text()

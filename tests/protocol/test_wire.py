@@ -1,12 +1,16 @@
 import contextlib
+import dataclasses
+import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hushwire import forecast, topics, wire
+from hushwire.config import checked
 from hushwire.control import GOODBYE, Announcement, Notice, Presence
 from hushwire.errors import MalformedPacket
+from hushwire.settings import FleetSettings
 from hushwire.wire import Event
 
 BODY = forecast.plain(21.5, 0.25)
@@ -101,3 +105,38 @@ def test_topics_parse_back(topic, parts):
 def test_a_name_that_could_leave_its_topic_level_is_refused(name):
     with pytest.raises(MalformedPacket):
         topics.checked_name(name)
+
+
+json_values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(["sums", "a", "a/b", 10**400]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.just("a"), inner),
+    max_leaves=5,
+)
+
+
+@settings(max_examples=300)
+@given(st.sampled_from([field.name for field in dataclasses.fields(FleetSettings)]), json_values)
+def test_an_agent_takes_no_setting_that_the_service_would_refuse(name, value):
+    payload = json.dumps({"settings": {name: value}, "origin_s": 0, "owner": 1}).encode()
+    with contextlib.suppress(MalformedPacket):
+        heard = Announcement.decode(payload).settings
+        assert checked(FleetSettings, heard.plain(), "heard").heartbeat_s == heard.heartbeat_s
+
+
+@given(st.sampled_from([Notice, Presence]), st.data())
+def test_any_json_is_a_message_or_a_malformed_packet(model, data):
+    keys = st.sampled_from([field.name for field in dataclasses.fields(model)])
+    payload = json.dumps(data.draw(st.dictionaries(keys, json_values, max_size=2))).encode()
+    with contextlib.suppress(MalformedPacket):
+        message = model.decode(payload)
+        assert model.decode(message.encode()).token == (None if message.token is False else message.token)
+
+
+def test_an_announcement_survives_the_wire_and_settings_of_a_later_release():
+    chosen = FleetSettings(
+        mode="sums", period_s=60, unit="°C", max_error=0, heartbeat_slots=5, rule="average"
+    )
+    announcement = Announcement(settings=chosen, origin_s=1e9, owner=0)
+    notice = Notice(token=1, position=0, announcement=announcement, rows={"a": (3, [0.5, -1.0])})
+    assert Notice.decode(notice.encode()) == notice
+    assert Announcement.decode(announcement.encode().replace(b'"mode"', b'"new":1,"mode"')) == announcement

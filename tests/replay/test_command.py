@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from hushwire.config import checked
 from hushwire_fusion.config import FusionConfig
 from hushwire_testbed.cli import main
 from hushwire_testbed.replay import runs
@@ -107,7 +108,7 @@ def test_later_rows_never_change_earlier_answers(replay, tmp_path):
 
 
 def test_the_service_takes_the_recommended_config(replay):
-    config = FusionConfig.model_validate(tomllib.loads("".join(Page(replay).text["pre"])))
+    config = checked(FusionConfig, tomllib.loads("".join(Page(replay).text["pre"])), "report")
     assert (config.fleets["plant-1"].budget, config.fleets["plant-1"].period_s) == (0.2, 30)
 
 

@@ -185,7 +185,10 @@ def test_discover_gives_a_working_config_for_each_sensor(sysfs):
     descriptions, configs = zip(*discover(sysfs.root), strict=True)
     assert [config.open(Feeds()).read(0) for config in configs] == [1, 2, 3, 4, 5, 6, 7]
     assert descriptions[0] == "DS18B20 28-0316a2794cff (°C)"
-    assert [config.model_dump(exclude_unset=True, exclude={"sysfs"}) for config in configs[2::2]] == [
+    assert [
+        {"kind": config.kind} | {k: v for k, v in config.given().items() if k != "sysfs"}
+        for config in configs[2::2]
+    ] == [
         {"kind": "hwmon", "name": "lm75", "channel": "temp1", "device": "1-0049"},
         {"kind": "iio", "name": "bme280", "channel": "temp", "device": "1-0076"},
         {"kind": "thermal", "type": "cpu-thermal"},

@@ -1,9 +1,10 @@
 """Routes that list, set up and steer fleets."""
 
 import time
-from typing import Annotated
+from contextlib import suppress
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, HTTPException, Query
+from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request
 
 from hushwire.settings import FleetSettings
 from hushwire_fusion.api import models
@@ -14,8 +15,6 @@ from hushwire_fusion.store.catalogue import Conflict
 from hushwire_fusion.times import iso_time
 
 router = APIRouter(prefix="/v1/fleets", tags=["fleets"])
-
-FleetSettings.model_rebuild()  # left deferred, it makes FastAPI warn when it is first used as a body
 
 COMMAND_TIMEOUT_S = 5.0
 _EXAMPLES = [{"period_s": 60, "unit": "°C", "budget": 0.1}, {"mode": "sums", "period_s": 1, "window": 4}]
@@ -45,15 +44,23 @@ def put_fleet(
     return described(backend, record)
 
 
+async def _body(request: Request) -> Any:
+    """A body that is not JSON is refused by the route that takes it."""
+    with suppress(ValueError):
+        return await request.json()
+    return None
+
+
 @router.patch("/{fleet}")
 def change_fleet(
     record: TheFleet,
     changes: Annotated[FleetSettings, Body(examples=[{"budget": 0.05}])],
+    named: Annotated[Any, Depends(_body)],
     backend: TheBackend,
 ) -> models.Fleet:
     """Change the settings that the body names, and keep the rest."""
     _require_active(record)
-    amended = backend.catalogue.amend(record, changes.model_dump(exclude_unset=True))
+    amended = backend.catalogue.amend(record, {key: getattr(changes, key) for key in named})
     backend.owner.nudge()
     return described(backend, amended)
 

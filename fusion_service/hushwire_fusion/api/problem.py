@@ -6,7 +6,6 @@ from pydantic import BaseModel, ConfigDict, FailFast, Field, ValidationError, mo
 
 from hushwire.config import causes
 from hushwire.errors import InputError
-from hushwire.settings import Strict
 from hushwire_fusion import aiem
 
 MOST_TIME_S = 120.0
@@ -18,10 +17,12 @@ _EXAMPLE: dict[str, Any] = {
 }
 
 
-class Problem(Strict):
+class Problem(BaseModel):
     """Recover x from the values of A x + noise, received in no known order."""
 
-    model_config = ConfigDict(strict=True, json_schema_extra={"examples": [_EXAMPLE]})
+    model_config = ConfigDict(
+        strict=True, extra="forbid", allow_inf_nan=False, json_schema_extra={"examples": [_EXAMPLE]}
+    )
 
     A: Annotated[list[_Numbers], FailFast()] = Field(description="A row of weights for each sensor.")
     y: _Numbers = Field(description="The values, in any order. Some may be missing, and some stray.")

@@ -2,8 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field
-
+from hushwire.strict import Rule
 from hushwire_agent.sources.feeds import Feeds
 from hushwire_agent.sources.kernel import W1, Hwmon, Iio, Thermal, discover
 from hushwire_agent.sources.local import Command, File, Python
@@ -13,7 +12,7 @@ from hushwire_agent.sources.source import ReadError, Source
 
 SourceConfig = Annotated[
     W1 | Hwmon | Iio | Thermal | File | Command | Stdin | Mqtt | Python | Csv | Synthetic,
-    Field(discriminator="kind"),
+    Rule(discriminator="kind"),
 ]
 
 __all__ = [

@@ -7,10 +7,10 @@ back in. So a config names what it wants, and each read looks for the one probe 
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from hushwire_agent.sources.feeds import Feeds
 from hushwire_agent.sources.source import Blocking, Reader, ReadError
@@ -196,20 +196,18 @@ class Thermal(Kernel):
 def discover(sysfs: Path = SYSFS) -> list[tuple[str, W1 | Hwmon | Iio | Thermal]]:
     """Each sensor that the kernel offers: a description, and a config that selects it alone.
 
-    A config sets only what it needs, so `model_dump(exclude_unset=True)` is what a user would write.
+    A config sets only what it needs, so its kind and `given()` are what a user would write.
     """
     found = []
-    root = {} if sysfs == SYSFS else {"sysfs": sysfs}
     for anything in (W1(sysfs=sysfs), Hwmon(sysfs=sysfs), Iio(sysfs=sysfs), Thermal(sysfs=sysfs)):
         # hwmon repeats each 1-Wire thermometer, without the bytes that expose a false reading.
         probes = [probe for probe in anything.probes() if probe.options.get("name") != "w1_slave_temp"]
         for probe in probes:
-            options = {"kind": anything.kind, **root, **_distinguishing(probe, probes)}
-            found.append((probe.description, anything.model_validate(options)))
+            found.append((probe.description, replace(anything, **_distinguishing(probe, probes))))
     return found
 
 
-def _distinguishing(probe: Probe, probes: list[Probe]) -> dict[str, str]:
+def _distinguishing(probe: Probe, probes: list[Probe]) -> dict[str, Any]:
     """The probe's options, most lasting first, until no other probe shares them all."""
     chosen = {}
     for option, value in probe.options.items():

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
 from hushwire.errors import InputError
+from hushwire.strict import option
 from hushwire_agent.sources.feeds import Feeds
 from hushwire_agent.sources.source import Calibrated, Reader, ReadError
 
@@ -30,7 +30,7 @@ class Csv(Calibrated):
     path: Path
     column: str | None = None
     missing: tuple[float | str, ...] = ()
-    period_s: float | None = Field(None, gt=0)
+    period_s: float | None = option(None, gt=0)
     decimal: Literal[".", ","] | None = None
     dates: Literal["dmy", "mdy"] | None = None
 
@@ -52,7 +52,7 @@ class Csv(Calibrated):
     def _values(self) -> NDArray[np.float64]:
         from hushwire.tables import read_recording  # An agent on real sensors saves a megabyte without it.
 
-        options = self.model_dump(include={"missing", "period_s", "decimal", "dates"})
+        options = {key: getattr(self, key) for key in ("missing", "period_s", "decimal", "dates")}
         fleet = _fleet_in(self.path, **options)
         if fleet is not None and self.column in fleet.names:
             return fleet.values[:, fleet.names.index(self.column)]
@@ -81,10 +81,10 @@ class Synthetic(Calibrated):
     seed: int = 0
     sensor_seed: int | None = None
     level: float = 20.0
-    amplitude: float = Field(3.0, ge=0)
-    period_slots: float = Field(600.0, ge=1)
-    spread: float = Field(0.5, ge=0)
-    noise: float = Field(0.02, ge=0)
+    amplitude: float = option(3.0, ge=0)
+    period_slots: float = option(600.0, ge=1)
+    spread: float = option(0.5, ge=0)
+    noise: float = option(0.02, ge=0)
 
     def reader(self, feeds: Feeds) -> Reader:
         shared = random.Random(self.seed)

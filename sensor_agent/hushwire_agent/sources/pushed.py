@@ -2,15 +2,14 @@
 
 from typing import Literal
 
-from pydantic import Field, field_validator
-
+from hushwire.strict import option
 from hushwire_agent.sources.feeds import Feeds, Latest
 from hushwire_agent.sources.source import Reader
 from hushwire_agent.sources.text import Textual
 
 
 class Pushed(Textual):
-    max_age_s: float = Field(60.0, gt=0)
+    max_age_s: float = option(60.0, gt=0)
 
     def _latest(self, feeds: Feeds) -> Latest:
         return Latest(self.parse, self.max_age_s, self.timeout_s, feeds.clock)
@@ -36,14 +35,12 @@ class Mqtt(Pushed):
     """A topic that something else publishes on the agent's broker."""
 
     kind: Literal["mqtt"] = "mqtt"
-    topic: str = Field(min_length=1, max_length=1024)
+    topic: str = option(min_length=1, max_length=1024)
 
-    @field_validator("topic")
-    @classmethod
-    def _is_one_topic(cls, topic: str) -> str:
-        if set(topic) & set("+#") or not topic.isprintable():
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if set(self.topic) & set("+#") or not self.topic.isprintable():
             raise ValueError("a sensor reads one topic, with no wildcard (+ or #) or control character")
-        return topic
 
     def reader(self, feeds: Feeds) -> Reader:
         latest = self._latest(feeds)

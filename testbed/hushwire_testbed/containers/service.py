@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
 
-from hushwire.settings import Schedule
+from hushwire.config import checked
+from hushwire.settings import FleetSettings, Schedule
 from hushwire_testbed.client import Client
 
 Row = Mapping[str, Any]
@@ -17,7 +18,10 @@ class Service:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._schedules = {
-            fleet["name"]: Schedule(settings=fleet["settings"], origin_s=_unix_s(fleet["origin"]))
+            fleet["name"]: Schedule(
+                settings=checked(FleetSettings, fleet["settings"], "the service"),
+                origin_s=_unix_s(fleet["origin"]),
+            )
             for fleet in client.get("/v1/fleets")
         }
 

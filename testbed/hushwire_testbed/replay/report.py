@@ -106,7 +106,9 @@ class Report:
         return next(score for score in self.comparison if score.scheme == scheme)
 
     def as_json(self) -> str:
-        fields = asdict(self) | {"settings": self.settings.model_dump(exclude_none=True)}
+        fields = asdict(self) | {
+            "settings": {key: value for key, value in self.settings.plain().items() if value is not None}
+        }
         return json.dumps(fields, indent=2, allow_nan=False) + "\n"
 
 

@@ -5,6 +5,7 @@ import re
 import textwrap
 from pathlib import PurePath
 
+from hushwire.settings import FleetSettings
 from hushwire_testbed.replay import report as schemes
 from hushwire_testbed.replay.report import Events, Report, Score
 
@@ -105,11 +106,11 @@ def config(report: Report) -> str:
     name = re.sub(r"[^A-Za-z0-9_]+", "-", PurePath(report.file).stem)[:24].strip("-") or "fleet"
     settings = report.settings
     always = {"mode", "period_s", "window" if settings.mode == "sums" else "budget"}
-    changed = settings.model_dump(exclude_defaults=True)
+    defaults = FleetSettings().plain()
     lines = [
         f"{key} = {json.dumps(value, ensure_ascii=False)}"
-        for key, value in settings.model_dump().items()
-        if key in always or key in changed
+        for key, value in settings.plain().items()
+        if key in always or value != defaults[key]
     ]
     return "\n".join([f"[fleets.{name}]", *lines, ""])
 
