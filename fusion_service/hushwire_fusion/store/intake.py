@@ -10,7 +10,7 @@ PostgreSQL appends rows and writes pages at leisure, so there every event goes s
 
 from bisect import bisect_left
 
-from sqlalchemy import Connection, bindparam, delete, func, select
+from sqlalchemy import Connection, Integer, bindparam, delete, func, select
 
 from hushwire_fusion.records import EventRow
 from hushwire_fusion.store import bulk
@@ -23,13 +23,13 @@ EVENTS_PER_MOVE = 8
 """A sweep through the sensors visits one for every so many new events."""
 FEWEST_VISITS = 64
 
-_FLEET = bindparam("of_fleet")
+_FLEET = bindparam("of_fleet", type_=Integer)
 _VISITED = (
     recent.c.fleet == _FLEET,
     recent.c.sensor >= bindparam("start"),
     recent.c.sensor < bindparam("stop"),
 )
-_COPY = events.insert().prefix_with("OR IGNORE").from_select(events.c, select(recent).where(*_VISITED))
+_COPY = events.insert().prefix_with("OR IGNORE").from_select(events.c.keys(), select(recent).where(*_VISITED))
 _CLEAR = delete(recent).where(*_VISITED)
 _LAST_SENSOR = select(func.max(sensors.c.number)).where(sensors.c.fleet == _FLEET)
 

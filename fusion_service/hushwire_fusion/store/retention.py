@@ -12,6 +12,7 @@ from sqlalchemy import (
     Connection,
     Delete,
     Engine,
+    Integer,
     bindparam,
     delete,
     func,
@@ -35,7 +36,7 @@ WORK_S, REST_S = 0.02, 0.1
 PASS_INTERVAL_S = (1.0, 3600.0)
 """Within these limits, a pass begins ten times in each retention period."""
 
-_FLEET, _END = bindparam("of_fleet"), bindparam("end", type_=BigInteger)
+_FLEET, _END = bindparam("of_fleet", type_=Integer), bindparam("end", type_=BigInteger)
 
 
 def _oldest(column: Column[int], *keys: Column[int]) -> Delete:

@@ -52,7 +52,7 @@ class Writer:
     def saved(self, fleet: int) -> Saved:
         """Members come a page at a time, so that loading a large fleet is never taken for silence."""
         members: list[Member] = []
-        page = select(sensors.c[_MEMBER_COLUMNS]).where(sensors.c.fleet == fleet)
+        page = select(*sensors.c[_MEMBER_COLUMNS]).where(sensors.c.fleet == fleet)
         page = page.order_by(sensors.c.number).limit(_MEMBERS_PER_QUERY)
         last = -1
         while rows := self._connection.execute(page.where(sensors.c.number > last)).all():

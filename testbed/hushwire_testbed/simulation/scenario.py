@@ -10,7 +10,7 @@ from random import Random
 from hushwire.settings import FleetSettings
 from hushwire_testbed.simulation import promises
 from hushwire_testbed.simulation.device import Device
-from hushwire_testbed.simulation.network import Network, Timeline
+from hushwire_testbed.simulation.network import Network, Peer, Timeline
 from hushwire_testbed.simulation.server import Server
 
 STORM_S = 300.0
@@ -104,7 +104,8 @@ class _Scenario:
         return partial(set_weather, 0, 0, 0.02)
 
     def partition(self, device: Device) -> Undo:
-        peer = self._rng.choice([device, device, self._server])
+        peers: list[Peer] = [device, device, self._server]
+        peer = self._rng.choice(peers)
         self._network.cut.add(peer)
         if self._rng.random() < 0.5:  # a keepalive notices
             self._timeline.after(self._rng.uniform(0, 1), partial(self._network.drop, peer))
