@@ -14,7 +14,7 @@ import pypolsys
 from benchmarks.measure import median_s, table
 from hushwire_fusion.aiem import Solver, solve
 
-SIZES = ((3, 500, 200), (4, 500, 50), (4, 10_000, 20), (5, 500, 10), (6, 500, 2))  # n, m, problems
+SIZES = ((3, 500, 200), (4, 500, 50), (4, 10_000, 20), (5, 500, 10), (6, 500, 3))  # n, m, problems
 
 
 def problem(rng, m, n, snr_db=40, weights=None):

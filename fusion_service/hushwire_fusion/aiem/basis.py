@@ -80,7 +80,7 @@ class Basis:
         first, second = order[tied], order[tied + 1]
         alike = np.abs(lengths[first] - lengths[second]) < tolerance
         twins = (np.abs(self.rows[first[alike]] - self.rows[second[alike]]) > 1e-2).any(axis=1)
-        return int(twins.sum()) > self.m // 10_000
+        return bool(twins.sum() > self.m // 10_000)
 
     @cached_property
     def reach(self) -> float:
