@@ -28,9 +28,9 @@ class SlotClock:
         return self._round_trip_s / 2 + DRIFT * (now - self._set_at)
 
     def agrees(self, position: float, now: float) -> bool:
-        """Whether a position that the service just sent fits this clock."""
+        """Whether a position that the service just sent fits this clock, and the clock was set closely."""
         ahead_s = (self.position(now) - position) * self.period_s
-        return abs(ahead_s) <= self.tolerance_s + self._round_trip_s
+        return abs(ahead_s) <= self.tolerance_s + self._round_trip_s <= 3 * self.tolerance_s
 
     def synchronise(self, position: float, asked_at: float, now: float) -> float:
         """Take the service's answer to a question sent at `asked_at`. Returns the jump, in slots."""
@@ -38,7 +38,9 @@ class SlotClock:
         round_trip_s = now - asked_at
         possible = 0 <= (before - position) * self.period_s <= round_trip_s
         if not possible or round_trip_s / 2 <= self.doubt_s(now):
-            self._zero = now - round_trip_s / 2 - position * self.period_s
+            # A slow answer says little, so a wall clock that it does not contradict is the better guess.
+            if not possible or self.synchronised or round_trip_s / 2 <= self.tolerance_s:
+                self._zero = now - round_trip_s / 2 - position * self.period_s
             self._set_at, self._round_trip_s = now, round_trip_s
         self.synchronised = True
         return self.position(now) - before

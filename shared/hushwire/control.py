@@ -119,7 +119,7 @@ def _row(row: object) -> Row:
     return _of_type(int, first_window), [_number(weight) for weight in _of_type(list, weights)]
 
 
-def _setting(field: dataclasses.Field[Any], value: object) -> object:
+def _setting(field: dataclasses.Field[Any], value: object) -> Any:
     """Each setting that is announced is a number within limits, one of some choices, or text."""
     if "ge" in field.metadata:
         _number(value, field.metadata["ge"], field.metadata.get("le", sys.float_info.max))
