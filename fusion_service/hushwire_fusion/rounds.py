@@ -4,6 +4,7 @@ A round is always open while sensors are present, so one bulletin closes the las
 Rounds start short and lengthen, and summaries ride on events that are sent anyway. A round is cut short when
 spending runs away or stalls or, on the collision channel, when the number of sensors changes; a stock of
 spare rounds limits how often. Only a first round, an operator's and a stalled one make sensors speak.
+While a round is open, the ledger's brake may move the threshold that the last one gave.
 """
 
 import heapq
@@ -22,14 +23,19 @@ MAX_WILD_NAMES = 100
 _ROUND_SPANS, _ROUND_SLOTS = 4, 250
 _FIRST_ROUND_SLOTS = 30, 100
 _OPERATOR_ROUND_S, _HURRIED_ROUND_S, _FEWEST_SLOTS = 3, 0.25, 4
-_SPARE_ROUNDS = 12
+_SPARE_ROUNDS, _SPARE_ROUND_SPANS = 12, 8
+_BRAKE_STEP = 1.25
+_HURRIED_COST = 3  # messages for each sensor
 _LONGEST_SLOTS = 2**31
 _WIDEST = sys.float_info.max
 
 
 @dataclass(frozen=True, slots=True)
 class Round:
-    """`late` counts answers to earlier rounds that came during this one; they are used all the same."""
+    """`late` counts answers to earlier rounds that came during this one; they are used all the same.
+
+    An open round has a `threshold` only if the brake has moved it since the last one closed.
+    """
 
     epoch: int
     opened_slot: int
@@ -71,6 +77,8 @@ class Rounds:
         self._hurried_at: int | None = None  # the count of messages when the open round was cut short
         self._reconfigured = False
         self._spare_share = 0.0
+        self._last_slots = 0
+        self._span_slots = _span_slots(settings)
 
     def state(self) -> dict[str, Any]:
         """Everything but the open round's answers, ready for JSON."""
@@ -92,7 +100,7 @@ class Rounds:
         bearing = {"budget", "max_error", "channel", "capacity", "forecast", "rule"}
         if any(getattr(settings, key) != getattr(self._settings, key) for key in bearing):
             self._ledger, self._reconfigured = Ledger(settings), True
-        self._settings = settings
+        self._settings, self._span_slots = settings, _span_slots(settings)
 
     def open(self, slot: int, length_slots: int | None = None) -> None:
         """Ask every sensor for an answer now. An open round is hastened, or closed if it has answers."""
@@ -126,55 +134,43 @@ class Rounds:
             self._ledger.book(elapsed, present, sent)
             self._messages = messages
         self._slot, self._present = slot, present
-        refill = elapsed / (_ROUND_SPANS * self._span_slots)
+        refill = elapsed / (_SPARE_ROUND_SPANS * self._span_slots)
         self._spare_rounds = min(self._spare_rounds + refill, _SPARE_ROUNDS)
         if self._round and (slot >= self._round.deadline_slot or self._heard_enough()):
             self._close(self._round, slot)
         if present:
             self._schedule(slot)
+            self._follow_brake()
         changed, self._changed = list(self._changed.values()), {}
         return changed
-
-    @property
-    def _span_slots(self) -> int:
-        return math.ceil(HEARTBEAT_EVENTS / self._settings.budget)
 
     def _slots(self, seconds: float) -> int:
         return max(math.ceil(seconds / self._settings.period_s), _FEWEST_SLOTS)
 
     def _next_slots(self) -> int:
-        """The next round's length: one span at first, after a hurried round and while a debt is repaid."""
-        if self._repaying() or self._hurried_at is not None:
-            return self._span_slots
+        """Twice the last round's length, since what a short round has shown is not to be trusted for long."""
         longest = max(_ROUND_SPANS * self._span_slots, _ROUND_SLOTS)
-        return min(max(self._ledger.age_slots, self._span_slots), longest)
-
-    def _repaying(self) -> bool:
-        return self._spare_rounds > _SPARE_ROUNDS / 4 and self._ledger.in_debt() and self._can_widen()
-
-    def _can_widen(self) -> bool:
-        return self._on_ledger() and self.threshold != self._capped(_WIDEST)
+        return min(max(2 * self._last_slots, self._span_slots // 5, _FEWEST_SLOTS), longest)
 
     def _on_ledger(self) -> bool:
         return self._settings.channel == "budget" and self._settings.rule == "pooled"
 
     def _heard_enough(self) -> bool:
-        """All have answered; or a hurried round has cost three messages a sensor, so the busy ones have."""
+        """All have answered; or a hurried round has cost a few messages a sensor, so the busy ones have."""
         answers = len(self._answers.timely)
-        costly = self._hurried_at is not None and (self._messages or 0) > self._hurried_at + 3 * self._present
-        return answers > 0 and (answers >= self._present or costly)
+        cost = 0 if self._hurried_at is None else (self._messages or 0) - self._hurried_at
+        return answers > 0 and (answers >= self._present or cost > _HURRIED_COST * self._present)
 
     def _schedule(self, slot: int) -> None:
         if self._reconfigured or (self._round is None and self.threshold is None):
             shortest, longest = _FIRST_ROUND_SLOTS
             # Rounds that nobody answers grow longer, so that they do not fill the downlink and the store.
-            unanswered = min(self._ledger.age_slots // 4, _ROUND_SPANS * self._span_slots)
+            unanswered = self._next_slots() if self.threshold is None else 0
             length = max(min(self._span_slots // 2, longest), shortest, unanswered)
             self._answers, self._reconfigured = _Answers(timely=self._answers.timely), False
             self._ask(slot, length, window_slots=length // 2, urgent=True)
         elif self._round is None:
             length = self._next_slots()
-            self._spare_rounds -= self._hurried_at is None and self._repaying()
             self._ask(slot, length, window_slots=min(self._settings.silence_slots, length // 2), urgent=False)
             self._hurried_at = None
         elif self._hurried_at is None and self._spare_rounds >= 1 and self._overtaken():
@@ -189,10 +185,20 @@ class Rounds:
             return False
         if settings.channel == "collision":
             return abs(self._present - sensors) > sensors / 20
-        return (self._ledger.alarmed() and self._can_widen()) or self._idle()
+        alarmed = self._on_ledger() and self._ledger.alarmed() and self.threshold != self._capped(_WIDEST)
+        return alarmed or self._idle()
 
     def _idle(self) -> bool:
         return self._on_ledger() and bool(self.threshold) and self._ledger.idle()
+
+    def _follow_brake(self) -> None:
+        """In steps, since each costs a message to every agent."""
+        braked, old = self._ledger.threshold(), self.threshold
+        if not (braked and old and self._round) or old / _BRAKE_STEP < braked < old * _BRAKE_STEP:
+            return
+        self.threshold = self._capped(braked)
+        if self.threshold != old:
+            self._changed[self._round.epoch] = self._round = replace(self._round, threshold=self.threshold)
 
     def _capped(self, threshold: float) -> float:
         cap = self._settings.max_error
@@ -209,6 +215,7 @@ class Rounds:
 
     def _close(self, opened: Round, slot: int) -> None:
         answers, self._answers, self._round = self._answers, _Answers(), None
+        self._last_slots = slot - opened.opened_slot
         threshold = self._decide(answers)
         if threshold is not None:
             self.threshold = self._capped(threshold)
@@ -233,10 +240,14 @@ class Rounds:
         # When most sensors have gone wild it is the world that has changed, and none is to blame.
         new_regime = answers.tally.mostly_wild(self._present)
         recent = answers.tally.demand(everyone=new_regime or settings.channel == "collision")
-        old = self.threshold if ledger.lasting.readings and not new_regime else None
         ledger.close_round(recent, answers.missed, new_regime=new_regime)
         if settings.channel == "collision" and ledger.lasting.readings and self._present:
             return ledger.lasting.for_collisions(self._present, settings.capacity)
-        if settings.channel == "budget" and recent.readings:
-            return ledger.threshold(recent, old, self._next_slots())
-        return None
+        if settings.channel == "budget" and ledger.lasting.readings:
+            ledger.plan(recent, self._next_slots())
+        return ledger.threshold()
+
+
+def _span_slots(settings: FleetSettings) -> int:
+    """The time in which a sensor earns the messages of one default heartbeat."""
+    return math.ceil(HEARTBEAT_EVENTS / settings.budget)

@@ -15,20 +15,25 @@ LARGEST = 1e300
 """Readings and errors are learned from as if no larger, so that their sums stay finite."""
 
 _KEPT = 4096
-_BLOCK = 256
-_MEMORY = 4000
-_PERIOD_EVERY = 1024
+_BLOCK, _STRIDE, _GROWTH = 512, 4, 4
+_MEMORY, _TRUST_MEMORY = 4000, 2000
+_PERIOD_FROM, _PERIOD_EVERY = 64, 2048
+_MISS_COST, _LEVERAGE_COST = 1.5, 0.001
+_TRUSTS = np.array([0.5, 0, 0.25, 0.75, 1])  # a tie goes to the first
+_MISSED = 0.7  # squared thresholds
 _FAR = 1e6  # thresholds
 _LAGS, _MEANS = (1, 2, 3), (8, 32, 128)
 _PAST = max(_MEANS)
 _AGES = np.array(KNOTS)[:, None]
+# Examples overlap more at later knots, so they are weaker evidence there and the ridge is higher.
+_RIDGE, _FADING_RIDGE = 0.5 * _AGES**0.25, 12 * _AGES**0.5
 _NOW_AND_KNOTS = np.array([0, *KNOTS])[:, None]
 _BACK = np.arange(_PAST)[::-1]
 _FILTERS = [lag == _BACK for lag in _LAGS] + [(count > _BACK) / count for count in _MEANS]
 # Each filter twice, free and clipped to ±1, and then a column clipped to exactly 1: the constant.
 _AVERAGES = np.array([*_FILTERS, *_FILTERS, np.zeros(_PAST)]).T
 _HIGHEST = np.array([_FAR] * len(_FILTERS) + [1] * len(_FILTERS) + [1])
-_LOWEST = np.append(-_HIGHEST[:-1], 1)
+_LIMITS = np.array([[*-_HIGHEST[:-1], 1], _HIGHEST])
 _RECENT = len(_HIGHEST)
 _FEATURES = _RECENT + 2
 _DIAGONAL = np.arange(_FEATURES)
@@ -69,76 +74,102 @@ class Predictor:
     A forecast is renewed as soon as it is a threshold wrong, so it matters little how wrong it would have
     become. An example with error e, after a worst error w at the earlier knots, weighs 1 / (m(e) m(w)),
     where m(e) = 1 + 1.5 e².
+
+    On a drift or on steps no fit beats a hold, and its noise does harm. So the forecast is scaled by the
+    `trust`, from 0 to 1, that the fit has earned at the moments when forecasts were really made.
     """
 
     def __init__(self, history: History) -> None:
-        self.weights = np.zeros((len(KNOTS), _FEATURES))
         self._history = history
-        self._gram = np.zeros((len(KNOTS), _FEATURES, _FEATURES))
-        self._moment = np.zeros((len(KNOTS), _FEATURES))
-        self._examples = 0.0
-        self._fitted = self._searched = self._period = 0
+        self._searched = 0
         self._cycle = np.zeros(1)
+        self.forget()
 
     def moves(self, threshold: float) -> list[float]:
-        """The expected change from the latest reading at each knot, in thresholds."""
+        """The expected change from the latest reading at each knot, in thresholds; none for a hold."""
+        self._renewals.append(self._history.count)
+        if not self.trust:
+            return []
         moves = self.weights[:, :_RECENT] @ _recent(self._history.last(_PAST, padded=True), threshold)
         if self._period:
-            height, change = self._seasonal(np.array([self._history.count - self._fitted]), threshold)
+            height, change = self._seasonal(self._history.count - self._fitted, threshold)
             moves += self.weights[:, -2] * height + self.weights[:, -1] * change[:, 0]
-        return moves.tolist()  # type: ignore[no-any-return]
+        return (self.trust * moves).tolist()  # type: ignore[no-any-return]
 
     def learn(self, threshold: float) -> None:
         """Refit, if enough readings have come since the last time."""
         count = self._history.count
         fresh = count - self._fitted
         restored = not self._examples and self.weights.any()
-        if fresh < (_BLOCK if restored else min(_BLOCK, self._fitted // 2)):
+        if fresh < (_BLOCK if restored else min(_BLOCK, self._fitted // _GROWTH)):
             return
         if threshold > 0:
             self._fit(min(fresh, 2 * _BLOCK), fresh, threshold)
         self._fitted = count
+        del self._renewals[: -KNOTS[-1]]
         readings = self._history.last(_KEPT)
-        if count >= 64 and count - self._searched >= min(self._searched // 2, _PERIOD_EVERY):
+        if count >= _PERIOD_FROM and count - self._searched >= min(self._searched // 2, _PERIOD_EVERY):
             self._period, self._searched = season.find_period(readings), count
         if self._period:
             self._cycle = season.fold(readings, self._period)
 
     def forget(self) -> None:
         """Go back to a hold, and learn afresh from the readings to come."""
-        self.weights, self._gram, self._moment = map(np.zeros_like, (self.weights, self._gram, self._moment))
+        self.weights: Floats = np.zeros((len(KNOTS), _FEATURES))
+        self.trust = 0.0
+        self._gram: Floats = np.zeros((len(KNOTS), _FEATURES, _FEATURES))
+        self._moment: Floats = np.zeros((len(KNOTS), _FEATURES))
+        self._losses: Floats = np.zeros(len(_TRUSTS))
+        self._renewals: list[int] = []
         self._examples, self._fitted, self._period = 0.0, self._history.count, 0
 
-    def _seasonal(self, phases: NDArray[np.intp], threshold: float) -> tuple[Floats, Floats]:
+    def _seasonal(self, phases: NDArray[np.intp] | int, threshold: float) -> tuple[Floats, Floats]:
         """The cycle's height, and its change until each knot. `phases` count from when it was folded."""
         heights = in_thresholds(self._cycle[(phases + _NOW_AND_KNOTS) % self._period], threshold)
         return heights[0], heights[1:] - heights[0]
 
     def _fit(self, targets: int, fresh: int, threshold: float) -> None:
         """Add the examples whose outcomes are the last `targets` readings, and solve."""
-        origins = min(targets + KNOTS[-1], self._history.count)
-        readings = self._history.last(origins + _PAST - 1, padded=True)
-        latest, index = readings[-origins:], np.arange(origins)
-        features = np.zeros((len(KNOTS), origins, _FEATURES))
-        features[:, :, :_RECENT] = _recent(sliding_window_view(readings, _PAST), threshold)
+        count = self._history.count
+        span = min(targets + KNOTS[-1], count)
+        readings = self._history.last(span + _PAST - 1, padded=True)
+        self._renewals = [renewal for renewal in self._renewals if renewal > count - span]
+        renewed = np.zeros(span, bool)
+        renewed[np.array(self._renewals, int) - count - 1] = True
+        # Neighbouring examples say much the same, so once there are plenty only some are worked out.
+        stride = 1 if self._examples < 2 * _BLOCK else _STRIDE
+        origins = np.flatnonzero(renewed | (np.arange(span) % stride == 0))
+        features = np.zeros((len(KNOTS), len(origins), _FEATURES))
+        features[:, :, :_RECENT] = _recent(sliding_window_view(readings, _PAST)[origins], threshold)
         if self._period:
-            features[:, :, -2], features[:, :, -1] = self._seasonal(index + fresh - origins + 1, threshold)
-        outcome = index + _AGES
-        moves = in_thresholds(latest.take(outcome, mode="clip") - latest, threshold)
-        misses = 1 + 1.5 * (moves - (features @ self.weights[:, :, None])[:, :, 0]) ** 2
-        weights = ((origins - targets <= outcome) & (outcome < origins)) / (
-            misses + 0.001 * np.vecdot(features, features)
-        )
+            features[:, :, -2], features[:, :, -1] = self._seasonal(origins + fresh - span + 1, threshold)
+        latest, outcomes = readings[-span:], origins + _AGES
+        moves = in_thresholds(latest.take(outcomes, mode="clip") - latest[origins], threshold)
+        expected = (features @ self.weights[:, :, None])[:, :, 0]
+        new = (span - targets <= outcomes) & (outcomes < span)
+        at_renewals = renewed[origins]
+        self._judge(moves[:, at_renewals], expected[:, at_renewals], new[:, at_renewals], targets)
+        misses = 1 + _MISS_COST * (moves - expected) ** 2
+        weights = new * (span / len(origins)) / (misses + _LEVERAGE_COST * np.vecdot(features, features))
         weights[1:] /= np.maximum.accumulate(misses[:-1])
-        weighted = features.transpose(0, 2, 1) * weights[:, None, :]
+        self._solve(features, moves, weights, targets)
+
+    def _judge(self, moves: Floats, expected: Floats, new: NDArray[np.bool_], targets: int) -> None:
+        """Choose the trust that would have done best, on outcomes that the fit has not yet seen."""
+        squares = np.minimum((moves - _TRUSTS[:, None, None] * expected) ** 2, _MISSED)
+        losses = (np.maximum.accumulate(squares, axis=1) * new).sum(axis=(1, 2))
+        self._losses = math.exp(-targets / _TRUST_MEMORY) * self._losses + losses
+        self.trust = float(_TRUSTS[np.argmin(self._losses)])
+
+    def _solve(self, features: Floats, moves: Floats, weights: Floats, targets: int) -> None:
+        weighted = (features * weights[:, :, None]).transpose(0, 2, 1)
         kept = math.exp(-targets / _MEMORY)
         self._gram = kept * self._gram + weighted @ features
         self._moment = kept * self._moment + (weighted @ moves[:, :, None])[:, :, 0]
         self._examples = kept * self._examples + targets
-        # Examples overlap more at later knots, so they are weaker evidence there and the ridge is higher.
         system = self._gram.copy()
-        system[:, _DIAGONAL, _DIAGONAL] *= 1 + 25 * _AGES**0.5 / self._examples
-        system[:, _DIAGONAL, _DIAGONAL] += 0.5 * _AGES**0.25
+        system[:, _DIAGONAL, _DIAGONAL] *= 1 + _FADING_RIDGE / self._examples
+        system[:, _DIAGONAL, _DIAGONAL] += _RIDGE
         self.weights = np.linalg.solve(system, self._moment[:, :, None])[:, :, 0]
 
 
@@ -161,8 +192,9 @@ def best_centre(readings: Floats, silent_share: float) -> float:
 
 def _recent(pasts: Floats, threshold: float) -> Floats:
     """The features that all knots share, from the last axis of `pasts`."""
-    scaled = in_thresholds((pasts - pasts[..., -1:]) @ _AVERAGES, threshold)
-    return np.minimum(np.maximum(scaled, _LOWEST), _HIGHEST)
+    changes = (pasts - pasts[..., -1:]) @ _AVERAGES
+    lowest, highest = _LIMITS * min(threshold, LARGEST)
+    return np.minimum(np.maximum(changes, lowest), highest) / threshold
 
 
 def in_thresholds(values: Floats, threshold: float, limit: float = _FAR) -> Floats:

@@ -15,8 +15,9 @@ Size = TypeVar("Size", float, Floats)
 
 UNREST_GAIN = 0.1
 _FADING = UNREST_GAIN * (1 - UNREST_GAIN) ** np.arange(40)
-_RATIOS = 2 ** (np.array(RUNGS) / RUNGS_PER_OCTAVE)
-_HASTE = 0.05
+_RATIOS = 2 ** (np.array(RUNGS)[:, None] / RUNGS_PER_OCTAVE)
+_HASTE, _CALM, _LEAST_UNREST = 0.05, 0.3, 0.003
+_UNCUT = 1.05  # the threshold cuts errors short, so a drift measures a persistence a little under one
 _MEMORY = 400
 _LONGEST_WAIT = 128
 
@@ -80,35 +81,25 @@ class Residuals:
             threshold = float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
         reference = min(max(round(RUNGS_PER_OCTAVE * math.log2(threshold)), -MAX_REFERENCE), MAX_REFERENCE)
         errors, inherited = in_thresholds(self._latest(count, waited), 2 ** (reference / RUNGS_PER_OCTAVE))
-        crossings = [0] * len(RUNGS)
-        for rung, ratio in enumerate(_RATIOS if len(errors) else ()):
-            if renewed:
-                crossings[rung] = self._replay(errors / ratio, inherited / ratio, heartbeat_slots)
-            else:
-                crossings[rung] = int(np.count_nonzero(np.abs(errors) >= ratio))
-            if not crossings[rung]:
-                break
+        if renewed and len(errors):
+            crossings = self._replay(errors, inherited, heartbeat_slots)
+        else:
+            crossings = np.count_nonzero(np.abs(errors) >= _RATIOS, axis=1).tolist()
         return reference, [FULL_SHARE * crossed // max(len(errors), 1) for crossed in crossings]
 
-    def _replay(self, errors: Floats, inherited: Floats, heartbeat_slots: int) -> int:
-        """The crossings of a threshold of one."""
-        # The threshold cuts errors short, so a drift measures a little under one.
-        persistence, haste, longest = min(1.05 * self.persistence, 1.0), self.haste, heartbeat_slots - 1.0
-        steps = np.minimum(np.abs(errors - inherited), 1)
-        usual = steps.sum() / len(steps)
-        weights = 1 + haste * calm_slots(np.convolve(steps - usual, _FADING)[: len(steps)] + usual)
-        crossings, error, silent = 0, 0.0, 0.0
-        for surprise, weight in zip(
-            (errors - persistence * inherited).tolist(), weights.tolist(), strict=True
-        ):
-            error = persistence * error + surprise
-            if error * error * (weight + haste * silent) >= 1.0:
-                crossings, error, silent = crossings + 1, 0.0, 0.0
-            elif silent < longest:
-                silent += 1.0
-            else:
-                error = silent = 0.0
-        return crossings
+    def _replay(self, errors: Floats, inherited: Floats, heartbeat_slots: int) -> list[int]:
+        """The crossings of each rung, by errors that are measured in the reference."""
+        persistence = min(_UNCUT * self.persistence, 1.0)
+        surprises = (errors - persistence * inherited).tolist()
+        steps = np.minimum(np.abs(errors - inherited) / _RATIOS, 1)
+        usual = steps.mean(axis=1, keepdims=True)
+        unrest = usual + [np.convolve(row, _FADING)[: len(errors)] for row in steps - usual]
+        weights = (1 + self.haste * calm_slots(unrest)) / _RATIOS**2
+        hastes = (self.haste / _RATIOS[:, 0] ** 2).tolist()
+        return [
+            _crossings(surprises, row, haste, persistence, heartbeat_slots)
+            for row, haste in zip(weights.tolist(), hastes, strict=True)
+        ]
 
     def _latest(self, count: int, waited: int = 0) -> Floats:
         """Two rows: the errors, and what each inherited.
@@ -121,6 +112,22 @@ class Residuals:
         return np.frombuffer(self._errors[kept] + self._inherited[kept]).reshape(2, -1)
 
 
+def _crossings(
+    surprises: list[float], weights: list[float], haste: float, persistence: float, heartbeat_slots: int
+) -> int:
+    crossings, error, silent, longest = 0, 0.0, 0.0, heartbeat_slots - 1.0
+    for surprise, weight in zip(surprises, weights, strict=True):
+        error = persistence * error + surprise
+        if error * error * (weight + haste * silent) >= 1.0:
+            crossings += 1
+            error = silent = 0.0
+        elif silent < longest:
+            silent += 1.0
+        else:
+            error = silent = 0.0
+    return crossings
+
+
 def calm_slots(unrest: Size) -> Size:
     """How long a silence is likely to go on, when errors move by `unrest` thresholds a slot on average."""
-    return 0.3 / (unrest * unrest + 0.003)
+    return _CALM / (unrest * unrest + _LEAST_UNREST)

@@ -9,8 +9,12 @@ from hushwire_agent.predictor import LARGEST, History
 
 _WINDOW = 48
 _GAIN = 0.2
+_LEAST_OVERSPENT, _WILD_OVERSPENT, _MOST_OVERSPENT = -5, 3, 50  # messages
 _NOISE_EXCESS, _BURST_EXCESS = 24, 100  # messages
 _SETTLING_SPANS, _USUAL_SPANS = 3, 30
+_START_UP_PACE = 0.6  # low, since the first few readings are all sent
+_ROUGH_LAG, _ROUGH_RATIO = 8, 1.45  # the ratio is 1 for noise and √8 for a drift
+_VERY_LOUD, _REJOINING = 8, 1.2  # thresholds
 
 
 class Restraint:
@@ -40,14 +44,15 @@ class Restraint:
 
     def rough(self) -> bool:
         """Whether readings differ about as much from their neighbours as from those further away."""
-        return self._movement(8) < 1.45 * self._movement(1)
+        return self._movement(_ROUGH_LAG) < _ROUGH_RATIO * self._movement(1)
 
     def spend(self, readings: int, fleet_threshold: float | None) -> None:
         """Count one message, which came `readings` readings after the one before."""
         if fleet_threshold is None or self.wild:
             wild_share = min(max(self._usual, self.budget / 2), self.budget) + self.spare
-            share = wild_share if self.wild else 0.8 * self.budget
-            self._overspent = min(max(self._overspent + 1 - share * readings, -5), 50)
+            share = wild_share if self.wild else _START_UP_PACE * self.budget
+            overspent = self._overspent + 1 - share * readings
+            self._overspent = min(max(overspent, _LEAST_OVERSPENT), _MOST_OVERSPENT)
             return
         self._watched += readings
         tolerated = 2 * max(self._usual, self.budget) + self.spare
@@ -56,7 +61,7 @@ class Restraint:
             self._threshold_before = fleet_threshold
         span = HEARTBEAT_EVENTS / self.budget
         if self._excess > _NOISE_EXCESS and self._gone_wild(settled=self._watched > _SETTLING_SPANS * span):
-            self.wild, self._excess, self._overspent = True, 0, 3
+            self.wild, self._excess, self._overspent = True, 0, _WILD_OVERSPENT
             self.review(fleet_threshold)
         else:
             memory = min(max(self._watched, span), _USUAL_SPANS * span)
@@ -74,23 +79,24 @@ class Restraint:
         # Three moves outvote a spike, but until then every change is sent, which a small budget feels.
         if len(moves) < (3 if self.budget > 0.05 else 1):
             return
-        rank = max(int(min(0.7, 1 - 1.3 * self.budget) * len(moves)) - 2, 0)
+        rank = max(int(min(0.7, 1 - 1.3 * self.budget) * len(moves)) - 1, 0)
         # At first only short lags can be measured, and a drift grows with the root of the lag.
         self._spread = float(moves[rank]) * (1 if self.wild else math.sqrt(full_lag / lag))
-        affordable = max(min(2.5 * self.budget, 0.75), self.budget) * len(readings)
+        # The more generous the budget, the further over it a start with no error is worth trying.
+        affordable = max(min(self.budget * (1 + 5 * self.budget), 0.75), self.budget) * len(readings)
         changed = np.count_nonzero(np.diff(readings)) - min(2, len(moves) - 1)
         if changed <= affordable and self._overspent < 5 + 30 * self.budget:
             self._spread = 0.0  # it may be able to afford every change
         elif not self._spread and moves[-1]:
             self._spread = float(np.median(moves[moves > 0]))
-        if fleet_threshold is not None and self.threshold <= 1.2 * fleet_threshold:
+        if fleet_threshold is not None and self.threshold <= _REJOINING * fleet_threshold:
             self.wild = False
 
     def _gone_wild(self, *, settled: bool) -> bool:
         """Until its usual rate has `settled`, only very loud noise counts."""
         step, threshold = self._movement(1), self._threshold_before
         if not settled:
-            return step > 8 * threshold > 0 and self.rough()
+            return step > _VERY_LOUD * threshold > 0 and self.rough()
         return self.rough() or (self._excess > _BURST_EXCESS and step > 2 * threshold)
 
     def _movement(self, lag: int) -> float:

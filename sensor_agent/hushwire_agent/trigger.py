@@ -14,9 +14,10 @@ from hushwire_agent.predictor import History, Predictor, best_centre
 from hushwire_agent.residuals import UNREST_GAIN, Residuals, calm_slots
 from hushwire_agent.restraint import Restraint
 
-_REVIEW_READINGS = 16
+_REVIEW_READINGS, _SETTLED_REVIEW_READINGS, _SETTLED_READINGS = 16, 64, 256
 _CENTRE_READINGS = 2000
 _FEWEST_ERRORS = 8
+_LARGEST_WEIGHT = 1e12
 
 
 class Trigger:
@@ -65,23 +66,24 @@ class Trigger:
 
         Unless `force` is set, the reading follows the last one with no slot between.
         """
+        history, silence = self._history, self._silence
         unbroken = self._slot is not None and (not force or slot == self._slot + 1)
         if not unbroken and self._slot is not None:
-            self._history.skip(slot - self._slot - 1)
+            history.skip(slot - self._slot - 1)
         self._readings += 1
-        self._history.add(value)
-        if self._history.count >= self._next_review:
+        history.add(value)
+        if history.count >= self._next_review:
             self._review()
-        silence = self._silence
-        error = value - self._forecast.at(len(silence) + 1) if unbroken else 0.0
-        self._changes += value != self._value if self._learned else error != 0
+        silent, limit = len(silence), self._limit
+        error = value - self._forecast.at(silent + 1) if unbroken else 0.0
+        if value != self._value if self._learned else error:
+            self._changes += 1
         self._slot, self._value, size = slot, value, abs(error)
-        if self._haste:
-            surprise = abs(error - silence[-1]) if silence else size
-            step = surprise / self._limit if surprise < self._limit else 1.0
-            self._unrest += UNREST_GAIN * (step - self._unrest)
-            size *= math.sqrt(1 + self._haste * (len(silence) + calm_slots(self._unrest)))
-        crossed = size >= self._limit and error != 0
+        if haste := self._haste:
+            surprise = abs(error - silence[-1]) if silent else size
+            self._unrest += UNREST_GAIN * ((surprise / limit if surprise < limit else 1.0) - self._unrest)
+            size *= math.sqrt(1.0 + haste * (silent + calm_slots(self._unrest)))
+        crossed = size >= limit and error != 0.0
         if unbroken and not (crossed or force or (slot >= self._ask_slot and self._in_time(slot))):
             silence.append(error)
             return None
@@ -117,19 +119,22 @@ class Trigger:
             "threshold": self._fleet_threshold,
             "persistence": self._residuals.persistence,
             "weights": self._predictor.weights.round(4).tolist(),
+            "trust": self._predictor.trust,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from a saved `state`, or raise `InputError` and change nothing."""
         try:
             weights = np.array(state["weights"], dtype=float).reshape(self._predictor.weights.shape)
-            persistence = float(state["persistence"])
+            persistence, trust = float(state["persistence"]), float(state["trust"])
             threshold = None if state["threshold"] is None else float(state["threshold"])
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"the saved state of a trigger cannot be read: {error!r}") from None
-        if not (np.abs(weights).max() < 1e12 and 0 <= persistence <= 1 and 0 <= (threshold or 0) < math.inf):
+        shares = 0 <= persistence <= 1 and 0 <= trust <= 1
+        if not (shares and np.abs(weights).max() < _LARGEST_WEIGHT and 0 <= (threshold or 0) < math.inf):
             raise InputError("the saved state of a trigger holds a number that is out of range")
-        self._predictor.weights, self._residuals.persistence = weights, persistence
+        self._predictor.weights, self._predictor.trust = weights, trust
+        self._residuals.persistence = persistence
         if self._bulletin is None:
             self._fleet_threshold = threshold
 
@@ -141,7 +146,9 @@ class Trigger:
     def _renew(self, value: float, silence: list[float]) -> bytes:
         if self._fleet_threshold is None or (self._settings.channel == "budget" and not self._capped()):
             self._restraint.spend(len(self._silence) + 1, self._fleet_threshold)
-            self._was_wild |= self._restraint.wild
+            if self._restraint.wild:
+                self._was_wild = True
+                self._next_review = min(self._next_review, self._history.count + _REVIEW_READINGS)
         threshold = forecast.representable(self._threshold())
         if self._learned:
             moves = self._predictor.moves(threshold) if threshold else ()
@@ -155,17 +162,20 @@ class Trigger:
     def _review(self) -> None:
         """All the learning, in batches, so that most readings cost only a comparison."""
         count = self._history.count
-        self._next_review = count + (_REVIEW_READINGS if count >= _REVIEW_READINGS else 1)
-        if (wild := self._restraint.wild) or self._fleet_threshold is None:
+        alone = (wild := self._restraint.wild) or self._fleet_threshold is None
+        if alone or count < _SETTLED_READINGS:
+            self._next_review = count + (_REVIEW_READINGS if count >= _REVIEW_READINGS else 1)
+        else:
+            self._next_review = count + _SETTLED_REVIEW_READINGS
+        if alone:
             self._restraint.review(self._fleet_threshold)
             if wild and not self._restraint.wild:
                 self._predictor.forget()
         if self._learned:
             if count >= _REVIEW_READINGS:
                 self._predictor.learn(self._threshold())
-            if count < 256 or count // _REVIEW_READINGS % 8 == 0:
-                self._residuals.measure(self._limit)
-        elif count - self._centred >= min(self._centred // 4, 256):
+            self._residuals.measure(self._limit)
+        elif count - self._centred >= min(self._centred // 4, _SETTLED_READINGS):
             silent_share = 1 - self._settings.budget if self._settings.channel == "budget" else 1
             readings = self._history.last(max(self._settings.buffer, _CENTRE_READINGS))
             self._centre, self._centred = best_centre(readings, silent_share), count

@@ -35,6 +35,36 @@ def test_budget_and_bound_are_kept_on_awkward_signals(name, budget):
     kept_promises(AWKWARD[name], budget=budget)
 
 
+def spent_so_far(values, budget):
+    """At each row, the share of the allowance that a recording ending there would have spent."""
+    sent = play_events(values, FleetSettings(budget=budget)).sent.mean(axis=1)
+    return (1 + sent.cumsum()) / (budget * np.arange(1, len(values) + 1))  # the one is each agent's hello
+
+
+@pytest.mark.parametrize("drifts", [False, True])
+@pytest.mark.parametrize("budget", [0.02, 0.1, 0.3])
+def test_a_steady_fleet_is_within_its_budget_from_fifty_messages_a_sensor(budget, drifts):
+    noise = np.random.default_rng(7).normal(size=(int(100 / budget), 4))
+    spent = spent_so_far(noise.cumsum(axis=0) if drifts else noise, budget)[int(50 / budget) :]
+    assert 0.5 <= spent.min() <= spent.max() <= 1.05
+
+
+@pytest.mark.parametrize("budget", [0.02, 0.1])
+@pytest.mark.parametrize("earned", [5, 30, 150])
+def test_a_fleet_that_turns_thirty_times_busier_keeps_its_budget_at_every_row(earned, budget):
+    steps = np.random.default_rng(8).normal(size=(int(180 / budget), 3))
+    steps[int(earned / budget) :] *= 30
+    spent = spent_so_far(steps.cumsum(axis=0), budget)
+    assert spent[int(50 / budget) :].max() <= 1.3
+    assert spent[int(110 / budget) :].max() <= 1.05
+
+
+def test_a_generous_budget_borrows_to_stay_lossless_through_a_busy_start():
+    changes = np.random.default_rng(9).random((3000, 3)) < np.where(np.arange(3000) < 500, 0.4, 0.05)[:, None]
+    run = kept_promises(values := changes.cumsum(axis=0) * 1.0, budget=0.3)
+    assert mse(run.live, values) == 0
+
+
 @pytest.mark.parametrize(
     ("name", "limit"), [("counter", 0.05), ("cycle", 0.2), ("noise with rare spikes", 1)]
 )

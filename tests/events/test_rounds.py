@@ -120,7 +120,21 @@ def test_a_restart_keeps_the_threshold_and_the_open_round():
     assert (again.bulletin(), again.state()) == (rounds.bulletin(), rounds.state())
     assert again.tick(2, 1, 10**6) == []
     closed, _ = again.tick(second.deadline_slot, 1, 10**6)
-    assert (closed.epoch, closed.threshold) == (second.epoch, rounds.threshold)
+    assert (closed.epoch, closed.threshold) == (second.epoch, pytest.approx(rounds.threshold, rel=0.05))
+
+
+def test_the_brake_widens_the_threshold_of_an_open_round_and_lets_go():
+    rounds, first = opened(FleetSettings(), sensors=1)
+    rounds.answer("a", normal_summary(first.epoch), 1)
+    rounds.tick(1, 1, 0)
+    agreed = rounds.threshold
+    moves = [round_ for slot in range(2, 9) for round_ in rounds.tick(slot, 1, 2 * slot)]
+    assert moves[-1].closed_slot is None
+    assert polling.decode_bulletin(rounds.bulletin()).threshold == rounds.threshold > 1.5 * agreed
+    assert any(round_.threshold for round_ in moves if round_.closed_slot is None)
+    for slot in range(9, 300):
+        rounds.tick(slot, 1, 16)
+    assert rounds.threshold < 1.25 * agreed
 
 
 def test_wild_sensors_are_named_and_left_out():

@@ -107,11 +107,19 @@ def test_what_was_learned_survives_a_restart():
 
 
 @pytest.mark.parametrize(
-    "damage", [{"weights": [1]}, {"persistence": math.nan}, {"threshold": -1}, {"threshold": "x"}]
+    "damage",
+    [{"weights": [1]}, {"persistence": math.nan}, {"trust": 2}, {"threshold": -1}, {"threshold": "x"}],
 )
 def test_a_damaged_state_is_refused(damage):
     with pytest.raises(InputError, match="saved state"):
         told(1).restore(told(1).state() | damage)
+
+
+def test_a_fit_that_does_not_beat_a_hold_is_not_trusted():
+    rng, on_steps, on_cycle = np.random.default_rng(0), told(1), told(1)
+    sent(on_steps, (rng.normal(0, 10, 3000) * (rng.random(3000) < 0.05)).cumsum())
+    sent(on_cycle, 10 * np.sin(np.arange(3000) / 10))
+    assert on_steps.state()["trust"] <= 0.25 < 0.75 <= on_cycle.state()["trust"]
 
 
 def test_memory_is_flat():
