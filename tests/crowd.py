@@ -43,6 +43,9 @@ class Crowd(ExitStack):
         self._downlink.subscribe([topics.acks(fleet, "+"), topics.notices(fleet, "+"), name])
         while not self._downlink.poll(0.05):  # an echo shows that the subscriptions are in place
             self._uplink.sendall(publish(name, b""))
+        self._uplink.sendall(publish(name, b"last"))  # earlier echoes may still be on their way
+        while not any(message.payload for message in self._downlink.poll(PATIENCE_S)):
+            pass
         self._probes = 0
 
     def enrol(self):
