@@ -18,14 +18,13 @@ from hushwire.control import GOODBYE, Announcement, Notice, Presence
 from hushwire.errors import MalformedPacket
 from hushwire.wire import Event, Message, decode_ack, encode_event
 from hushwire_agent.clock import SlotClock
+from hushwire_agent.hellos import Hellos
 from hushwire_agent.outbox import Entry, Outbox
 from hushwire_agent.reporter import Report, Reporter
 from hushwire_agent.summer import Summer
 
 log = logging.getLogger(__name__)
 
-ANNOUNCEMENT_WAIT_S = 5.0
-FIRST_HELLO_RETRY_S = 2.0
 LONGEST_WAIT_S = 5.0
 """After a small step back of the slot clock the agent waits for it; after a larger one it starts afresh."""
 
@@ -59,10 +58,7 @@ class Agent:
         self._bulletin = b""
         self._heartbeat_s = 0.0
         self._connected = False
-        self._hello_at: float | None = None
-        self._hello_retry_s = FIRST_HELLO_RETRY_S
-        self._asked: dict[int, float] = {}
-        self._answered_at = -math.inf
+        self._hellos = Hellos(rng)
         self._unseated: set[str] = set()
         self._said: str | None = None
         self._begin_boot()
@@ -71,7 +67,8 @@ class Agent:
 
     def connected(self) -> None:
         """There is a new connection. The hello follows the retained announcement, or a wait for it."""
-        self._connected, self.welcome, self._hello_at = True, False, None
+        self._connected, self.welcome = True, False
+        self._hellos.await_announcement()
 
     def disconnected(self) -> None:
         self._connected = self.welcome = False
@@ -88,7 +85,8 @@ class Agent:
             elif topic == topics.announcement(self.fleet) and payload:
                 self._take_announcement(Announcement.decode(payload), now)
             elif topic == topics.announcement(self.fleet):
-                self.welcome, self._hello_at = False, math.inf
+                self.welcome = False
+                self._hellos.rest()
                 self._say(f"the fleet {self.fleet!r} has been retired")
         except MalformedPacket as error:
             self.malformed += 1
@@ -118,14 +116,13 @@ class Agent:
         """Call this about once a second, or once a slot."""
         if not self._connected:
             return []
-        if self._hello_at is None:
-            self._hello_at = now + ANNOUNCEMENT_WAIT_S
         if self.welcome and self.outbox.overdue(now, self._heartbeat_s):
             self.welcome = False
-            self._hello_at = min(self._hello_at, now)
+            self._hellos.hasten(now)
         if self._summers and self.clock and self.clock.doubt_s(now) > self.clock.tolerance_s:
-            self._check_clock(now)  # a sums agent gets no acknowledgements to check it by
-        messages = [self._hello(now)] if now >= self._hello_at else []
+            # A sums agent gets no acknowledgements to check its clock by.
+            self._hellos.check_clock(now, self._heartbeat_s)
+        messages = [self._hello(now)] if self._hellos.is_due(now) else []
         if self.welcome:
             messages += map(self._message, self.outbox.burst(now, self.refused))
         return messages
@@ -172,8 +169,8 @@ class Agent:
         self._adopt(announcement, now)
         if not self.welcome or before is None or before.owner != announcement.owner:
             # A whole fleet hears of a new owner at the same moment, so the hellos are spread out.
-            self._hello_at = now + (self._rng.random() if self.welcome else 0)
-            self.welcome, self._hello_retry_s = False, FIRST_HELLO_RETRY_S
+            self._hellos.begin(now + (self._rng.random() if self.welcome else 0))
+            self.welcome = False
 
     def _adopt(self, announcement: Announcement, now: float) -> None:
         before, self.announcement = self.announcement, announcement
@@ -207,41 +204,34 @@ class Agent:
             summer.hear(bulletin)
 
     def _hello(self, now: float) -> Message:
-        token = self._rng.getrandbits(32)
-        self._asked = dict([*self._asked.items(), (token, now)][-4:])
-        self._hello_at = now + self._hello_retry_s
-        self._hello_retry_s = min(2 * self._hello_retry_s, max(self._heartbeat_s, 30))
         owner = self.announcement.owner if self.announcement else None
-        hello = Presence(token=token, sensors=self.sensors, owner=owner)
+        hello = Presence(token=self._hellos.ask(now, self._heartbeat_s), sensors=self.sensors, owner=owner)
         return Message(topics.presence(self.fleet, self.name), hello.encode())
-
-    def _check_clock(self, now: float) -> None:
-        if self._hello_at == math.inf:
-            self._hello_at = max(now, self._answered_at + max(self._heartbeat_s, 10))
 
     def _take_ack(self, payload: bytes, now: float) -> None:
         position, runs = decode_ack(payload)
         self.outbox.acknowledge(runs)
         if self.welcome and self.clock and not self.clock.agrees(position, now):
-            self._check_clock(now)
+            self._hellos.check_clock(now, self._heartbeat_s)
 
     def _take_notice(self, notice: Notice, now: float) -> None:
         self._say(notice.error or notice.warning or next(iter(notice.refused.values()), None))
-        if notice.announcement and notice.token in self._asked:
+        asked_at = None if notice.token is None else self._hellos.asked.get(notice.token)
+        if notice.announcement and asked_at is not None:
             self._take_announcement(notice.announcement, now)
         for sensor, (first_window, weights) in notice.rows.items():
             if sensor in self._summers:
                 self._summers[sensor].assign(first_window, weights)
                 self._unseated.discard(sensor)
-        if self.clock and notice.token in self._asked and notice.position is not None:
-            self._synchronise(notice.position, self._asked[notice.token], now)
-            self._asked.clear()
+        if self.clock and asked_at is not None and notice.position is not None:
+            self._synchronise(notice.position, asked_at, now)
+            self._hellos.answered(now)
             if not self.welcome or self.refused:
                 self.outbox.resend()
-            self.welcome, self.refused, self._answered_at = True, {}, now
+            self.welcome, self.refused = True, {}
         self.refused |= notice.refused
-        if self.welcome and not (self._asked or self._unseated or self.refused.keys() & self.sensors):
-            self._hello_at, self._hello_retry_s = math.inf, FIRST_HELLO_RETRY_S
+        if self.welcome and not (self._hellos.asked or self._unseated or self.refused.keys() & self.sensors):
+            self._hellos.rest()
 
     def _synchronise(self, position: float, asked_at: float, now: float) -> None:
         assert self.clock
