@@ -19,6 +19,7 @@ from hushwire_testbed.playback import play_events
 from hushwire_testbed.study.mixtures import NORMAL, PAPER
 
 BUDGETS = 0.1, 0.02, 0.3
+CUTS = 200, 500, 1000
 
 
 def main(data: Path | None) -> None:
@@ -32,6 +33,11 @@ def main(data: Path | None) -> None:
             "One of four sensors turns to noise, 1,000 times the usual error",
             ["Fleet", "The others' squared error, over what it was", "Share of budget spent", "Reported"],
             ((name, *wild(rng, values[:4000, :4])) for name, values in fleets.items()),
+        )
+        table(
+            "Share of a 10% budget spent by a recording cut short",
+            ["Fleet", *(f"{rows:,} rows" for rows in CUTS)],
+            ((name, *(spent(values[:rows]) for rows in CUTS)) for name, values in fleets.items()),
         )
     synthetic = signals.awkward(rng, 4000, 4)
     table(
@@ -72,6 +78,11 @@ def scores(fleets, budget):
         yield name, *rows[-1]
     means = (statistics.geometric_mean(row[i] for row in rows if isinstance(row[i], float)) for i in (0, 1))
     yield "geometric mean of the numbers", *means, "", "", ""
+
+
+def spent(values):
+    run = play_events(values, FleetSettings())
+    return run.messages / run.readings / 0.1
 
 
 def wild(rng, values):

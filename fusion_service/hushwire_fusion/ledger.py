@@ -22,9 +22,10 @@ _BRAKING_SHARE = 0.06
 # Messages for each sensor.
 _MEMORY = 2000
 _LARGEST_RESERVE, _LARGEST_DEBT = 100, 50
-_LOAN, _LOAN_FADING, _ENROLMENT = 40, 40, 2
+_SMALLEST_LOAN, _LARGEST_LOAN, _ENROLMENT = 15, 40, 2
 _LOAN_FOLD = 15  # borrowing this many widens the threshold e times
 _BRAKING_ROOM = 7
+_BACKLOG = 3  # more than a slot can hold
 _SURGE = 3  # more than chance adds to a round
 _START_UP = 25  # steadies the ratios of a young account
 _YOUTH, _CAUTION = 8, 4  # how long early demand is soon outweighed, and how long it is mistrusted
@@ -39,6 +40,7 @@ _HARD_BRAKE, _LEAST_REACH, _LARGEST_RISE = 1.3, 3, 1.5
 _BRAKE_POWER, _LAST_ROOM, _LONGEST_OVERRUN = 0.6, 0.06, 50
 _KEPT_IN_NEW_REGIME = 0.1
 
+_LOAN_SLOTS = 750  # a small budget takes long to earn messages, so it borrows fewer
 # A generous budget may prove enough for every change, so a fleet that starts with no error borrows more.
 _GENEROUS_BUDGET, _LOSSLESS_PACE = 0.2, 1.8
 _LOSSLESS_LOAN_SLOTS, _LOSSLESS_DUE_SLOTS = 400, 2000
@@ -54,7 +56,7 @@ class _Account:
     crossed: float = 0.0
     base: float | None = None
     widest: float = 0.0
-    began_lossless: bool = False
+    lossless_loan: bool = False
 
 
 class Ledger:
@@ -66,6 +68,7 @@ class Ledger:
         self._budget = settings.budget
         # A constant forecast assumes a steady signal, which needs no reserve and bears a firm hand.
         self._steady = settings.forecast == "constant"
+        self._loan = min(max(_LOAN_SLOTS * settings.budget, _SMALLEST_LOAN), _LARGEST_LOAN)
         self._sensors = 1
         self._round_allowed = self._round_spent = self._missing_share = self._earned = 0.0
         self._room, self._best_room, self._brake = 0.0, -math.inf, 1.0
@@ -75,7 +78,7 @@ class Ledger:
 
     def book(self, slots: int, sensors: int, messages: int) -> None:
         """Enter `messages` from `sensors` over `slots`. A backlog after an outage is mostly left out."""
-        allowed, spent = self._budget * sensors * slots, min(messages, 3 * sensors * max(slots, 1))
+        allowed, spent = self._budget * sensors * slots, min(messages, _BACKLOG * sensors * max(slots, 1))
         account, self._sensors = self._account, sensors
         account.age_slots += slots
         account.allowed += allowed
@@ -129,11 +132,9 @@ class Ledger:
 
     def plan(self, recent: Demand, slots: int) -> None:
         """Set the base for the next `slots`, after a round that closed with `recent` demand."""
-        account, first = self._account, self._account.base is None
+        account = self._account
+        self._review_lossless_loan(recent)
         base = 0.0 if self._lossless() else self._long_run()
-        if first and not base and self._budget >= _GENEROUS_BUDGET:
-            account.began_lossless = True
-            self._balance()
         shortfall = (_FLOOR * account.allowed - account.spent) / (self._budget * self._sensors * slots)
         if recent.readings and _FLOOR + shortfall > _SLOWEST:
             base = min(base, self._at_pace(recent, _FLOOR + shortfall))
@@ -143,16 +144,24 @@ class Ledger:
         if self._brake > 1 and self._budget < 1:
             # The longer the latest demand has lasted, the more of it the base takes over from the brake.
             lasted = self._at_pace(recent, 1 + _SURGE / (self._earned + self._budget))
-            base = max(base, lasted / min(self._brake, _HARD_BRAKE))
+            base = max(base, min(lasted, self.threshold() or lasted) / min(self._brake, _HARD_BRAKE))
         remembered = account.widest * math.exp(-self._earned / _WIDEST_MEMORY)
         account.widest = max(_LEAST_REACH * base, remembered, self._at_pace(recent, _SLOWEST))
         account.base = base
 
+    def _review_lossless_loan(self, recent: Demand) -> None:
+        """It is granted at the start, and withdrawn if every change proves too dear before it is drawn on."""
+        account = self._account
+        if self._budget < _GENEROUS_BUDGET or account.age_slots >= _LOSSLESS_DUE_SLOTS:
+            account.lossless_loan = False
+        elif account.base is None or (account.lossless_loan and account.spent < account.allowed):
+            account.lossless_loan = not self._at_pace(recent, _LOSSLESS_PACE)
+        self._balance()
+
     def _lossless(self) -> bool:
         """Whether the fleet can go on sending every change."""
         account = self._account
-        borrowing = self._budget >= _GENEROUS_BUDGET and account.age_slots < _LOSSLESS_DUE_SLOTS
-        affordable = _LOSSLESS_PACE if borrowing else 1
+        affordable = _LOSSLESS_PACE if account.lossless_loan else 1
         return self._budget == 1 or not (account.base or self._at_pace(self.lasting, affordable))
 
     def _long_run(self) -> float:
@@ -181,9 +190,9 @@ class Ledger:
         account, sensors = self._account, self._sensors
         allowed = account.allowed - self._missing_share * self._round_allowed
         # A new fleet has no savings, so it may borrow, but the brake is on while it does.
-        loan = _LOAN * sensors * math.exp(-allowed / sensors / _LOAN_FADING)
+        loan = self._loan * sensors * math.exp(-allowed / sensors / self._loan)
         borrowed = min(account.spent - allowed - _ENROLMENT * sensors, loan)
-        if account.began_lossless:
+        if account.lossless_loan:
             slots = min(_LOSSLESS_LOAN_SLOTS, (_LOSSLESS_DUE_SLOTS - account.age_slots) / 2)
             loan, borrowed = max(loan, self._budget * sensors * slots), 0
         self._room = _CEILING * allowed + loan - account.spent

@@ -24,6 +24,8 @@ _ROUND_SPANS, _ROUND_SLOTS = 4, 250
 _FIRST_ROUND_SLOTS = 30, 100
 _OPERATOR_ROUND_S, _HURRIED_ROUND_S, _FEWEST_SLOTS = 3, 0.25, 4
 _SPARE_ROUNDS, _SPARE_ROUND_SPANS = 12, 8
+_SHORTEST_PER_SPAN, _HURRIED_PER_SPAN = 5, 20  # rounds
+_NOTABLE_CHANGE = 0.05  # of the number of sensors
 _BRAKE_STEP = 1.25
 _HURRIED_COST = 3  # messages for each sensor
 _LONGEST_SLOTS = 2**31
@@ -150,7 +152,7 @@ class Rounds:
     def _next_slots(self) -> int:
         """Twice the last round's length, since what a short round has shown is not to be trusted for long."""
         longest = max(_ROUND_SPANS * self._span_slots, _ROUND_SLOTS)
-        return min(max(2 * self._last_slots, self._span_slots // 5, _FEWEST_SLOTS), longest)
+        return min(max(2 * self._last_slots, self._span_slots // _SHORTEST_PER_SPAN, _FEWEST_SLOTS), longest)
 
     def _on_ledger(self) -> bool:
         return self._settings.channel == "budget" and self._settings.rule == "pooled"
@@ -175,7 +177,7 @@ class Rounds:
             self._hurried_at = None
         elif self._hurried_at is None and self._spare_rounds >= 1 and self._overtaken():
             self._spare_rounds, self._hurried_at = self._spare_rounds - 1, self._messages or 0
-            length = max(self._slots(_HURRIED_ROUND_S), self._span_slots // 20)
+            length = max(self._slots(_HURRIED_ROUND_S), self._span_slots // _HURRIED_PER_SPAN)
             self._ask(slot, length, window_slots=length, urgent=self._idle())
 
     def _overtaken(self) -> bool:
@@ -184,7 +186,7 @@ class Rounds:
         if self._bulletin.urgent:
             return False
         if settings.channel == "collision":
-            return abs(self._present - sensors) > sensors / 20
+            return abs(self._present - sensors) > _NOTABLE_CHANGE * sensors
         alarmed = self._on_ledger() and self._ledger.alarmed() and self.threshold != self._capped(_WIDEST)
         return alarmed or self._idle()
 
