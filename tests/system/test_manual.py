@@ -1,0 +1,84 @@
+"""The manual's examples run, its configs load, and its links and commands exist."""
+
+import dataclasses
+import re
+import shutil
+import subprocess
+import tomllib
+from typing import get_args
+
+import pytest
+from click.testing import CliRunner
+
+from hushwire.broker import BrokerConfig
+from hushwire.config import checked
+from hushwire.settings import FleetSettings
+from hushwire_agent.config import AgentConfig
+from hushwire_agent.sources import SourceConfig
+from hushwire_fusion.config import FusionConfig, HttpConfig, Limits
+from hushwire_testbed.cli import main
+from manual import PAGES, ROOT, blocks
+from rig import Rig, eventually
+
+
+def examples(language):
+    return [
+        pytest.param(block, id=f"{page.name}-{number}")
+        for page in PAGES
+        for number, block in enumerate(blocks(page, language))
+    ]
+
+
+@pytest.mark.parametrize("text", examples("toml"))
+def test_a_config_loads(text):
+    values = tomllib.loads(text)
+    config = checked(AgentConfig if "sensors" in values else FusionConfig, values, "the manual")
+    assert values.keys() <= config.given().keys()
+
+
+@pytest.mark.parametrize("code", examples("python"))
+def test_a_python_example_prints_what_its_comments_say(code, capsys):
+    exec(code, {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"^print\(.*\)  # (.*)$", code, re.MULTILINE)
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not on the PATH")
+def test_the_rest_page_s_requests_succeed(tmp_path):
+    scripts = [script for script in blocks("docs/rest.md", "sh") if "/stream" not in script]
+    with Rig(tmp_path) as rig:
+        rig.fleet("greenhouse", period_s=60)
+        rig.agent_thread("greenhouse", "pi", {"north-wall": {"kind": "synthetic"}})
+        eventually(lambda: rig.states("greenhouse"))
+        for script in scripts:
+            script = script.replace("localhost:8000", rig.url).replace("curl ", "curl -sS --fail-with-body ")
+            script = script.replace("2027-01-01", rig.get("/greenhouse")["origin"][:10])
+            done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, capture_output=True, text=True)
+            assert done.returncode == 0, done.stdout + done.stderr
+    assert len(scripts) >= 3
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], path
+
+
+def test_every_option_of_a_command_that_is_shown_exists():
+    scripts = [script for page in PAGES for script in blocks(page, "sh")]
+    commands = re.findall(r"^hushwire ((?:testbed )?[a-z]+)([^#\n]*)", "".join(scripts), re.MULTILINE)
+    for name, arguments in commands:
+        usage = CliRunner().invoke(main, [*name.split(), "--help"])
+        assert usage.exit_code == 0
+        assert all(option in usage.output for option in re.findall(r"--[a-z-]+", arguments))
+    assert len(commands) >= 5
+
+
+def test_every_key_is_documented():
+    sources = get_args(get_args(SourceConfig)[0])
+    models = [FleetSettings, FusionConfig, HttpConfig, Limits, AgentConfig, BrokerConfig, *sources]
+    words = set(re.findall(r"\w+", (ROOT / "docs/configuration.md").read_text()))
+    assert {field.name for model in models for field in dataclasses.fields(model)} <= words
