@@ -10,7 +10,10 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from hushwire import topics
 from hushwire.config import checked
+from hushwire.sums import SUM_BYTES
+from hushwire.wire import framed_bytes
 from hushwire_fusion.config import FusionConfig
 from hushwire_testbed.cli import main
 from hushwire_testbed.replay import runs
@@ -146,6 +149,13 @@ def test_sums_give_a_row_for_each_slot_of_each_whole_window(tmp_path):
     value, stderr = replay.numbers("signal").T
     assert (abs(value - signal[:40]) < 5 * stderr).all()
     assert replay.report["details"]["windows"] == 10
+
+
+def test_the_rivals_of_sums_pay_what_a_sum_costs(tmp_path):
+    path = save(tmp_path / "a.csv", walks()[:40])
+    _, *rivals = Replay(path, "--mode", "sums").report["comparison"]
+    one_sum = framed_bytes(topics.sums("f", 5), SUM_BYTES)
+    assert [rival["uplink_bytes"] / rival["messages"] for rival in rivals] == [one_sum] * 3
 
 
 def test_options_reach_the_fleet(tmp_path):

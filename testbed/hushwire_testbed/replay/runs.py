@@ -13,6 +13,7 @@ from hushwire import topics, wire
 from hushwire.config import checked
 from hushwire.errors import InputError
 from hushwire.settings import FleetSettings
+from hushwire.sums import SUM_BYTES
 from hushwire.tables import Recording
 from hushwire_testbed import playback
 from hushwire_testbed.deadband import Table
@@ -87,9 +88,6 @@ def run(file: str, recording: Recording, settings: FleetSettings, folder: Folder
     folder.create()
     replay = _sums if settings.mode == "sums" else _events
     played, comparison, details, trace = replay(recording, settings, folder, notes)
-    everything = Score(
-        schemes.EVERYTHING, "live", played.readings, played.readings * PLAIN_MESSAGE_BYTES, 0, 0
-    )
     report = Report(
         file=file,
         mode=settings.mode,
@@ -101,7 +99,7 @@ def run(file: str, recording: Recording, settings: FleetSettings, folder: Folder
         uplink_bytes=played.uplink_bytes,
         downlink_bytes=played.downlink_bytes,
         settings=settings,
-        comparison=[*comparison, everything],
+        comparison=comparison,
         details=details,
         notes=notes,
     )
@@ -122,7 +120,7 @@ def _events(
     for name, table in (("live", played.live), ("history", played.history), ("bound", played.bound)):
         folder.write_table(f"{name}.csv", [*heading, *recording.names], times, table)
     with _progress("Comparing", 1 + len(CURVE_BUDGETS)) as advance:
-        comparison = _compare(values, played)
+        comparison = [*_compare(values, played), _everything(played.readings, PLAIN_MESSAGE_BYTES)]
         advance(1)
         curve = _curve(values, settings, advance)
     if unanswered := int((np.isnan(played.live) & ~np.isnan(values)).sum()):
@@ -163,6 +161,10 @@ def _sums(
         click.echo(f"Warning: {played.warning}", err=True)
     values = recording.values[: len(signal)]
     mean = baselines.mean_of_known(values)
+    # A scheme for one signal need not say who sends, so its message is the size of a sum halfway through.
+    message_bytes = wire.framed_bytes(topics.sums("f", len(played.trusted) // 2), SUM_BYTES)
+    means = baselines.window_means(values, settings.window)
+    turns = baselines.taking_turns(values, settings.window)
     comparison = [
         Score(
             schemes.SUMS,
@@ -171,10 +173,9 @@ def _sums(
             played.uplink_bytes,
             *errors(played.value, mean),
         ),
-        _score(
-            schemes.WINDOW_MEANS, "after each window", baselines.window_means(values, settings.window), mean
-        ),
-        _score(schemes.TURNS, "live", baselines.taking_turns(values, settings.window), mean),
+        _score(schemes.WINDOW_MEANS, "after each window", means, mean, message_bytes),
+        _score(schemes.TURNS, "live", turns, mean, message_bytes),
+        _everything(played.readings, message_bytes),
     ]
     details = Sums(len(played.trusted), int(played.trusted.sum()), median(played.stderr))
     trace = page.Trace("", recording.times, mean, played.value, 2 * played.stderr, np.zeros(len(mean), bool))
@@ -187,16 +188,20 @@ def _compare(values: Table, played: playback.EventsRun) -> list[Score]:
         Score(schemes.LIVE, "live", *cost, *errors(played.live, values)),
         Score(schemes.HISTORY, "hindsight", *cost, *errors(played.history, values)),
         *(
-            _score(name, known, tune(values, played.messages), values)
+            _score(name, known, tune(values, played.messages), values, PLAIN_MESSAGE_BYTES)
             for name, (known, tune) in _BASELINES.items()
         ),
     ]
     return sorted(scores, key=lambda score: score.known == "hindsight")
 
 
-def _score(scheme: str, known: Known, baseline: Baseline, truth: Table) -> Score:
-    cost = baseline.messages, baseline.messages * PLAIN_MESSAGE_BYTES
+def _score(scheme: str, known: Known, baseline: Baseline, truth: Table, message_bytes: int) -> Score:
+    cost = baseline.messages, baseline.messages * message_bytes
     return Score(scheme, known, *cost, *errors(baseline.estimates, truth), baseline.interpolated_rmse)
+
+
+def _everything(readings: int, message_bytes: int) -> Score:
+    return Score(schemes.EVERYTHING, "live", readings, readings * message_bytes, 0, 0)
 
 
 def _curve(values: Table, settings: FleetSettings, advance: Callable[[int], None]) -> Curve:
