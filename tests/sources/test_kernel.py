@@ -59,10 +59,11 @@ def test_w1_reads_the_only_thermometer(sysfs, report, celsius):
     ("report", "cause"),
     [
         (w1_slave(ROOM, 23125, "NO"), "CRC"),
-        ("", "did not complete"),
-        (w1_slave(ROOM, 23125).splitlines()[0], "did not complete"),
+        ("", "CRC"),
+        (w1_slave(ROOM, 23125).splitlines()[0], "CRC"),
         (w1_slave("00 00 00 00 00 00 00 00 00", 0), "zeros"),
         (w1_slave("50 05 4b 46 7f ff 0c 10 1c", 85000), "power-on"),
+        (w1_slave("aa 00 4b 46 ff ff 0c 10 87", 85000), "power-on"),  # a DS18S20 counts half degrees
         (w1_slave("ff 07 4b 46 7f ff 01 10 2f", 127937), "short of power"),
     ],
 )
@@ -150,6 +151,8 @@ def test_hwmon_heeds_the_chips_fault_flag(sysfs):
             "temp_object",
             26.85,
         ),
+        ({"in_voltage0_mean_raw": 800, "in_voltage0_scale": 2}, "voltage0_mean", 1.6),
+        ({"in_accel_x_peak_raw": 1000, "in_accel_x_scale": 0.0098}, "accel_x_peak", 9.8),
         ({"in_current0_raw": 100, "scale": 4}, "current0", 0.4),
         ({"in_illuminance_raw": 321}, "illuminance", 321),
     ],

@@ -19,7 +19,7 @@ from hushwire_agent.sources.text import number
 SYSFS = Path("/sys")
 
 _W1_THERMOMETERS = {"10": "DS18S20", "22": "DS1822", "28": "DS18B20", "3b": "DS1825", "42": "DS28EA00"}
-_W1_REPORT = re.compile(r"(?P<bytes>(?:[0-9a-f]{2} ){9}): crc=.. (?P<verdict>YES|NO)\n.*t=(?P<t>-?\d+)")
+_W1_REPORT = re.compile(r"(?P<bytes>(?:[0-9a-f]{2} ){9}): crc=.. YES\n.*t=(?P<t>-?\d+)")
 
 # For each type of channel, our unit and how many of the kernel's make one.
 _HWMON_UNITS = {
@@ -98,11 +98,9 @@ class W1(Kernel):
 
 def _read_w1(device: Path) -> float:
     report = _W1_REPORT.match(_text(device / "w1_slave"))
-    if report is None:
-        raise ReadError(f"{device.name} did not complete a conversion")
+    if report is None:  # older kernels say NO to a bad CRC; newer ones say nothing at all
+        raise ReadError(f"{device.name} was silent or failed its CRC; check the cable and pull-up resistor")
     scratchpad, millidegrees = bytes.fromhex(report["bytes"]), int(report["t"])
-    if report["verdict"] == "NO":
-        raise ReadError(f"{device.name} failed its CRC; check the cable and the pull-up resistor")
     if not any(scratchpad):
         raise ReadError(f"{device.name} answered with zeros: its data line is held low")
     if millidegrees == 85_000 and scratchpad[6] == 0x0C:
@@ -171,8 +169,12 @@ def _read_iio(chip: Path, channel: str, family: str, per_unit: float) -> float:
     if (processed := chip / f"in_{channel}_input").exists():
         return _read_scaled(processed, per_unit)
 
+    # A mean, peak or trough is converted like the channel that it is taken from.
+    plain = re.sub(r"_(mean|peak|trough)$", "", channel)
+    prefixes = (f"in_{channel}_", f"in_{plain}_", f"in_{family}_", "in_", "")
+
     def most_specific(attribute: str, absent: float) -> float:
-        files = (chip / f"{prefix}{attribute}" for prefix in (f"in_{channel}_", f"in_{family}_", "in_", ""))
+        files = (chip / f"{prefix}{attribute}" for prefix in prefixes)
         return next((number(_text(file)) for file in files if file.exists()), absent)
 
     raw = number(_text(chip / f"in_{channel}_raw"))
