@@ -15,7 +15,7 @@ from typing import Any
 from hushwire.config import checked
 from hushwire.errors import InputError
 from hushwire.settings import FleetSettings
-from hushwire.tables import read_recording
+from hushwire.tables import Doubt, read_recording
 from hushwire_agent.config import AgentConfig
 from hushwire_agent.runner import Channel, Runner
 from hushwire_testbed import brokers
@@ -40,7 +40,12 @@ def synthetic_sensors() -> tuple[Sensors, Sensors]:
 
 
 def recorded_sensors(path: Path, columns: list[str] | None) -> Sensors:
-    names = read_recording(path, columns=columns).names
+    try:
+        names = read_recording(path, columns=columns).names
+    except Doubt as doubt:
+        if doubt.option == "columns":
+            raise
+        raise InputError(doubt.advising("Change the file, or try it with `hushwire replay`")) from doubt
     if len(names) > MOST_SENSORS:
         raise InputError(f"{path} has {len(names)} sensors and the demo plays {MOST_SENSORS}; use --columns")
     sensors: Sensors = {}

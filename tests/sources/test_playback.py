@@ -53,6 +53,20 @@ def test_a_bad_file_or_column_is_refused_at_once(open_source, path):
         open_source("csv", path=path.with_name("absent.csv"))
 
 
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("t,a\n0,1\n1,ERR\n2,3\n", "line 3.*list it in missing$"),
+        ('t,a\n0,"1,234"\n1,"2,500"\n', 'Set decimal to "." or ","$'),
+        ("t,Temp (°C),RH (%)\n0,1.5,40\n1,2.5,41\n", "\nSet column to one of them$"),
+    ],
+)
+def test_advice_on_a_file_names_keys_and_no_flags(open_source, path, text, advice):
+    path.write_text(text, encoding="utf-8")
+    with pytest.raises(InputError, match=advice):
+        open_source("csv", path=path)
+
+
 @given(st.integers(), st.integers(), st.integers(-(10**12), 10**12))
 def test_a_synthetic_value_depends_only_on_seeds_and_slot(open_source, seed, sensor_seed, slot):
     one, other = (open_source("synthetic", seed=seed, sensor_seed=sensor_seed) for _ in range(2))

@@ -54,6 +54,7 @@ def test_numpy_files(saved):
         ("1.5,2\n3,4\nfoo,bar\n", "line 3.*'foo' is not a number"),
         ("y\nabout 1.5\n2\n3\n", "line 2.*'about 1.5' is not a number"),
         ("(1.5)\n2\n3\n", "line 1.*is not a number"),
+        ("1.234;2\n950;4\n5;6\n", "'1.234' may mark decimals or thousands. Save it with commas"),
         ("nan\n1\n2\n", "line 1.*finite number"),
         ("1.5,2\n3\n5,6\n", "line 2.*finite number"),
         ("1.5,2\n3,4,9\n5,6\n", "line 2 has 3 cells"),

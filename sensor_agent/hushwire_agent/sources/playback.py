@@ -22,6 +22,14 @@ if TYPE_CHECKING:
 # Cycles in one `period_slots`, and size. The ratios are irrational, so the signal never repeats.
 _WAVES = ((1.0, 0.7), (1 / math.pi, 0.4), (math.e, 0.2), (math.e**2, 0.06), (math.e**3, 0.015))
 
+_ADVICE = {
+    "columns": "Set column to one of them",
+    "missing": "Correct it, or if it means no reading, list it in missing",
+    "period_s": "Set a longer period_s",
+    "decimal": 'Set decimal to "." or ","',
+    "dates": 'Set dates to "dmy" or "mdy"',
+}
+
 
 class Csv(Calibrated):
     """One column of a recording: a row a slot from the first read on, and round again at the end."""
@@ -50,14 +58,18 @@ class Csv(Calibrated):
         return read
 
     def _values(self) -> NDArray[np.float64]:
-        from hushwire.tables import read_recording  # An agent on real sensors saves a megabyte without it.
+        # An agent on real sensors saves a megabyte without these.
+        from hushwire.tables import Doubt, read_recording
 
         options = {key: getattr(self, key) for key in ("missing", "period_s", "decimal", "dates")}
         fleet = _fleet_in(self.path, **options)
         if fleet is not None and self.column in fleet.names:
             return fleet.values[:, fleet.names.index(self.column)]
         columns = None if self.column is None else [self.column]
-        own = read_recording(self.path, columns=columns, **options)
+        try:
+            own = read_recording(self.path, columns=columns, **options)
+        except Doubt as doubt:
+            raise InputError(doubt.advising(_ADVICE[doubt.option])) from doubt
         if len(own.names) > 1:
             raise InputError(f"{self.path}: set column to one of {', '.join(own.names)}")
         return own.values[:, 0]

@@ -1,10 +1,11 @@
 """Tables as people save them, read as a fleet's recording or as a matrix.
 
 What is assumed or left out is said in `Recording.notes`. What cannot be told from the file raises
-`InputError`, with the line, the cell and the option that settles it.
+`Doubt`, an `InputError` with the line, the cell and the option that settles it.
 """
 
+from hushwire.tables.doubt import Doubt
 from hushwire.tables.matrix import read_matrix
 from hushwire.tables.recording import Recording, read_recording
 
-__all__ = ["Recording", "read_matrix", "read_recording"]
+__all__ = ["Doubt", "Recording", "read_matrix", "read_recording"]

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from hushwire.errors import InputError
+from hushwire.tables.doubt import Doubt
 from hushwire.tables.heading import Row, find_heading, is_footer, is_value, usual_width
 from hushwire.tables.numbers import Cells, Decimal, Numbers, decimal_mark, is_number
 
@@ -182,8 +183,8 @@ def _decimal(rows: list[Row], separator: str, notes: list[str]) -> Decimal | Non
     for column in zip_longest(*rows, fillvalue=""):
         cell = next((cell for cell in column if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell)), "")
         if cell and any(re.fullmatch(r"-?\d{3}", other) for other in column):
-            raise InputError(
-                f"the point in {cell!r} may mark decimals or thousands. Say which with --decimal"
+            raise Doubt(
+                f"the point in {cell!r} may mark decimals or thousands", "decimal", "Say which with --decimal"
             )
         doubtful = doubtful or cell
     if doubtful:

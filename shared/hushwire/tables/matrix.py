@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from hushwire.errors import InputError
 from hushwire.tables import names
+from hushwire.tables.doubt import Doubt
 from hushwire.tables.grid import check_size, read_grid
 from hushwire.tables.numbers import read_numbers
 
@@ -20,6 +21,8 @@ def read_matrix(path: str | os.PathLike[str]) -> NDArray[np.float64]:
     path = Path(path)
     try:
         return _from_npy(path) if path.suffix.lower() == ".npy" else _from_text(path)
+    except Doubt as doubt:
+        raise InputError(f"{path}: {doubt.cause}. Save it with commas between the cells") from doubt
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except OSError as error:

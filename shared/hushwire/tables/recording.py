@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hushwire.errors import InputError
 from hushwire.tables import names, slots, times
 from hushwire.tables.clock import Clock, find_clock
+from hushwire.tables.doubt import Doubt
 from hushwire.tables.grid import Grid, read_grid
 from hushwire.tables.numbers import Decimal
 from hushwire.tables.sensors import Sensors
@@ -72,6 +73,8 @@ def read_recording(
             labels, values, step_s = _by_row(clock, series, notes)
         if np.isnan(values).all():
             raise InputError("no slot has a reading in the chosen columns")
+    except Doubt as doubt:
+        raise Doubt(f"{path}: {doubt.cause}", doubt.option, doubt.advice) from doubt
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except OSError as error:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from hushwire.errors import InputError
 from hushwire.tables import names
 from hushwire.tables.clock import Clock, counts_rows, tells_time
+from hushwire.tables.doubt import Doubt
 from hushwire.tables.grid import MAX_COLUMNS, Grid
 from hushwire.tables.numbers import Cells, Numbers, is_number, read_numbers
 from hushwire.tables.slots import Series
@@ -177,9 +178,10 @@ class Sensors:
         ]
         if len(filled) > 1 and (self._groups or (marks and not all(map(names.quantity, filled)))):
             beside = f", beside {names.listing(marks)}," if marks else ""
-            raise InputError(
-                f"the columns {names.listing(list(filled))}{beside} may be different quantities. "
-                f"Name the ones that are one fleet, as in: --columns {next(iter(filled))!r}"
+            raise Doubt(
+                f"the columns {names.listing(list(filled))}{beside} may be different quantities",
+                "columns",
+                f"Name the ones that are one fleet, as in: --columns {next(iter(filled))!r}",
             )
         chosen = filled if marks or self._groups else self._readings
         if not self._groups and (others := [name for name in self._columns if name not in chosen]):
@@ -200,10 +202,12 @@ class Sensors:
         if unreadable.any():
             row = int(rows[unreadable.argmax()])
             cell = str(column.cells[row])[:80]
-            fix = "Say which with --decimal" if is_number(cell) and "," in cell else "Correct it"
-            raise InputError(
-                f"{self._grid.why_unreadable(row, column.index, column.numbers)}. "
-                f"{fix}, or if it means no reading, add: --missing {cell!r}"
+            has_comma = is_number(cell) and "," in cell
+            fix = "Say which with --decimal" if has_comma else "Correct it"
+            raise Doubt(
+                self._grid.why_unreadable(row, column.index, column.numbers),
+                "decimal" if has_comma else "missing",
+                f"{fix}, or if it means no reading, add: --missing {cell!r}",
             )
         return Series(name, self._unit(column, rows), rows, column.numbers.values[rows])
 
@@ -223,7 +227,8 @@ def _require_one_quantity(sensors: Sequence[tuple[str, str]], noun: str) -> None
         by_kind.setdefault(" in ".join(filter(None, kind)) or "other", []).append(name)
     found = "".join(f"\n  {kind}: {names.listing(members)}" for kind, members in by_kind.items())
     example = ",".join(max(by_kind.values(), key=len)[:2])
-    raise InputError(
-        f"a fleet measures one quantity in one unit, and these {noun} differ:{found}\n"
-        f"Name the ones to use, as in: --columns {example!r}"
+    raise Doubt(
+        f"a fleet measures one quantity in one unit, and these {noun} differ:{found}",
+        "columns",
+        f"Name the ones to use, as in: --columns {example!r}",
     )

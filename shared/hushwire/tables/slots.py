@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hushwire.errors import InputError
+from hushwire.tables.doubt import Doubt
 from hushwire.tables.times import Seconds, step_s
 
 MAX_READINGS = 30_000_000
@@ -84,9 +84,11 @@ def resample(
     start = min(seconds[each.rows].min() for each in series)
     span_s = float(max(seconds[each.rows].max() for each in series) - start)
     if (span_s / period_s + 1) * len(series) > MAX_READINGS:
-        raise InputError(
+        raise Doubt(
             f"{span_s:g} s of {len(series):,} sensor(s) at a period of {period_s:g} s is more than the limit "
-            f"of {MAX_READINGS:,} readings. Give a longer --period"
+            f"of {MAX_READINGS:,} readings",
+            "period_s",
+            "Give a longer --period",
         )
     slack_s = min(1e-6, period_s / 100)  # seconds since 1970 are rounded at about this size
     offsets_s = np.arange(math.floor((span_s + slack_s) / period_s) + 1) * period_s

@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from hushwire.errors import InputError
 from hushwire.tables import names
+from hushwire.tables.doubt import Doubt
 
 DateOrder = Literal["dmy", "mdy"]
 Seconds = NDArray[np.float64]
@@ -82,7 +82,9 @@ def read_times(cells: Sequence[str], order: DateOrder | None, notes: list[str]) 
         return readings[int(np.argmin(unread))]
     doubtful = cells[int(np.nanargmax(abs(readings[0] - readings[1])))]
     if step_s(np.unique(readings[0])) != step_s(np.unique(readings[1])):
-        raise InputError(f"{doubtful!r} may have the day or the month first. Say which: --dates dmy or mdy")
+        raise Doubt(
+            f"{doubtful!r} may have the day or the month first", "dates", "Say which: --dates dmy or mdy"
+        )
     month_first = bool(np.ptp(readings[1][known]) < np.ptp(readings[0][known]))
     notes.append(
         f"Took {doubtful!r} to have the {'month' if month_first else 'day'} first; --dates settles it."
