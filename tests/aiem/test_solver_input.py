@@ -105,6 +105,14 @@ def test_the_command_says_why_an_answer_is_untrusted(tmp_path):
     assert "not trusted: the time limit" in result.output
 
 
+def test_the_command_points_out_a_value_lost_to_an_empty_line(tmp_path):
+    assert not run_command(tmp_path, Y).stderr
+    (tmp_path / "y.csv").write_text("\n".join(map(str, [*Y[:3], "", *Y[4:]])))
+    result = CliRunner().invoke(main, ["solve", str(tmp_path / "A.npy"), str(tmp_path / "y.csv"), "--json"])
+    assert f"read {len(Y) - 1} values for {len(Y)} rows" in result.stderr
+    np.testing.assert_allclose(json.loads(result.stdout)["x"], X, atol=0.02)
+
+
 def test_the_command_refuses_a_table_of_packets(tmp_path):
     result = run_command(tmp_path, A)
     assert result.exit_code == 1

@@ -43,6 +43,9 @@ def command(a_file: Path, y_file: Path, as_json: bool, method: str, time_limit_s
     if time_limit_s is None:
         time_limit_s = aiem.DEFAULT_TIME_LIMIT_S
     solution = aiem.solve(weights, packets.ravel(), method=method, time_limit_s=time_limit_s)
+    if packets.size != len(weights):
+        # An empty line is no value, which in one column is easy to overlook.
+        click.echo(f"Note: read {packets.size} values for {len(weights)} rows of weights.", err=True)
 
     if as_json:
         click.echo(json.dumps(solution.as_dict()))
