@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hushwire_fusion.aiem.shared_rows import prepare
+from hushwire_fusion.aiem.verdict import SYMMETRIC
 from hushwire_fusion.weights import design
 
 
@@ -79,7 +80,28 @@ def test_symmetric_rows_are_not_trusted(mirrored):
     rows = rng.standard_normal((6, 4))
     A = np.repeat(np.vstack([rows, -rows]) if mirrored else np.eye(4), 20, axis=0)
     solution = prepare(A).solve(A @ [1, -2, 0.3, 4] + 0.01 * rng.standard_normal(len(A)), math.inf)
-    assert "equally well" in solution.reason
+    assert solution.reason == SYMMETRIC
+
+
+@pytest.mark.parametrize(
+    ("balanced", "snr_db", "lost", "reason"),
+    [
+        (True, 5, 0, SYMMETRIC),
+        (False, 5, 0, "their counts"),
+        (False, 40, 30, "their counts"),
+        (False, 40, 0, None),
+    ],
+)
+def test_random_signs_are_trusted_only_where_their_counts_decide(balanced, snr_db, lost, reason):
+    rng = np.random.default_rng(6)
+    for _ in range(8):
+        A, x = rng.choice([-1.0, 1.0], (300, 4)), rng.standard_normal(4)
+        if balanced:
+            A[150:] = -A[:150]
+        y = A @ x + np.linalg.norm(x) * 10 ** (-snr_db / 20) * rng.standard_normal(300)
+        solution = prepare(A).solve(y[lost:], math.inf)
+        assert solution.trusted if reason is None else reason in solution.reason
+        assert np.linalg.norm(solution.x - x) < 5 * np.linalg.norm(solution.stderr)
 
 
 def test_too_few_packets_and_too_little_time_are_named():

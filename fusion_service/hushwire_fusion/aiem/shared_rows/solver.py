@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from hushwire_fusion.aiem.shared_rows.mixture import Fits, Floats, Mixture
 from hushwire_fusion.aiem.shared_rows.search import Search
 from hushwire_fusion.aiem.solution import Solution
+from hushwire_fusion.aiem.verdict import SYMMETRIC
 
 ROWS_PER_UNKNOWN = 6
 """More distinct rows than this for each unknown overlap too much for a mixture to help."""
@@ -23,6 +24,8 @@ TIE = 5.0
 """A smaller lead than this leaves two answers open."""
 BLUR = 0.4
 """Noise beyond this part of the values' spread merges the groups."""
+COUNTABLE = 0.1
+"""Noise beyond this part of the values' spread hides the size of each group."""
 
 
 def prepare(A: Floats) -> "SharedRows | None":
@@ -54,9 +57,10 @@ class SharedRows:
         self._to_x = np.linalg.inv(triangle)
         self._level = self._shares @ self._basis  # the ξ whose centres are nearest to all ones
 
-        # Rows that a linear map can permute give several exact answers, and the first would look clear.
-        profiles = np.sort(self._basis @ np.linalg.pinv(self._basis), axis=1).round(6)
-        self._symmetric = len(np.unique(profiles, axis=0)) < len(rows)
+        # Rows that a linear map can permute give several answers with the same centres. Only the groups'
+        # sizes can tell those apart, and nothing can if the map keeps the sizes too.
+        self._symmetric = _has_twins(self._basis @ np.linalg.pinv(self._basis))
+        self._ambiguous = self._symmetric and _has_twins(self._basis @ self._basis.T + self._shares)
 
         # Each further unknown makes the true order about three times harder to come across; a level is free.
         unknowns = rows.shape[1] - np.allclose(self._basis @ self._level, 1)
@@ -152,6 +156,10 @@ class SharedRows:
         local = mixture.covariance(best)
         if packets <= size or packets < min(3 * groups, self._sensors / 2):
             return np.eye(size), "there are too few packets to check an answer"
+        if self._ambiguous:
+            return np.eye(size), SYMMETRIC
+        if self._symmetric and (packets != self._sensors or best.σ[0] > COUNTABLE):
+            return np.eye(size), "the weights are symmetric but for their counts, which loss or noise hides"
         if local is None:
             return np.eye(size), "the packets do not determine every component"
 
@@ -165,6 +173,11 @@ class SharedRows:
         if groups > 1 and best.σ[0] > BLUR:
             return covariance, "noise hides which packets belong to which row"
         return covariance, None
+
+
+def _has_twins(products: Floats) -> bool:
+    """Whether two rows hold the same numbers in some order, as they do if a symmetry exchanges them."""
+    return len(np.unique(np.sort(products, axis=1).round(6), axis=0)) < len(products)
 
 
 def _distinct(fits: Fits) -> Fits:
