@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+import subprocess
 import tomllib
 from html.parser import HTMLParser
 
@@ -16,6 +17,7 @@ from hushwire.sums import SUM_BYTES
 from hushwire.wire import framed_bytes
 from hushwire_fusion.config import FusionConfig
 from hushwire_testbed.cli import main
+from hushwire_testbed.processes import python_command
 from hushwire_testbed.replay import runs
 
 SLOTS = 600
@@ -156,6 +158,14 @@ def test_the_rivals_of_sums_pay_what_a_sum_costs(tmp_path):
     _, *rivals = Replay(path, "--mode", "sums").report["comparison"]
     one_sum = framed_bytes(topics.sums("f", 5), SUM_BYTES)
     assert [rival["uplink_bytes"] / rival["messages"] for rival in rivals] == [one_sum] * 3
+
+
+def test_a_warning_to_the_whole_fleet_is_printed_once(tmp_path):
+    # In a process of its own, since pytest catches what is logged in this one.
+    arguments = "replay", str(save(tmp_path / "a.csv", walks()[:8])), "--mode", "sums"
+    command = python_command("hushwire_testbed.cli", "main", *arguments)
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert result.stderr.count("too small for its window") == 1
 
 
 def test_options_reach_the_fleet(tmp_path):

@@ -1,5 +1,6 @@
 """`hushwire replay`: what would this save me?"""
 
+import logging
 import re
 from pathlib import Path
 from typing import Any, Literal
@@ -54,6 +55,8 @@ def command(
     from hushwire.tables import read_recording
     from hushwire_testbed import replay
 
+    # Every simulated agent would repeat the service's warning, which the replay gives once.
+    logging.getLogger("hushwire_agent").addHandler(logging.NullHandler())
     settings = replay.settings_from({key: value for key, value in options.items() if value is not None})
     folder = replay.Folder(out or Path(f"{file.stem}-replay"), keep=file)
     recording = read_recording(
