@@ -21,7 +21,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from tests.pi.closed_broker import ClosedBroker, missing_programs
 from tests.rig import Rig, eventually
 
-from benchmarks.measure import median_s, table
+from benchmarks.measure import cpu_s, median_s, peak_mb, peak_mb_in, table
 from hushwire_agent.sources import Feeds, Synthetic
 from hushwire_testbed.processes import free_port
 
@@ -90,10 +90,10 @@ def full_buffer(rig):
         rig, "outage", sensors, lambda user: rig.broker.by_tls(user) | {"port": free_port()}
     ) as cut_off:
         eventually(lambda: "buffer is full" in cut_off.log.read_text())
-        yield "agent, TLS, 10 sensors, 10,000 events held", peak_mb(cut_off)
+        yield "agent, TLS, 10 sensors, 10,000 events held", peak_mb(cut_off.process.pid)
     with agent(rig, "outage", sensors, rig.broker.by_tls) as catching_up:
         eventually(lambda: rig.get("/outage")["counters"]["readings"] > 12_000)
-        yield "the same, restarted and catching up", peak_mb(catching_up)
+        yield "the same, restarted and catching up", peak_mb(catching_up.process.pid)
 
 
 @contextmanager
@@ -106,7 +106,7 @@ def a_million_readings(rig):
         if len(rows) < len(MILESTONES):
             readings = rig.get("/busy")["counters"].get("readings", 0)
             if readings >= MILESTONES[len(rows)]:
-                cpu_us = 1e6 * sum(process.cpu_times()[:2]) / readings
+                cpu_us = 1e6 * cpu_s(process) / readings
                 rows.append((readings, f"{process.memory_info().rss / 1e6:.2f}", cpu_us))
         return len(rows) == len(MILESTONES)
 
@@ -158,7 +158,7 @@ def traffic(rig, meanwhile):
     header = ["scheme", "link", "messages", "MB up", "MB down", "MB a month", "share", "bytes to connect"]
     table(f"One reading a minute, 10% budget: {SLOTS:,} readings scaled to 30 days", header, rows)
 
-    resident = [(f"agent, {way}, one sensor", peak_mb(process)) for way, process in agents.items()]
+    resident = [(f"agent, {way}, one sensor", peak_mb(child.process.pid)) for way, child in agents.items()]
     for way in ways:
         agents[way].stop()
         plain_clients[way].disconnect()
@@ -205,12 +205,4 @@ def python(code):
 
 
 def bare_mb(imports):
-    return _peak_mb(python(f"{imports}; print(open('/proc/self/status').read())"))
-
-
-def peak_mb(child):
-    return _peak_mb(Path(f"/proc/{child.process.pid}/status").read_text())
-
-
-def _peak_mb(status):
-    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
+    return peak_mb_in(python(f"{imports}; print(open('/proc/self/status').read())"))

@@ -12,7 +12,7 @@ import numpy as np
 from tests.rig import Rig
 from tests.scripted import ScriptedFleet
 
-from benchmarks.measure import median_s, table
+from benchmarks.measure import median_s, table, timed
 
 SENSORS = 10_000
 SLOTS = 200_000
@@ -65,7 +65,7 @@ def delays(rig):
         for name, load in loads.items():
             busy, times_ms = pool.submit(load), []
             while not busy.done():
-                times_ms.append(1000 * median_s(lambda: rig.get("/wide/estimates", limit=50), repeats=1))
+                times_ms.append(1000 * timed(rig.get, "/wide/estimates", limit=50)[0])
                 time.sleep(0.02)
             busy.result()
             yield name, statistics.median(times_ms), max(times_ms)

@@ -19,7 +19,7 @@ from tests import postgres
 from tests.crowd import GAP_SLOTS, Crowd, reading, sensor_name
 from tests.rig import Rig, eventually
 
-from benchmarks.measure import table
+from benchmarks.measure import cpu_s, peak_mb, table, timed
 from hushwire import topics
 from hushwire.polling import FULL_SHARE, RUNGS, Summary, encode_summary
 from hushwire.settings import FleetSettings
@@ -108,10 +108,6 @@ def bare_subscriber():
     client.loop_forever()
 
 
-def cpu_s(process):
-    return sum(process.cpu_times()[:2])
-
-
 def flood(crowd, packets, process):
     """Events a second, and the receiver's CPU microseconds for each."""
     before_s = cpu_s(process)
@@ -145,9 +141,8 @@ def request_ms(site, rng):
     spread = {"start": iso_time(schedule, 0), "step_s": site.slots // 1000 * SETTINGS.period_s}
     times = []
     for path, query in ("/estimates", {"prefix": sensor}), (history, {"start": start}), (history, spread):
-        began = time.perf_counter()
-        answer = site.rig.http.get(f"/v1/fleets/{FLEET}{path}", params=query)
-        times.append(1000 * (time.perf_counter() - began))
+        seconds, answer = timed(site.rig.http.get, f"/v1/fleets/{FLEET}{path}", params=query)
+        times.append(1000 * seconds)
         assert answer.content.count(b'"state"') == (1000 if path == history else 1)
     return times
 
@@ -187,9 +182,7 @@ def roster_rows(site):
     rig, crowd, rng = site.rig, site.crowd, random.Random(0)
     yield "Start to healthy, with no sensors (s)", restart_s(rig)
     yield "Resident memory, with no sensors (MB)", site.process.memory_info().rss / 1e6
-    began = time.monotonic()
-    crowd.enrol()
-    yield "Enrolling all of them (s)", time.monotonic() - began
+    yield "Enrolling all of them (s)", timed(crowd.enrol)[0]
     began, before_s = time.monotonic(), cpu_s(site.process)
     time.sleep(SILENCE_S)
     yield (
@@ -213,11 +206,7 @@ def roster_rows(site):
     closed = next(r for r in rig.get(f"/{FLEET}/rounds")["rounds"] if r["epoch"] == epoch and r["closed"])
     yield "Answers in the closed round", closed["answers"]
     rig.get(f"/{FLEET}/states")
-    status = Path(f"/proc/{site.process.pid}/status").read_text()
-    yield (
-        "Peak memory, after also estimating all (MB)",
-        int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6,
-    )
+    yield "Peak memory, after also estimating all (MB)", peak_mb(site.process.pid)
     yield "Start to healthy, with all of them (s)", restart_s(rig)
 
 

@@ -4,14 +4,13 @@ import functools
 import itertools
 import math
 import statistics
-import time
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pypolsys
 
-from benchmarks.measure import median_s, table
+from benchmarks.measure import median_s, table, timed
 from hushwire_fusion.aiem import Solver, solve
 
 SIZES = ((3, 500, 200), (4, 500, 50), (4, 10_000, 20), (5, 500, 10), (6, 500, 3))  # n, m, problems
@@ -27,13 +26,6 @@ def problem(rng, m, n, snr_db=40, weights=None):
 
 def error(estimate, x):
     return float(np.linalg.norm(estimate - x) / np.linalg.norm(x))
-
-
-def timed(work, *arguments, **options):
-    """The wall time of one call, and its result."""
-    start = time.perf_counter()
-    result = work(*arguments, **options)
-    return time.perf_counter() - start, result
 
 
 def on_pypolsys(A, y):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import table
-from benchmarks.solver import error, on_pypolsys, problem, timed
+from benchmarks.measure import table, timed
+from benchmarks.solver import error, on_pypolsys, problem
 from hushwire_fusion.aiem import solve
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 from tests.rig import Rig, eventually
 
-from benchmarks.measure import table
+from benchmarks.measure import cpu_s, table
 from hushwire import topics
 from hushwire.control import Notice, Presence
 from hushwire.settings import FleetSettings
@@ -170,9 +170,9 @@ def live():
                 link.poll(0.01)
             link.publish(Message(topics.sums("big", first + index), encode_sum(value)) for value in sums)
             if index == warm_up - 1:
-                before = cpu_s(service)
+                before = shares_s(service)
             backlogs.append(rig.get("/big")["backlog"])
-        ingesting, solving = (cpu_s(service) - before) / LIVE_WINDOWS
+        ingesting, solving = (shares_s(service) - before) / LIVE_WINDOWS
 
         def finished():
             link.poll(0.01)
@@ -200,7 +200,6 @@ def enrol(link):
     return np.array([weights for _, weights in rows.values()]), lambda: (time.monotonic() - origin_s) * WINDOW
 
 
-def cpu_s(service):
+def shares_s(service):
     """The CPU time of the service itself, and of its workers."""
-    own, *workers = (sum(process.cpu_times()[:2]) for process in [service, *service.children(recursive=True)])
-    return np.array([own, sum(workers)])
+    return np.array([cpu_s(service), sum(map(cpu_s, service.children(recursive=True)))])
