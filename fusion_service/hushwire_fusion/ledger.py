@@ -22,7 +22,7 @@ _BRAKING_SHARE = 0.06
 # Messages for each sensor.
 _MEMORY = 2000
 _LARGEST_RESERVE, _LARGEST_DEBT = 100, 50
-_SMALLEST_LOAN, _LARGEST_LOAN, _ENROLMENT = 15, 40, 2
+_SMALLEST_LOAN, _LARGEST_LOAN, _ENROLMENT = 15, 40, 3
 _LOAN_FOLD = 15  # borrowing this many widens the threshold e times
 _BRAKING_ROOM = 7
 _BACKLOG = 3  # more than a slot can hold
@@ -161,7 +161,9 @@ class Ledger:
     def _lossless(self) -> bool:
         """Whether the fleet can go on sending every change."""
         account = self._account
-        affordable = _LOSSLESS_PACE if account.lossless_loan else 1
+        # A few changes more than the budget allows say little about a fleet that has earned only a few.
+        young = account.allowed < _SMALLEST_LOAN * self._sensors
+        affordable = _LOSSLESS_PACE if young or account.lossless_loan else 1
         return self._budget == 1 or not (account.base or self._at_pace(self.lasting, affordable))
 
     def _long_run(self) -> float:
