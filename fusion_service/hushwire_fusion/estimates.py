@@ -122,7 +122,7 @@ def _sensors(
     # An agent's clock may be a little ahead, and its stop names the slot after its last.
     horizon = slot + 2 + math.floor(1 / settings.period_s)
     stale_slots = settings.stale_slots
-    for name, _, online, latest in reader.sensors(fleet, horizon, after=after, prefix=prefix, limit=limit):
+    for name, online, latest in reader.sensors(fleet, horizon, after=after, prefix=prefix, limit=limit):
         point = estimation.live(latest, slot, stale_slots, online=online and not fleet.retired)
         yield _Latest(name, point, latest.slot if latest else None)
 

@@ -15,7 +15,6 @@ from hushwire_fusion.sums import WindowEstimate
 
 class SensorRecord(NamedTuple):
     name: str
-    agent: str
     online: bool
     latest: Event | None
 
@@ -57,9 +56,7 @@ class Reader:
         """Sensors that are not retired, by name, each with its latest event up to `slot`."""
         name = sensors.c.name
         query = (
-            select(
-                name, sensors.c.agent, sensors.c.online, *(column for tier in TIERS for column in tier.latest)
-            )
+            select(name, sensors.c.online, *(column for tier in TIERS for column in tier.latest))
             .where(sensors.c.fleet == fleet.id, ~sensors.c.retired)
             .where(name > after if after >= prefix else name >= prefix, name < prefix + "\x7f")
             .order_by(name)
@@ -67,7 +64,7 @@ class Reader:
         )
         with self._engine.connect() as connection:
             rows = connection.execute(query, {"slot": slot}).all()
-        return [SensorRecord(row[0], row[1], row[2], _later(row[3:5], row[5:7])) for row in rows]
+        return [SensorRecord(row[0], row[1], _later(row[2:4], row[4:6])) for row in rows]
 
     def events(self, fleet: FleetRecord, sensor: int, first_slot: int, limit: int) -> list[Event]:
         parameters = {"fleet": fleet.id, "sensor": sensor, "slot": first_slot}
