@@ -100,9 +100,8 @@ def _beside(server: uvicorn.Server, tasks: Sequence[Task]) -> Iterator[None]:
 
 def _tune_interpreter() -> None:
     gc.freeze()
-    gc.set_threshold(
-        100_000
-    )  # a batch of events is freed without help; frequent collections walk the rosters
+    # A batch of events is freed without help, and frequent collections would walk the rosters.
+    gc.set_threshold(100_000)
     sys.setswitchinterval(0.001)  # a request passes between threads dozens of times, and waits at each
 
 

@@ -1,4 +1,4 @@
-"""How every hushwire command ends on a mistake: one message, no traceback."""
+"""What every hushwire command writes to stderr: its log, and on a mistake one message with no traceback."""
 
 import logging
 from typing import Any
@@ -8,13 +8,19 @@ import click
 from hushwire.errors import InputError
 
 _EXTRA_OF = {
-    **dict.fromkeys(
-        ("alembic", "fastapi", "prometheus_client", "scipy", "sqlalchemy", "threadpoolctl", "uvicorn"),
-        "fusion",
-    ),
-    **dict.fromkeys(("fastapi-offline", "plotly"), "fusion"),
+    "alembic": "fusion",
+    "fastapi": "fusion",
+    "fastapi-offline": "fusion",
+    "plotly": "fusion",
+    "prometheus_client": "fusion",
+    "scipy": "fusion",
+    "sqlalchemy": "fusion",
+    "threadpoolctl": "fusion",
+    "uvicorn": "fusion",
     "psycopg": "postgres",
-    **dict.fromkeys(("amqtt", "docker", "matplotlib"), "all"),
+    "amqtt": "all",
+    "docker": "all",
+    "matplotlib": "all",
 }
 
 

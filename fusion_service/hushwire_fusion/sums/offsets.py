@@ -29,9 +29,8 @@ class Offsets:
 
     def __init__(self, saved: Mapping[str, Any] | None) -> None:
         self._bulletin = Bulletin(*saved["bulletin"]) if saved else Bulletin(0, 0.0, 0)
-        self._raw = (
-            Level(*saved["raw"]) if saved else Level(0.0, 0.0, 0.0, 0.0, 1)
-        )  # of the bulletin's window
+        # The level of the bulletin's window.
+        self._raw = Level(*saved["raw"]) if saved else Level(0.0, 0.0, 0.0, 0.0, 1)
         self._arrival = -math.inf  # the last window that the bulletin may miss
         self._resume = -math.inf  # the first window that the next may describe
         self._pause = 0
