@@ -5,6 +5,7 @@ import json
 import time
 
 import httpx
+from paho.mqtt.client import topic_matches_sub
 
 from hushwire.broker import BrokerConfig, Dialler
 from hushwire.config import checked
@@ -34,6 +35,16 @@ def toml(values):
         return json.dumps(value, default=str)
 
     return "".join(f"{key} = {text(value)}\n" for key, value in values.items())
+
+
+class _Listener(Link):
+    """amqtt also sends retained messages that nobody subscribed to. This leaves them out."""
+
+    def poll(self, timeout_s):
+        messages = super().poll(timeout_s)
+        return [
+            m for m in messages if not m.retain or any(topic_matches_sub(t, m.topic) for t in self._topics)
+        ]
 
 
 class Rig(contextlib.ExitStack):
@@ -95,7 +106,7 @@ class Rig(contextlib.ExitStack):
     def link(self, *topics):
         """A connected client of the broker."""
         dialler = Dialler(BrokerConfig(port=self.broker.port), f"test-{time.monotonic_ns()}")
-        link = Link(dialler, keepalive_s=600, longest_retry_s=0.5)
+        link = _Listener(dialler, keepalive_s=600, longest_retry_s=0.5)
         self.callback(link.close)
         link.subscribe(topics)
         while not link.connected:
