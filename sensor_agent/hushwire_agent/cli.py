@@ -28,13 +28,12 @@ def main() -> None:
 @_config_argument
 def run(config: Path) -> None:
     """Read the sensors and publish, until SIGTERM or Ctrl-C."""
-    from hushwire.config import load_apart
-    from hushwire_agent.config import AgentConfig
+    from hushwire_agent.config import load_apart
     from hushwire_agent.runner import Runner
     from hushwire_agent.watchdog import Watchdog
 
     log_to_stderr()
-    runner = Runner(load_apart(AgentConfig, config), alive=Watchdog().alive)
+    runner = Runner(load_apart(config), alive=Watchdog().alive)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: runner.stop())
     runner.run()

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import pickle
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -60,27 +59,6 @@ def load(model: type[Model], path: Path) -> Model:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from error
     return checked(model, values, str(path))
-
-
-def load_apart(model: type[Model], path: Path) -> Model:
-    """`load` in a child process, which takes pydantic's memory with it. Call it before starting threads."""
-    reading, writing = os.pipe()
-    if not (child := os.fork()):
-        try:
-            with os.fdopen(writing, "wb") as pipe:
-                try:
-                    pickle.dump(load(model, path), pipe)
-                except Exception as error:
-                    pickle.dump(error, pipe)
-        finally:
-            os._exit(0)
-    os.close(writing)
-    with os.fdopen(reading, "rb") as pipe:
-        outcome: Model | Exception = pickle.load(pipe)
-    os.waitpid(child, 0)
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
 
 
 def read_text(path: Path) -> str:
