@@ -1,5 +1,6 @@
 """Real instances that share a broker and PostgreSQL, under the load of real agents."""
 
+import json
 import re
 import signal
 from contextlib import ExitStack
@@ -19,6 +20,7 @@ from hushwire_fusion.store.database import open_database
 from hushwire_fusion.store.reader import Reader
 from hushwire_testbed.brokers import start_broker
 from rig import Rig, eventually
+from scripted import ScriptedFleet
 
 pytestmark = pytest.mark.timeout(240)
 
@@ -99,6 +101,33 @@ def test_instances_share_fleets_answer_for_each_other_and_outlast_a_kill(url, st
     trial.rig = second
     trial.audit()
     assert owns(second, "load", "spare")
+
+
+def test_only_the_owner_republishes_and_its_successor_takes_over_the_entities(url, start):
+    republish = {"interval_s": 0.1, "home_assistant": True}
+    first = start("first", url, republish=republish)
+    fleet = ScriptedFleet(first, "house")
+    fleet.say([("a", -2, 1.0)])
+    second = start("second", url, republish=republish)
+    hub, heard = second.link("homeassistant/#", "hushwire/#"), []
+
+    def payloads(prefix):
+        heard.extend(hub.poll(0.02))
+        return [message.payload for message in heard if message.topic.startswith(prefix)]
+
+    def vouching():
+        """The status topics that the entity has been said to depend on."""
+        return {json.loads(config)["availability"][0]["topic"] for config in payloads("homeassistant/")}
+
+    # An instance says that it is online after it has published whatever it has to.
+    eventually(lambda: payloads("hushwire/status/").count(b"online") >= 2 and vouching())
+    fleet.say([("a", -1, 2.0)])
+    eventually(lambda: 2.0 in [json.loads(text)["value"] for text in payloads("hushwire/estimates/")])
+    (owner,) = vouching()
+
+    first.service.kill()
+    (successor,) = eventually(lambda: vouching() - {owner})
+    eventually(lambda: (payloads(owner)[-1], payloads(successor)[-1]) == (b"offline", b"online"))
 
 
 def test_a_cut_off_or_frozen_owner_is_replaced_and_then_neither_writes_nor_acknowledges(url, stack, start):
