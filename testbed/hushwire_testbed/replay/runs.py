@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 import click
@@ -161,8 +162,10 @@ def _sums(
         click.echo(f"Warning: {played.warning}", err=True)
     values = recording.values[: len(signal)]
     mean = baselines.mean_of_known(values)
-    # A scheme for one signal need not say who sends, so its message is the size of a sum halfway through.
-    message_bytes = wire.framed_bytes(topics.sums("f", len(played.trusted) // 2), SUM_BYTES)
+    # A scheme for one signal need not say who sends, so its message is the size of an average sum.
+    message_bytes = fmean(
+        wire.framed_bytes(topics.sums("f", n), SUM_BYTES) for n in range(len(played.trusted))
+    )
     means = baselines.window_means(values, settings.window)
     turns = baselines.taking_turns(values, settings.window)
     comparison = [
@@ -195,13 +198,13 @@ def _compare(values: Table, played: playback.EventsRun) -> list[Score]:
     return sorted(scores, key=lambda score: score.known == "hindsight")
 
 
-def _score(scheme: str, known: Known, baseline: Baseline, truth: Table, message_bytes: int) -> Score:
-    cost = baseline.messages, baseline.messages * message_bytes
+def _score(scheme: str, known: Known, baseline: Baseline, truth: Table, message_bytes: float) -> Score:
+    cost = baseline.messages, round(baseline.messages * message_bytes)
     return Score(scheme, known, *cost, *errors(baseline.estimates, truth), baseline.interpolated_rmse)
 
 
-def _everything(readings: int, message_bytes: int) -> Score:
-    return Score(schemes.EVERYTHING, "live", readings, readings * message_bytes, 0, 0)
+def _everything(readings: int, message_bytes: float) -> Score:
+    return Score(schemes.EVERYTHING, "live", readings, round(readings * message_bytes), 0, 0)
 
 
 def _curve(values: Table, settings: FleetSettings, advance: Callable[[int], None]) -> Curve:
