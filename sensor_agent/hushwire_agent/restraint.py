@@ -11,10 +11,11 @@ _WINDOW = 48
 _GAIN = 0.2
 _LEAST_OVERSPENT, _WILD_OVERSPENT, _MOST_OVERSPENT = -5, 3, 50  # messages
 _NOISE_EXCESS, _BURST_EXCESS = 24, 100  # messages
+_HARM_WEIGHT = 4  # what the excess counts for once the fleet's threshold has risen
 _SETTLING_SPANS, _USUAL_SPANS = 3, 30
 _START_UP_PACE = 0.6  # low, since the first few readings are all sent
 _ROUGH_LAG, _ROUGH_RATIO = 8, 1.45  # the ratio is 1 for noise and √8 for a drift
-_VERY_LOUD, _REJOINING = 8, 1.2  # thresholds
+_VERY_LOUD, _HARMFUL_RISE, _REJOINING = 8, 2, 1.2  # thresholds
 
 
 class Restraint:
@@ -22,7 +23,8 @@ class Restraint:
 
     A sensor has gone wild when it sends more than twice its usual rate, and twice the budget, for too long.
     Little is lost by holding noise back, so that is stopped early. A real burst is worth its messages, and
-    is stopped only if it goes on and nearly every reading crosses the threshold.
+    is stopped only if it goes on and nearly every reading crosses the threshold. Either is stopped sooner once
+    the fleet's threshold has had to rise for it.
 
     The sensor's own threshold is the size of its recent movements, times a factor that grows with every
     message over its share and shrinks with every one saved.
@@ -60,7 +62,7 @@ class Restraint:
         if self._excess < 2:
             self._threshold_before = fleet_threshold
         span = HEARTBEAT_EVENTS / self.budget
-        if self._excess > _NOISE_EXCESS and self._gone_wild(settled=self._watched > _SETTLING_SPANS * span):
+        if self._gone_wild(fleet_threshold, settled=self._watched > _SETTLING_SPANS * span):
             self.wild, self._excess, self._overspent = True, 0, _WILD_OVERSPENT
             self.review(fleet_threshold)
         else:
@@ -92,12 +94,16 @@ class Restraint:
         if fleet_threshold is not None and self.threshold <= _REJOINING * fleet_threshold:
             self.wild = False
 
-    def _gone_wild(self, *, settled: bool) -> bool:
+    def _gone_wild(self, fleet_threshold: float, *, settled: bool) -> bool:
         """Until its usual rate has `settled`, only very loud noise counts."""
-        step, threshold = self._movement(1), self._threshold_before
+        threshold = self._threshold_before
+        excess = self._excess * (_HARM_WEIGHT if fleet_threshold > _HARMFUL_RISE * threshold > 0 else 1)
+        if excess <= _NOISE_EXCESS:
+            return False
+        step = self._movement(1)
         if not settled:
             return step > _VERY_LOUD * threshold > 0 and self.rough()
-        return self.rough() or (self._excess > _BURST_EXCESS and step > 2 * threshold)
+        return self.rough() or (excess > _BURST_EXCESS and step > 2 * threshold)
 
     def _movement(self, lag: int) -> float:
         readings = self._history.last(_WINDOW + lag, padded=True)

@@ -108,6 +108,14 @@ def test_a_wild_sensor_is_reported_spares_the_others_and_rejoins(loudness):
     assert run.bound[-300:, 0].max() == run.bound[-300:, 1].max()
 
 
+def test_a_sensor_that_drifts_wildly_is_stopped_before_the_brake_hurts_the_others():
+    steps = np.random.default_rng(10).normal(size=(2000, 4))
+    calm = play_events(values := steps.cumsum(axis=0), FleetSettings())
+    steps[1000:, 0] *= 150
+    run, others = kept_promises(steps.cumsum(axis=0)), np.s_[1000:, 1:]
+    assert mse(run.live[others], values[others]) < 2 * mse(calm.live[others], values[others])
+
+
 def test_a_wild_sensor_may_spend_what_the_others_do_not_want():
     kept_promises(signals.with_wild_sensor(np.random.default_rng(3), np.zeros((4000, 4)), 1))
 
