@@ -30,7 +30,7 @@ def main(data: Path | None) -> None:
             for path, values in zip(paths, (a, y), strict=True):
                 np.save(path, values) if suffix == "npy" else np.savetxt(path, values, "%.9g", ",")
             read = "numpy.load(path)" if suffix == "npy" else "numpy.loadtxt(path, delimiter=',')"
-            floor = f"import click, numpy, scipy.linalg; [{read} for path in {paths}]"
+            floor = f"import click, numpy; [{read} for path in {paths}]"
             rows.append(
                 _row(f"`hushwire solve`, {packets:,} × 4, .{suffix}", "testbed", ["solve", *paths], floor)
             )

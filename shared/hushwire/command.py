@@ -13,7 +13,6 @@ _EXTRA_OF = {
     "fastapi-offline": "fusion",
     "plotly": "fusion",
     "prometheus_client": "fusion",
-    "scipy": "fusion",
     "sqlalchemy": "fusion",
     "threadpoolctl": "fusion",
     "uvicorn": "fusion",
@@ -21,6 +20,7 @@ _EXTRA_OF = {
     "amqtt": "all",
     "docker": "all",
     "matplotlib": "all",
+    "scipy": "all",
 }
 
 

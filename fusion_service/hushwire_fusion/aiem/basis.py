@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from hushwire.arrays import Floats
 from hushwire.errors import InputError
-from hushwire_fusion.aiem.inputs import Floats
 
 _ROUNDING = 16 * float(np.finfo(np.float64).eps)
 _MAX_CONDITION = 1e12

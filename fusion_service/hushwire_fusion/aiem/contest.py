@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hushwire_fusion.aiem.inputs import Floats
+from hushwire.arrays import Floats
 from hushwire_fusion.aiem.packets import Packets
 
 # Among fits that are all due to chance, the best leads by a margin of M with probability about e⁻ᴹ.

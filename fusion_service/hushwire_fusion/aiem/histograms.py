@@ -11,7 +11,7 @@ import time
 import numpy as np
 from numpy.typing import NDArray
 
-from hushwire_fusion.aiem.inputs import Floats
+from hushwire.arrays import Floats
 from hushwire_fusion.aiem.moments import BLOCK_VALUES, Singles, leaders
 
 _NARROWEST = 0.03

@@ -11,7 +11,7 @@ import time
 import numpy as np
 from numpy.typing import NDArray
 
-from hushwire_fusion.aiem.inputs import Floats
+from hushwire.arrays import Floats
 from hushwire_fusion.aiem.polynomials import Complexes, Forms, newton, tangent_solve
 
 # The angle of γ, and the largest error allowed in a prediction. Later attempts are more careful.

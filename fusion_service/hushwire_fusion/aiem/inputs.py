@@ -1,14 +1,13 @@
 """What the solver accepts, and its limits."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from hushwire.arrays import Floats
 from hushwire.errors import InputError
 
 MAX_UNKNOWNS = 16
 MAX_ROWS = 2_000_000
-
-Floats = NDArray[np.float64]
 
 
 def checked_weights(A: ArrayLike) -> Floats:

@@ -15,9 +15,9 @@ import time
 
 import numpy as np
 
+from hushwire.arrays import Floats
 from hushwire_fusion.aiem.basis import Basis
 from hushwire_fusion.aiem.contest import INFLATION, Fit
-from hushwire_fusion.aiem.inputs import Floats
 from hushwire_fusion.aiem.packets import Packets, cells
 
 _CELL_DEVIATIONS = 3.0

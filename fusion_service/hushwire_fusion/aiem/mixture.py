@@ -14,9 +14,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hushwire.arrays import Floats
 from hushwire_fusion.aiem.basis import Basis
 from hushwire_fusion.aiem.contest import INFLATION, QUIET, Fit
-from hushwire_fusion.aiem.inputs import Floats
 from hushwire_fusion.aiem.packets import Packets, cells
 
 _TEMPERING = 0.8  # set so that leads between wrong answers have a mean of about 1

@@ -15,8 +15,8 @@ import time
 import numpy as np
 from numpy.typing import NDArray
 
+from hushwire.arrays import Floats
 from hushwire_fusion.aiem.basis import Basis
-from hushwire_fusion.aiem.inputs import Floats
 from hushwire_fusion.aiem.packets import Packets
 
 Singles = NDArray[np.float32]

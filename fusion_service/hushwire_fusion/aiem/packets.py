@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hushwire.arrays import Floats
 from hushwire_fusion.aiem.basis import Basis
-from hushwire_fusion.aiem.inputs import Floats
 
 _PLAUSIBLE_DEVIATIONS = 5.0
 

@@ -5,8 +5,8 @@ import time
 
 import numpy as np
 
+from hushwire.arrays import Floats
 from hushwire_fusion.aiem.basis import Basis
-from hushwire_fusion.aiem.inputs import Floats
 from hushwire_fusion.aiem.polynomials import Complexes
 
 _MAX_STEPS = 1000

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from hushwire_fusion.aiem.inputs import Floats
+from hushwire.arrays import Floats
 
 Complexes = NDArray[np.complex128]
 Indices = NDArray[np.intp]

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from hushwire.arrays import Floats
 from hushwire.errors import InputError
 from hushwire_fusion.aiem.basis import Basis
 from hushwire_fusion.aiem.homotopy import tracked_roots
-from hushwire_fusion.aiem.inputs import Floats
 from hushwire_fusion.aiem.polynomials import Complexes, Forms, eigen_roots, exponents, multinomials
 
 MAX_UNKNOWNS = 6

@@ -6,11 +6,12 @@ from functools import cached_property
 
 from numpy.typing import ArrayLike
 
+from hushwire.arrays import Floats
 from hushwire.errors import InputError
 from hushwire_fusion.aiem import complete, incomplete, paper, shared_rows, verdict
 from hushwire_fusion.aiem.atlas import Atlas
 from hushwire_fusion.aiem.basis import Basis
-from hushwire_fusion.aiem.inputs import Floats, checked_weights, sorted_packets
+from hushwire_fusion.aiem.inputs import checked_weights, sorted_packets
 from hushwire_fusion.aiem.moments import Moments
 from hushwire_fusion.aiem.packets import Packets, without_wild
 from hushwire_fusion.aiem.polynomials import Complexes

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hushwire.arrays import Floats
 from hushwire.errors import InputError
 from hushwire_fusion.aiem import mixture
 from hushwire_fusion.aiem.basis import Basis
 from hushwire_fusion.aiem.contest import TRUSTED_MARGIN, Contest
-from hushwire_fusion.aiem.inputs import Floats
 from hushwire_fusion.aiem.packets import Packets
 from hushwire_fusion.aiem.solution import Solution
 

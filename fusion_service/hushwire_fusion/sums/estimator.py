@@ -5,8 +5,8 @@ import math
 import time
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hushwire.arrays import Floats
 from hushwire.errors import InputError
 from hushwire.sums import SUM_PRECISION, decode_sums
 from hushwire_fusion.aiem import Solution, Solver
@@ -14,8 +14,6 @@ from hushwire_fusion.aiem.shared_rows import ROWS_PER_UNKNOWN, SharedRows
 from hushwire_fusion.sums.evidence import convincing
 from hushwire_fusion.sums.job import Job, WindowEstimate
 from hushwire_fusion.sums.level import Level, level_of, movement
-
-Floats = NDArray[np.float64]
 
 DEFAULT_TIME_LIMIT_S = 1.0
 BLIND_GUESS = 0.05

@@ -3,13 +3,11 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hushwire.arrays import Floats
 from hushwire.sums import SUM_PRECISION
 from hushwire_fusion.aiem import Solution
 from hushwire_fusion.sums.job import Job
-
-Floats = NDArray[np.float64]
 
 EVIDENCE = 8.0
 """The log-likelihood by which a shape must beat sensors that merely disagree."""

@@ -10,14 +10,16 @@ With λ = ρ / (1 − ρ) the counts have ρ times their multinomial variance: �
 λ → 0 is Sinkhorn's relaxation of a matching.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import kl_div, ndtr
 
-Floats = NDArray[np.float64]
+from hushwire.arrays import Floats
+
+_erfc = np.vectorize(math.erfc, otypes=[float])  # importing SciPy for this would double a command's start-up
 
 STRAY_SHARE = (1e-3, 0.2)
 """The least and greatest ε."""
@@ -122,7 +124,7 @@ class Mixture:
         edges = self.values[np.linspace(0, len(self.values), bins + 1).astype(int)[1:-1]] - 10 * self.least_σ
         seen = np.diff(np.searchsorted(self.values, edges), prepend=0, append=len(self.values))
         counts = self._expect(fit)[1][0].sum(axis=1)
-        below = counts @ ndtr((edges - self.centres(fit.ξ).T) / fit.σ)
+        below = counts @ _erfc((self.centres(fit.ξ).T - edges) / (fit.σ * math.sqrt(2))) / 2
         due = np.diff(below, prepend=0, append=counts.sum())
         χ2 = 2 * ((seen - due) ** 2 / (seen + due + 1)).sum()
         return max(float(χ2 - bins - 3 * np.sqrt(2 * bins)), 0) / 2
@@ -151,7 +153,8 @@ class Mixture:
         counts = members.sum(axis=2) + 1e-9
         kept = counts.sum(axis=1)
         due = kept[:, None] * self.shares
-        tilt = (counts * fits.θ + kl_div(counts, due) / self._λ).sum(axis=1)
+        divergence = counts * np.log(counts / due) - counts + due
+        tilt = (counts * fits.θ + divergence / self._λ).sum(axis=1)
         loglik = self.weight * (np.log(density).sum(axis=1) - tilt)
 
         members *= z

@@ -9,7 +9,8 @@ until it finds where they meet.
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from hushwire.arrays import Floats
+
 Singles = NDArray[np.float32]
 Widths = NDArray[np.intp]
 

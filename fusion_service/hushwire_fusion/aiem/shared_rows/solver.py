@@ -5,7 +5,8 @@ import time
 import numpy as np
 from numpy.typing import NDArray
 
-from hushwire_fusion.aiem.shared_rows.mixture import Fits, Floats, Mixture
+from hushwire.arrays import Floats
+from hushwire_fusion.aiem.shared_rows.mixture import Fits, Mixture
 from hushwire_fusion.aiem.shared_rows.search import Search
 from hushwire_fusion.aiem.solution import Solution
 from hushwire_fusion.aiem.verdict import SYMMETRIC
