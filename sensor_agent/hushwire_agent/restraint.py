@@ -11,7 +11,8 @@ _WINDOW = 48
 _GAIN = 0.2
 _LEAST_OVERSPENT, _WILD_OVERSPENT, _MOST_OVERSPENT = -5, 3, 50  # messages
 _NOISE_EXCESS, _BURST_EXCESS = 24, 100  # messages
-_HARM_WEIGHT = 4  # what the excess counts for once the fleet's threshold has risen
+_HARM_WEIGHT = 4  # for an excess that has made the fleet's threshold rise
+_LONGEST_BURST = 2 * _WINDOW
 _SETTLING_SPANS, _USUAL_SPANS = 3, 30
 _START_UP_PACE = 0.6  # low, since the first few readings are all sent
 _ROUGH_LAG, _ROUGH_RATIO = 8, 1.45  # the ratio is 1 for noise and √8 for a drift
@@ -37,7 +38,7 @@ class Restraint:
         """The further share of readings that the service says nobody else wants."""
         self._usual = 0.0  # the share of its readings that it sends under the fleet's threshold
         self._history = history
-        self._watched = 0
+        self._watched = self._calm_at = 0
         self._excess = self._overspent = self._spread = self._threshold_before = 0.0
 
     @property
@@ -60,7 +61,7 @@ class Restraint:
         tolerated = 2 * max(self._usual, self.budget) + self.spare
         self._excess = max(self._excess + 1 - tolerated * readings, 0)
         if self._excess < 2:
-            self._threshold_before = fleet_threshold
+            self._threshold_before, self._calm_at = fleet_threshold, self._watched
         span = HEARTBEAT_EVENTS / self.budget
         if self._gone_wild(fleet_threshold, settled=self._watched > _SETTLING_SPANS * span):
             self.wild, self._excess, self._overspent = True, 0, _WILD_OVERSPENT
@@ -97,13 +98,15 @@ class Restraint:
     def _gone_wild(self, fleet_threshold: float, *, settled: bool) -> bool:
         """Until its usual rate has `settled`, only very loud noise counts."""
         threshold = self._threshold_before
-        excess = self._excess * (_HARM_WEIGHT if fleet_threshold > _HARMFUL_RISE * threshold > 0 else 1)
-        if excess <= _NOISE_EXCESS:
+        harmful = fleet_threshold > _HARMFUL_RISE * threshold > 0
+        if self._excess * (_HARM_WEIGHT if harmful else 1) <= _NOISE_EXCESS:
             return False
         step = self._movement(1)
         if not settled:
             return step > _VERY_LOUD * threshold > 0 and self.rough()
-        return self.rough() or (excess > _BURST_EXCESS and step > 2 * threshold)
+        if harmful and self._watched - self._calm_at > _LONGEST_BURST and step > _VERY_LOUD * threshold:
+            return True
+        return self.rough() or (self._excess > _BURST_EXCESS and step > 2 * threshold)
 
     def _movement(self, lag: int) -> float:
         readings = self._history.last(_WINDOW + lag, padded=True)
