@@ -24,8 +24,8 @@ class Restraint:
 
     A sensor has gone wild when it sends more than twice its usual rate, and twice the budget, for too long.
     Little is lost by holding noise back, so that is stopped early. A real burst is worth its messages, and
-    is stopped only if it goes on and nearly every reading crosses the threshold. Either is stopped sooner once
-    the fleet's threshold has had to rise for it.
+    is stopped only if it goes on and nearly every reading crosses the threshold. Either is stopped sooner
+    once the fleet's threshold has had to rise for it.
 
     The sensor's own threshold is the size of its recent movements, times a factor that grows with every
     message over its share and shrinks with every one saved.
