@@ -18,6 +18,7 @@ from queue import SimpleQueue
 import paho.mqtt.client as paho
 
 from hushwire.broker import Dialler, LinkError
+from hushwire.inflow import Inflow
 from hushwire.wire import Message
 
 log = logging.getLogger(__name__)
@@ -91,12 +92,11 @@ class Link:
         if client := self._client:
             if client.want_write():
                 client.loop_write()
-            count = -1
-            while count < len(self._inbox) < MOST_PER_POLL:  # paho reads one packet a call
-                count = len(self._inbox)
-                client.loop_read()
+            while self._inflow.read() and len(self._inbox) < MOST_PER_POLL:
+                pass
             client.loop_misc()
-        messages, self._inbox = self._inbox, []
+        messages = self._inbox.copy()
+        self._inbox.clear()
         return messages
 
     def close(self) -> None:
@@ -150,7 +150,7 @@ class Link:
         self.wake()
 
     def _adopt(self, client: paho.Client) -> None:
-        client.on_message = self._collect
+        self._inflow = Inflow(client, self._inbox)
         self._client, self._connected_at, self.problem = client, time.monotonic(), None
         self.session += 1
         topics, self._topics = self._topics, set()
@@ -163,10 +163,3 @@ class Link:
         self.problem = problem
         self._dial_at = time.monotonic() + self._retry_s * random.uniform(0.5, 1)
         self._retry_s = min(2 * self._retry_s, self._longest_retry_s)
-
-    def _collect(self, _client: paho.Client, _data: object, message: paho.MQTTMessage) -> None:
-        try:
-            topic = message.topic
-        except UnicodeDecodeError:
-            return  # not a topic that anything here subscribed to
-        self._inbox.append(Message(topic, bytes(message.payload), message.retain))
