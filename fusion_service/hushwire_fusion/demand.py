@@ -102,4 +102,5 @@ class Tally:
         curves = np.minimum.accumulate(curves, axis=1)
         mass = -np.diff(np.exp(np.log(curves + _FLOOR) @ _INTERPOLATION) - _FLOOR, append=0)
         bins = references[counted, None] * _BINS_PER_RUNG + _EDGES
-        return Demand().joined(Demand(table[:, 1].sum(), table[counted, 2].sum(), bins.ravel(), mass.ravel()))
+        readings, sent = float(table[:, 1].sum()), float(table[counted, 2].sum())
+        return Demand().joined(Demand(readings, sent, bins.ravel(), mass.ravel()))

@@ -112,6 +112,14 @@ def test_acknowledgements_are_infrequent_and_empty_the_outbox():
     assert len(pair.agent.outbox.entries) < 5
 
 
+def test_saved_state_holds_no_numpy_value():
+    """Comparing NumPy's floats gives its own booleans, which JSON refuses."""
+    pair = Pair()
+    pair.read(*[Random(slot).random() for slot in range(600)])
+    for state in (pair.fleet.rounds.state(), pair.agent.state()):
+        assert repr(json.loads(json.dumps(state))) == repr(state)
+
+
 def test_a_backlog_goes_in_bursts_with_the_newest_first():
     pair = Pair(heartbeat_slots=1)
     pair.agent.disconnected()

@@ -8,7 +8,7 @@ from hushwire_testbed.cli import main
 from hushwire_testbed.simulation import Broken, simulate
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(60), 4704])
 def test_the_promises_hold(seed):
     tally = simulate(seed)
     assert tally["events stored"] > 30
