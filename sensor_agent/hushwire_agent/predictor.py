@@ -81,7 +81,7 @@ class Predictor:
 
     def __init__(self, history: History) -> None:
         self._history = history
-        self._searched = 0
+        self._searched = self._fitted = 0
         self._cycle = np.zeros(1)
         self.forget()
 
@@ -170,7 +170,7 @@ class Predictor:
         system = self._gram.copy()
         system[:, _DIAGONAL, _DIAGONAL] *= 1 + _FADING_RIDGE / self._examples
         system[:, _DIAGONAL, _DIAGONAL] += _RIDGE
-        self.weights = np.linalg.solve(system, self._moment[:, :, None])[:, :, 0]
+        self.weights = np.linalg.solve(system, self._moment[:, :, None])[:, :, 0].astype(float, copy=False)
 
 
 def best_centre(readings: Floats, silent_share: float) -> float:
@@ -194,7 +194,8 @@ def _recent(pasts: Floats, threshold: float) -> Floats:
     """The features that all knots share, from the last axis of `pasts`."""
     changes = (pasts - pasts[..., -1:]) @ _AVERAGES
     lowest, highest = _LIMITS * min(threshold, LARGEST)
-    return np.minimum(np.maximum(changes, lowest), highest) / threshold
+    limited: Floats = np.minimum(np.maximum(changes, lowest), highest)
+    return limited / threshold
 
 
 def in_thresholds(values: Floats, threshold: float, limit: float = _FAR) -> Floats:
