@@ -193,6 +193,7 @@ def test_a_signal_comes_as_json_and_csv(rig):
     query = {"start": points[0]["time"], "end": points[-1]["time"], "format": "csv"}
     rows = list(csv.DictReader(io.StringIO(rig.http.get("/v1/fleets/signal/signal", params=query).text)))
     assert [(row["time"], float(row["value"])) for row in rows] == [(p["time"], p["value"]) for p in points]
+    assert len(eventually(lambda: rig.get("/signal/signal", limit=1)["points"])) == 1
     assert [row["sensor"] for row in rig.get("/signal/estimates")["estimates"]] == ["signal"]
     assert rig.http.get("/v1/fleets/signal/sensors/p0/history").status_code == 409
     rig.http.delete("/v1/fleets/signal")

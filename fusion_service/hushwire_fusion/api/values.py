@@ -1,6 +1,7 @@
 """Routes that give values: now, and over time."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Annotated
@@ -138,6 +139,9 @@ def get_signal(
             if (result := results.get(slot // window)) and result.values
         ]
 
+    # The newest slots wait for their window to be solved, so a short page that ended now would be empty.
+    if span.first is None and (latest := backend.reader.latest_window(record, span.last // window)):
+        span = replace(span, last=min(span.last, (latest.window + 1) * window - 1))
     slots = span.slots(step_s, 0, listing.page_rows)
     return _series(listing, span, slots, points, models.SignalPoint, f"{record.name}-signal")
 
