@@ -3,6 +3,8 @@
 import math
 from typing import Annotated, Literal
 
+import numpy as np
+
 from hushwire.strict import Rule, Strict, option
 
 NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
@@ -50,6 +52,8 @@ class FleetSettings(Strict):
             raise ValueError(
                 f"weights must be rows of {self.window} numbers, one for each slot of the window"
             )
+        if self.weights is not None and (rank := np.linalg.matrix_rank(self.weights)) < self.window:
+            raise ValueError(f"weights are rank deficient: rank {rank} cannot determine {self.window} slots")
 
     @property
     def silence_slots(self) -> int:

@@ -24,8 +24,16 @@ def test_retiring_keeps_history(rig):
     assert rig.http.delete(fleet.path).status_code == 204
     assert "retiring" not in [fleet["name"] for fleet in rig.get("")]
     assert "retiring" in [fleet["name"] for fleet in rig.get("", retired=True)]
+    assert rig.get("/retiring")["online"] == 0
     assert rig.get("/retiring/sensors/dropped/readings")["readings"][0]["value"] == 2.0
     assert rig.http.patch(fleet.path, json={"budget": 0.5}).status_code == 409
+
+
+def test_weights_that_can_never_be_solved_are_refused(rig):
+    settings = {"mode": "sums", "window": 2, "weights": [[1, 1], [2, 2], [3, 3], [4, 4]]}
+    answer = rig.http.put("/v1/fleets/deficient", json=settings)
+    assert answer.status_code == 422
+    assert "rank deficient" in answer.json()["detail"]
 
 
 def test_an_opened_round_is_listed(rig):

@@ -134,7 +134,7 @@ def described(backend: Backend, fleet: FleetRecord) -> models.Fleet:
         origin=iso_time(fleet.schedule, 0),
         retired=fleet.retired,
         sensors=progress.sensors,
-        online=progress.online,
+        online=0 if fleet.retired else progress.online,
         threshold=next((threshold for threshold in thresholds if threshold is not None), None),
         backlog=progress.backlog,
         warning=progress.state.get("warning"),
