@@ -31,6 +31,14 @@ def test_constant_counting_and_empty_columns_are_sensors(saved):
     assert (recording.time_name, recording.times, recording.period_s) == (None, ["0", "1", "2"], 1)
 
 
+def test_a_blank_line_in_one_column_is_pointed_out(saved):
+    skipped = read_recording(saved("a\n1.5\n\n2.5\n0.5\n"), period_s=1)
+    assert len(skipped.values) == 3
+    assert "from line 3" in skipped.notes[0]
+    kept = read_recording(saved("a\n1.5\nNaN\n2.5\n0.5\n\n"), period_s=1)
+    assert (len(kept.values), kept.notes) == (4, [])
+
+
 def test_columns_without_names_or_with_the_same_name_are_told_apart(saved):
     assert read_recording(saved("1.5,2\n3,4\n")).names == ["column1", "column2"]
     assert read_recording(saved(wide("a,a,a (2)"))).names == ["a", "a (2)", "a (2) (2)"]

@@ -81,6 +81,7 @@ def read_recording(
         raise InputError(f"{path}: {error.strerror}") from error
     if not (period_s or step_s):
         notes.append("The file gives no time from row to row, so 1 s is assumed; --period sets it.")
+    _note_blank_lines(grid, notes)
     _note_doubts(series, notes)
     units = {each.unit for each in series}
     unit = units.pop() if len(units) == 1 else ""
@@ -131,6 +132,15 @@ def _every_time(grid: Grid, clock: Clock) -> Seconds:
             "such as 2024-01-31 13:45"
         )
     return clock.seconds
+
+
+def _note_blank_lines(grid: Grid, notes: list[str]) -> None:
+    """In a table of one column, an empty cell and a line that is no row look alike."""
+    if len(grid.header) == 1 and (gaps := np.flatnonzero(np.diff(grid.lines) > 1)).size:
+        notes.append(
+            f"Skipped the lines with no value, from line {grid.lines[gaps[0]] + 1}, so later readings "
+            "move up. If one is a slot with no reading, write NaN there."
+        )
 
 
 def _note_doubts(series: Sequence[Series], notes: list[str]) -> None:
