@@ -86,6 +86,12 @@ def test_the_demo_stops_by_itself():
     assert process.returncode == 0
 
 
+def test_columns_without_a_recording_are_refused():
+    with demo("--port", free_port(), "--seconds", 0.5, "--columns", "a") as process:
+        assert "--columns needs --data" in process.communicate()[0]
+    assert process.returncode == 2
+
+
 def test_a_port_in_use_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken, demo("--port", taken.getsockname()[1]) as process:
         assert "choose another with --port" in process.communicate()[0]

@@ -31,6 +31,8 @@ def command(
     from hushwire.settings import FleetSettings
     from hushwire_testbed import demo
 
+    if columns and not data:
+        raise click.UsageError("--columns needs --data")
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stop.set())
