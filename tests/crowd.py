@@ -41,11 +41,10 @@ class Crowd(ExitStack):
         self._downlink = Link(Dialler(broker, f"{name}-down"), keepalive_s=3600, longest_retry_s=1)
         self.callback(self._downlink.close)
         self._downlink.subscribe([topics.acks(fleet, "+"), topics.notices(fleet, "+"), name])
-        while not self._downlink.poll(0.05):  # an echo shows that the subscriptions are in place
+        # An echo shows that the subscriptions are in place.
+        while not any(message.topic == name for message in self._downlink.poll(0.05)):
             self._uplink.sendall(publish(name, b""))
-        self._uplink.sendall(publish(name, b"last"))  # earlier echoes may still be on their way
-        while not any(message.payload for message in self._downlink.poll(PATIENCE_S)):
-            pass
+        self._wanted = topics.acks(fleet, ""), topics.notices(fleet, "")
         self._probes = 0
 
     def enrol(self):
@@ -91,9 +90,15 @@ class Crowd(ExitStack):
             if now >= resend_at:
                 self._uplink.sendall(publish(topic, payload))
                 resend_at = now + resend_s
-            if any(self._last_run(m)[::2] == (0, self._probes) for m in self._downlink.poll(0.02)):
+            if any(self._last_run(m)[::2] == (0, self._probes) for m in self._answers(0.02)):
                 return time.monotonic() - began
         raise TimeoutError("the event was never acknowledged")
+
+    def _answers(self, timeout_s):
+        """Without late echoes, or the retained messages that amqtt sends unasked."""
+        return [
+            message for message in self._downlink.poll(timeout_s) if message.topic.startswith(self._wanted)
+        ]
 
     def _last_run(self, message):
         return decode_ack(message.payload)[1][-1]
@@ -105,7 +110,7 @@ class Crowd(ExitStack):
         while done < len(packets):
             end = min(done + IN_FLIGHT, sent + 5000, len(packets))
             self._uplink.sendall(b"".join(packets[sent:end]))
-            for message in self._downlink.poll(0 if end > sent else 1):
+            for message in self._answers(0 if end > sent else 1):
                 done, heard_at = progress(done, message), time.monotonic()
             sent = end
             if time.monotonic() > heard_at + PATIENCE_S:

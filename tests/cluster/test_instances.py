@@ -154,11 +154,11 @@ def test_a_cut_off_or_frozen_owner_is_replaced_and_then_neither_writes_nor_ackno
             eventually(partial(owns, successor, "load"))
             trial.flow()
             heard = successor.link(topics.acks("load", "a0"), topics.announcement("load"))
-            eventually(partial(heard.poll, 0.1))
+            retained = eventually(partial(heard.poll, 0.1))[0]
         eventually(partial(owns, owner))
         assert "database failed" in log(owner)
         trial.flow()
-        assert heard.poll(0) == []
+        assert set(heard.poll(0)) <= {retained}  # amqtt may deliver that twice
         assert len(successor.states("load")) == 10
     trial.audit()
 
