@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hushwire.arrays import Floats
 from hushwire.polling import FULL_SHARE, RUNGS, RUNGS_PER_OCTAVE, Summary
 from hushwire.threshold import learn_binned
 from hushwire.threshold.channels import MAX_SENSORS
-from hushwire.threshold.kde import Floats
 
 _BINS_PER_RUNG = 8
 _REACH = 2 * RUNGS[-1]

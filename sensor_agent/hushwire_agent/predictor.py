@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from hushwire.arrays import Floats
 from hushwire.forecast import KNOTS
-from hushwire.threshold.kde import Floats
 from hushwire_agent import season
 
 LARGEST = 1e300

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hushwire.threshold.kde import Floats
+from hushwire.arrays import Floats
 
 _LAG = 3
 _SHORTEST = 4

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushwire import topics
+from hushwire.arrays import Floats
 from hushwire.settings import FleetSettings, Schedule
 from hushwire.wire import READING, Event, Message, decode_event, framed_bytes
 from hushwire_agent.agent import Agent
@@ -27,7 +28,6 @@ from hushwire_fusion.sums import estimate
 from hushwire_fusion.sums_fleet import SumsFleet
 from hushwire_testbed.collision import collide
 
-Floats = NDArray[np.float64]
 Progress = Callable[[int], None]
 """Called now and then with the number of rows played since the last call."""
 Core = TypeVar("Core", bound=Fleet)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hushwire.threshold.kde import Floats
+from hushwire.arrays import Floats
 from hushwire_testbed.study.mixtures import Mixture
 
 SKEWED = Mixture((0.2, 0.2, 0.1, 0.3, 0.2), (-2, -1, 0, 1, 2), (0.2, 0.075, 0.1, 0.1, 0.1))

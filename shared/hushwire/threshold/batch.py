@@ -8,10 +8,10 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from hushwire.arrays import Floats
 from hushwire.errors import InputError
 from hushwire.threshold import kde
 from hushwire.threshold.channels import Budget, Channel, Collision, channel_for
-from hushwire.threshold.kde import Floats
 
 Method = Literal["default", "paper", "erm"]
 

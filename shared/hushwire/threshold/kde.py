@@ -6,9 +6,8 @@ Its tails have closed forms, so the density itself is never evaluated.
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from hushwire.arrays import Floats
 
 MAX_RATIO = 1e20
 """A sample further out than this many thresholds counts as this far, which keeps its square finite."""

@@ -14,10 +14,10 @@ import math
 
 import numpy as np
 
+from hushwire.arrays import Floats
 from hushwire.threshold import kde
 from hushwire.threshold.batch import LOG_LARGEST, LOG_SMALLEST, Method, check_method, learn
 from hushwire.threshold.channels import channel_for
-from hushwire.threshold.kde import Floats
 from hushwire.threshold.ring import Ring
 
 _STEP = 0.005

@@ -5,8 +5,8 @@ from array import array
 
 import numpy as np
 
+from hushwire.arrays import Floats
 from hushwire.errors import InputError
-from hushwire.threshold.kde import Floats
 
 MAX_SIZE = 10_000_000
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, stats
 
-from hushwire.threshold.kde import Floats
+from hushwire.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hushwire.threshold.kde import Floats
+from hushwire.arrays import Floats
 from hushwire_fusion import aiem, weights
 from hushwire_testbed.study.exhibit import OURS, PAPERS, TRUTH, VARIANT, Exhibit
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
+from hushwire.arrays import Floats
 from hushwire.threshold import kde, learn
 from hushwire.threshold.batch import split_cost
 from hushwire.threshold.channels import Collision
-from hushwire.threshold.kde import Floats
 from hushwire_testbed.study.exhibit import OURS, PAPERS, RIVAL, TRUTH, VARIANT, Exhibit
 from hushwire_testbed.study.mixtures import PAPER, Mixture
 
