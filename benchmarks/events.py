@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.learner import bisection
 from benchmarks.measure import median_s, table
-from hushwire import polling
+from hushwire.protocol import rounds
 from hushwire.settings import FleetSettings
 from hushwire.tables import read_recording
 from hushwire_agent.agent import Agent
@@ -174,9 +174,9 @@ def timings(rng):
 
     sensors, rounds = 100_000, Rounds(FleetSettings(), None)
     rounds.tick(0, sensors, 0)
-    shares = [6000, 65535, *np.geomspace(50_000, 100, len(polling.RUNGS)).astype(int).tolist()]
+    shares = [6000, 65535, *np.geomspace(50_000, 100, len(rounds.RUNGS)).astype(int).tolist()]
     summaries = [
-        polling.encode_summary(polling.Summary(1, 300, 0, sensor % 40, shares)) for sensor in range(sensors)
+        rounds.encode_summary(rounds.Summary(1, 300, 0, sensor % 40, shares)) for sensor in range(sensors)
     ]
     answer_s = median_s(lambda: [rounds.answer(str(i), summary, 1) for i, summary in enumerate(summaries)], 1)
     yield "taking one summary", 1e6 * answer_s / sensors, ""

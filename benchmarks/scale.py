@@ -20,10 +20,10 @@ from tests.crowd import GAP_SLOTS, Crowd, reading, sensor_name
 from tests.rig import Rig, eventually
 
 from benchmarks.measure import cpu_s, peak_mb, table, timed
-from hushwire import topics
-from hushwire.polling import FULL_SHARE, RUNGS, Summary, encode_summary
+from hushwire.protocol import topics
+from hushwire.protocol.frames import decode_event, encode_ack
+from hushwire.protocol.rounds import FULL_SHARE, RUNGS, Summary, encode_summary
 from hushwire.settings import FleetSettings
-from hushwire.wire import decode_event, encode_ack
 from hushwire_fusion.records import Changes, Member
 from hushwire_fusion.store.catalogue import Catalogue
 from hushwire_fusion.store.database import open_database

@@ -9,12 +9,12 @@ import psutil
 from tests.rig import Rig, eventually
 
 from benchmarks.measure import cpu_s, table
-from hushwire import topics
-from hushwire.control import Notice, Presence
+from hushwire.protocol import topics
+from hushwire.protocol.control import Notice, Presence
+from hushwire.protocol.frames import Message, framed_bytes
+from hushwire.protocol.sums import SUM_BYTES, encode_sum
 from hushwire.settings import FleetSettings
-from hushwire.sums import SUM_BYTES, encode_sum
 from hushwire.tables import read_recording
-from hushwire.wire import Message, framed_bytes
 from hushwire_fusion.aiem import Solver
 from hushwire_fusion.weights import design
 from hushwire_testbed.playback import play_sums

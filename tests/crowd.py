@@ -4,11 +4,11 @@ import random
 import time
 from contextlib import ExitStack
 
-from hushwire import forecast, topics
-from hushwire.broker import BrokerConfig, Dialler
-from hushwire.control import Presence
-from hushwire.link import Link
-from hushwire.wire import READING, Event, decode_ack, encode_event
+from hushwire.mqtt.connect import BrokerConfig, Dialler
+from hushwire.mqtt.link import Link
+from hushwire.protocol import forecast, topics
+from hushwire.protocol.control import Presence
+from hushwire.protocol.frames import READING, Event, decode_ack, encode_event
 
 GAP_SLOTS = 10
 """Between a sensor's events, as at a budget of a tenth."""

@@ -7,9 +7,9 @@ import time
 import httpx
 from paho.mqtt.client import topic_matches_sub
 
-from hushwire.broker import BrokerConfig, Dialler
 from hushwire.config import checked
-from hushwire.link import Link
+from hushwire.mqtt.connect import BrokerConfig, Dialler
+from hushwire.mqtt.link import Link
 from hushwire_agent.config import AgentConfig
 from hushwire_agent.runner import Runner
 from hushwire_testbed.brokers import start_broker

@@ -2,9 +2,9 @@
 
 from itertools import count
 
-from hushwire import forecast, topics
-from hushwire.control import GOODBYE
-from hushwire.wire import FAULT, READING, Event, Message, encode_event
+from hushwire.protocol import forecast, topics
+from hushwire.protocol.control import GOODBYE
+from hushwire.protocol.frames import FAULT, READING, Event, Message, encode_event
 
 HOUR_S = 3600
 THRESHOLD = 0.5

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from hushwire.command import Commands, log_to_stderr
+from hushwire.cli import Commands, log_to_stderr
 
 
 @click.group(cls=Commands)

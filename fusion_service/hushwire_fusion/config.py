@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from hushwire.broker import BrokerConfig
+from hushwire.mqtt.connect import BrokerConfig
 from hushwire.settings import FleetSettings, Name
 from hushwire.strict import Strict, option
 from hushwire_fusion.fleet import MOST_SENSORS

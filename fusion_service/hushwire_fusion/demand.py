@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushwire.arrays import Floats
-from hushwire.polling import FULL_SHARE, RUNGS, RUNGS_PER_OCTAVE, Summary
+from hushwire.protocol.rounds import FULL_SHARE, RUNGS, RUNGS_PER_OCTAVE, Summary
 from hushwire.threshold import learn_binned
 from hushwire.threshold.channels import MAX_SENSORS
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from hushwire import forecast
-from hushwire.wire import COLLIDED, FAULT, READING, STOP, Event
+from hushwire.protocol import forecast
+from hushwire.protocol.frames import COLLIDED, FAULT, READING, STOP, Event
 
 State = Literal["measured", "inferred", "stale", "fault", "offline"]
 

@@ -2,11 +2,11 @@
 
 import math
 
-from hushwire import topics
-from hushwire.control import Notice, Presence
 from hushwire.errors import MalformedPacket
+from hushwire.protocol import topics
+from hushwire.protocol.control import Notice, Presence
+from hushwire.protocol.frames import STOP, Message, decode_event, encode_ack
 from hushwire.settings import FleetSettings
-from hushwire.wire import STOP, Message, decode_event, encode_ack
 from hushwire_fusion.fleet import MOST_SENSORS, Fleet
 from hushwire_fusion.receipts import Receipts
 from hushwire_fusion.records import FleetRecord, Saved, serial

@@ -9,11 +9,11 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from dataclasses import replace
 
-from hushwire import topics
-from hushwire.control import Announcement, Notice, Presence
 from hushwire.errors import MalformedPacket
+from hushwire.protocol import topics
+from hushwire.protocol.control import Announcement, Notice, Presence
+from hushwire.protocol.frames import Message
 from hushwire.settings import FleetSettings
-from hushwire.wire import Message
 from hushwire_fusion.records import Changes, FleetRecord, Saved
 from hushwire_fusion.roster import Refusal, Roster
 

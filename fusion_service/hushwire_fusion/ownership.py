@@ -11,10 +11,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple, TypeVarTuple
 
-from hushwire import topics
-from hushwire.control import Notice, Presence
 from hushwire.errors import MalformedPacket
-from hushwire.wire import Message
+from hushwire.protocol import topics
+from hushwire.protocol.control import Notice, Presence
+from hushwire.protocol.frames import Message
 from hushwire_fusion.events_fleet import EventsFleet
 from hushwire_fusion.fleet import Fleet
 from hushwire_fusion.records import Changes, Command

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from hushwire.protocol.frames import STOP
 from hushwire.settings import Schedule
-from hushwire.wire import STOP
 from hushwire_fusion.rounds import Round
 from hushwire_fusion.sums import Job, WindowEstimate
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from hushwire.topics import checked_name
+from hushwire.protocol.topics import checked_name
 from hushwire_fusion.records import Member
 
 

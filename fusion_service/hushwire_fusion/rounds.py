@@ -13,7 +13,7 @@ import sys
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from hushwire import forecast, polling
+from hushwire.protocol import forecast, rounds
 from hushwire.settings import HEARTBEAT_EVENTS, FleetSettings
 from hushwire_fusion.demand import Tally
 from hushwire_fusion.ledger import Ledger
@@ -69,7 +69,7 @@ class Rounds:
         self._settings = settings
         self._ledger = Ledger(settings, saved and saved["ledger"])
         self._round = Round(*saved["round"]) if saved and saved["round"] else None
-        self._bulletin = polling.Bulletin(*saved["bulletin"] if saved else (0, 0, 0, 0, None))
+        self._bulletin = rounds.Bulletin(*saved["bulletin"] if saved else (0, 0, 0, 0, None))
         self._answers = _Answers()
         self._changed: dict[int, Round] = {}
         self._slot: int | None = None
@@ -95,7 +95,7 @@ class Rounds:
     def bulletin(self) -> bytes:
         """The message to retain for agents; empty before the first round."""
         latest = self._bulletin._replace(threshold=self.threshold)
-        return polling.encode_bulletin(latest) if latest.epoch else b""
+        return rounds.encode_bulletin(latest) if latest.epoch else b""
 
     def configure(self, settings: FleetSettings) -> None:
         """A change that bears on the threshold starts the learning afresh, with a short round."""
@@ -111,8 +111,8 @@ class Rounds:
 
     def answer(self, sensor: str, summary: bytes, slot: int) -> None:
         """Take a summary, or raise `MalformedPacket`. A sensor's second one in a round is ignored."""
-        answer, answers = polling.decode_summary(summary), self._answers
-        timely = self._round is not None and answer.epoch == self._round.epoch % polling.EPOCHS
+        answer, answers = rounds.decode_summary(summary), self._answers
+        timely = self._round is not None and answer.epoch == self._round.epoch % rounds.EPOCHS
         names = answers.timely if timely else answers.late
         if sensor in names:
             return
@@ -213,7 +213,7 @@ class Rounds:
         self._round = replace(opened, deadline_slot=slot + length_slots, expected=self._present)
         self._changed[opened.epoch] = self._round
         asked = opened.epoch, slot + length_slots, window_slots, self._present
-        self._bulletin = polling.Bulletin(*asked, self.threshold, urgent, self._spare_share)
+        self._bulletin = rounds.Bulletin(*asked, self.threshold, urgent, self._spare_share)
 
     def _close(self, opened: Round, slot: int) -> None:
         answers, self._answers, self._round = self._answers, _Answers(), None

@@ -11,10 +11,10 @@ from contextlib import closing
 from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
 
-from hushwire import topics
-from hushwire.broker import Dialler
-from hushwire.link import Link
-from hushwire.wire import Message
+from hushwire.mqtt.connect import Dialler
+from hushwire.mqtt.link import Link
+from hushwire.protocol import topics
+from hushwire.protocol.frames import Message
 from hushwire_fusion.config import FusionConfig
 from hushwire_fusion.ownership import Ownership
 from hushwire_fusion.solving import Solving

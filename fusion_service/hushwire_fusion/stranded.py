@@ -8,8 +8,8 @@ import logging
 from collections import deque
 from collections.abc import Iterable
 
-from hushwire import topics
-from hushwire.wire import Message
+from hushwire.protocol import topics
+from hushwire.protocol.frames import Message
 from hushwire_fusion.sums import Job
 from hushwire_fusion.sums_fleet import SumsFleet
 

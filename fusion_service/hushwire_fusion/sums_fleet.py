@@ -4,9 +4,9 @@ import math
 from collections import defaultdict
 from dataclasses import replace
 
-from hushwire import topics
-from hushwire.control import Notice, Presence, Row
 from hushwire.errors import MalformedPacket
+from hushwire.protocol import topics
+from hushwire.protocol.control import Notice, Presence, Row
 from hushwire_fusion.fleet import MOST_SENSORS, Fleet
 from hushwire_fusion.records import FleetRecord, Saved
 from hushwire_fusion.sums import WindowEstimate, Windows

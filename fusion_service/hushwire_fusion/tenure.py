@@ -3,7 +3,7 @@
 import logging
 import time
 
-from hushwire.wire import Message
+from hushwire.protocol.frames import Message
 from hushwire_fusion.fleet import withdrawal
 from hushwire_fusion.records import Changes
 from hushwire_fusion.store.writer import Listing, Writer

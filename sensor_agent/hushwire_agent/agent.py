@@ -13,10 +13,10 @@ from collections.abc import Callable, Mapping, Sequence
 from random import Random
 from typing import Any
 
-from hushwire import topics
-from hushwire.control import GOODBYE, Announcement, Notice, Presence
 from hushwire.errors import MalformedPacket
-from hushwire.wire import Event, Message, decode_ack, encode_event
+from hushwire.protocol import topics
+from hushwire.protocol.control import GOODBYE, Announcement, Notice, Presence
+from hushwire.protocol.frames import Event, Message, decode_ack, encode_event
 from hushwire_agent.clock import SlotClock
 from hushwire_agent.hellos import Hellos
 from hushwire_agent.outbox import Entry, Outbox

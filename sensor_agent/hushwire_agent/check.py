@@ -12,12 +12,12 @@ from contextlib import closing, suppress
 from enum import IntEnum
 from pathlib import Path
 
-from hushwire import topics
-from hushwire.broker import Dialler, Fate
-from hushwire.control import Announcement, Notice, Presence
 from hushwire.errors import MalformedPacket
-from hushwire.link import Link
-from hushwire.wire import Message
+from hushwire.mqtt.connect import Dialler, Fate
+from hushwire.mqtt.link import Link
+from hushwire.protocol import topics
+from hushwire.protocol.control import Announcement, Notice, Presence
+from hushwire.protocol.frames import Message
 from hushwire_agent.config import AgentConfig
 from hushwire_agent.sampler import Reading, Sampler
 from hushwire_agent.sources import Feeds, Source, discover

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from hushwire.command import Commands, log_to_stderr
+from hushwire.cli import Commands, log_to_stderr
 
 DEFAULT_CONFIG = Path("/etc/hushwire/agent.toml")
 

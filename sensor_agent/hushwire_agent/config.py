@@ -5,9 +5,9 @@ import pickle
 import socket
 from pathlib import Path
 
-from hushwire.broker import BrokerConfig
 from hushwire.config import load
-from hushwire.control import MAX_SENSORS_PER_AGENT
+from hushwire.mqtt.connect import BrokerConfig
+from hushwire.protocol.control import MAX_SENSORS_PER_AGENT
 from hushwire.settings import Name
 from hushwire.strict import Strict, option
 from hushwire_agent.sources import SourceConfig

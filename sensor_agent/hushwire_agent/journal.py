@@ -18,8 +18,8 @@ from pathlib import Path
 from typing import Any
 
 from hushwire.errors import InputError, MalformedPacket
-from hushwire.topics import checked_name
-from hushwire.wire import decode_event, encode_event
+from hushwire.protocol.frames import decode_event, encode_event
+from hushwire.protocol.topics import checked_name
 from hushwire_agent.outbox import Entry, Outbox
 
 log = logging.getLogger(__name__)

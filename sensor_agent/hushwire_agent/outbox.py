@@ -8,7 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Container, Iterable
 from typing import NamedTuple
 
-from hushwire.wire import Event
+from hushwire.protocol.frames import Event
 
 BURST_EVENTS = 200
 PROMPT_ACK_S = 10.0

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from hushwire.arrays import Floats
-from hushwire.forecast import KNOTS
+from hushwire.protocol.forecast import KNOTS
 from hushwire_agent import season
 
 LARGEST = 1e300

@@ -6,8 +6,8 @@ or a skipped slot ends it with a fault, and the next good reading is always sent
 
 from typing import NamedTuple
 
+from hushwire.protocol.frames import FAULT, READING, STOP
 from hushwire.settings import FleetSettings
-from hushwire.wire import FAULT, READING, STOP
 from hushwire_agent.trigger import Trigger
 
 

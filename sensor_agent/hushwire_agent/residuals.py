@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from hushwire.arrays import Floats
-from hushwire.polling import FULL_SHARE, MAX_REFERENCE, RUNGS, RUNGS_PER_OCTAVE
+from hushwire.protocol.rounds import FULL_SHARE, MAX_REFERENCE, RUNGS, RUNGS_PER_OCTAVE
 from hushwire_agent.predictor import LARGEST, in_thresholds
 
 Size = TypeVar("Size", float, Floats)

@@ -9,10 +9,10 @@ from functools import partial
 from random import Random
 from typing import Any
 
-from hushwire import topics
-from hushwire.broker import Dialler
-from hushwire.link import Link
-from hushwire.wire import Message
+from hushwire.mqtt.connect import Dialler
+from hushwire.mqtt.link import Link
+from hushwire.protocol import topics
+from hushwire.protocol.frames import Message
 from hushwire_agent.agent import Agent
 from hushwire_agent.config import AgentConfig
 from hushwire_agent.journal import Journal

@@ -7,7 +7,7 @@ from dataclasses import astuple
 from typing import Any
 
 from hushwire.errors import MalformedPacket
-from hushwire.sums import LARGEST_SUM, REMEMBERED_WINDOWS, Bulletin, encode_sum
+from hushwire.protocol.sums import LARGEST_SUM, REMEMBERED_WINDOWS, Bulletin, encode_sum
 
 
 class Summer:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from hushwire import forecast, polling
 from hushwire.errors import InputError
+from hushwire.protocol import forecast, rounds
 from hushwire.settings import FleetSettings
 from hushwire.threshold import learn
 from hushwire.threshold.channels import MAX_SENSORS
@@ -32,7 +32,7 @@ class Trigger:
         self._predictor = Predictor(self._history)
         self._residuals = Residuals(settings.buffer)
         self._restraint = Restraint(self._history, settings.budget)
-        self._bulletin: polling.Bulletin | None = None
+        self._bulletin: rounds.Bulletin | None = None
         self._fleet_threshold: float | None = None
         self._answered: int | None = None
         self._forecast = forecast.Forecast(0.0, 0.0, (0.0,))
@@ -55,7 +55,7 @@ class Trigger:
 
     def hear(self, bulletin: bytes) -> None:
         """Take the service's bulletin. A narrower threshold applies at once, a wider one with a message."""
-        self._bulletin = heard = polling.decode_bulletin(bulletin)
+        self._bulletin = heard = rounds.decode_bulletin(bulletin)
         self._fleet_threshold, self._restraint.spare = heard.threshold, heard.spare
         asked = heard.urgent and heard.epoch != self._answered
         self._ask_slot = heard.deadline_slot - heard.window_slots // 2 if asked else math.inf
@@ -103,15 +103,15 @@ class Trigger:
             readings, waited, self._threshold(), self._settings.silence_slots, self._learned
         )
         counts = self._crossings, self._changes
-        shares = [polling.FULL_SHARE * min(count, readings) // max(readings, 1) for count in counts]
+        shares = [rounds.FULL_SHARE * min(count, readings) // max(readings, 1) for count in counts]
         local = self._local_threshold(heard.sensors, waited) if self._settings.rule == "average" else None
         missed = max(slot - self._summed_slot - readings, 0)
         self._answered, self._ask_slot, self._summed_slot = heard.epoch, math.inf, slot
         self._readings = self._changes = self._crossings = 0
         # One that has just rejoined the fleet still has its wild readings in this summary.
         flags, self._was_wild = (self._was_wild, self._restraint.rough()), self._restraint.wild
-        answer = polling.Summary(heard.epoch, readings, missed, reference, shares + demand, *flags, local)
-        return polling.encode_summary(answer)
+        answer = rounds.Summary(heard.epoch, readings, missed, reference, shares + demand, *flags, local)
+        return rounds.encode_summary(answer)
 
     def state(self) -> dict[str, Any]:
         """What is worth keeping across a restart, ready for JSON."""

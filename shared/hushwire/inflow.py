@@ -11,7 +11,7 @@ import io
 
 import paho.mqtt.client as paho
 
-from hushwire.wire import Message
+from hushwire.protocol.frames import Message
 
 _PIECE_BYTES = 2**16
 _PUBLISH, _RETAIN = 0x30, 0x01

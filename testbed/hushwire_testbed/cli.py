@@ -5,7 +5,7 @@ import pkgutil
 
 import click
 
-from hushwire.command import Commands
+from hushwire.cli import Commands
 from hushwire_testbed import commands
 
 

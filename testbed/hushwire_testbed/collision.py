@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from hushwire import topics
-from hushwire.wire import READING, Message, collided, decode_event
+from hushwire.protocol import topics
+from hushwire.protocol.frames import READING, Message, collided, decode_event
 
 
 def collide(messages: list[Message], capacity: int) -> list[Message]:

@@ -13,10 +13,10 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hushwire import topics
 from hushwire.arrays import Floats
+from hushwire.protocol import topics
+from hushwire.protocol.frames import READING, Event, Message, decode_event, framed_bytes
 from hushwire.settings import FleetSettings, Schedule
-from hushwire.wire import READING, Event, Message, decode_event, framed_bytes
 from hushwire_agent.agent import Agent
 from hushwire_agent.outbox import Outbox
 from hushwire_fusion import estimation

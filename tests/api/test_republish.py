@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hushwire import topics
-from hushwire.wire import Message
+from hushwire.protocol import topics
+from hushwire.protocol.frames import Message
 from hushwire_fusion.config import FusionConfig, RepublishConfig
 from hushwire_fusion.republish.mirror import Mirror
 from rig import Rig, eventually

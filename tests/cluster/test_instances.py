@@ -13,8 +13,8 @@ import postgres
 from cluster.relay import Relay
 from crowd import reading
 from faults.trial import Trial
-from hushwire import topics
-from hushwire.wire import Message
+from hushwire.protocol import topics
+from hushwire.protocol.frames import Message
 from hushwire_fusion.store.catalogue import Catalogue
 from hushwire_fusion.store.database import open_database
 from hushwire_fusion.store.reader import Reader

@@ -12,7 +12,8 @@ from rig import Rig, eventually
 
 RETENTION_S = 10
 CRASHING = """
-from hushwire_fusion import cli, service
+from hushwire_fusion import cli
+from hushwire_fusion import service
 service.Service._step = None
 cli.main()
 """

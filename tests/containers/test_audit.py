@@ -7,10 +7,10 @@ from random import Random
 import pytest
 from click.testing import CliRunner
 
-from hushwire import topics
-from hushwire.control import Announcement, Notice, Presence
+from hushwire.protocol import topics
+from hushwire.protocol.control import Announcement, Notice, Presence
+from hushwire.protocol.frames import READING, Message
 from hushwire.settings import FleetSettings
-from hushwire.wire import READING, Message
 from hushwire_agent.agent import Agent
 from hushwire_agent.outbox import Outbox
 from hushwire_agent.sources import Feeds

@@ -1,5 +1,5 @@
-from hushwire import forecast
-from hushwire.wire import COLLIDED, FAULT, READING, STOP, Event
+from hushwire.protocol import forecast
+from hushwire.protocol.frames import COLLIDED, FAULT, READING, STOP, Event
 from hushwire_fusion.estimation import Point, history, live
 
 STALE = 5

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hushwire import forecast, topics
-from hushwire.control import Presence
+from hushwire.protocol import forecast, topics
+from hushwire.protocol.control import Presence
+from hushwire.protocol.frames import FAULT, READING, Event, Message, decode_event, encode_event
 from hushwire.settings import FleetSettings, Schedule
-from hushwire.wire import FAULT, READING, Event, Message, decode_event, encode_event
 from hushwire_agent.agent import Agent
 from hushwire_agent.outbox import BURST_EVENTS, Outbox
 from hushwire_fusion.events_fleet import EventsFleet

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hushwire import forecast
 from hushwire.errors import MalformedPacket
-from hushwire.forecast import KNOTS
+from hushwire.protocol import forecast
+from hushwire.protocol.forecast import KNOTS
 
 finite = st.floats(allow_nan=False, allow_infinity=False)
 thresholds = st.floats(0, allow_infinity=False).map(abs).map(forecast.representable)

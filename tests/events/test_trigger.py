@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hushwire import forecast, polling
 from hushwire.errors import InputError, MalformedPacket
-from hushwire.polling import Bulletin
+from hushwire.protocol import forecast, rounds
+from hushwire.protocol.rounds import Bulletin
 from hushwire.settings import FleetSettings
 from hushwire_agent import season
 from hushwire_agent.predictor import best_centre
@@ -22,7 +22,7 @@ NEVER = 10**9
 
 def told(threshold, **options):
     trigger = Trigger(FleetSettings(**options))
-    trigger.hear(polling.encode_bulletin(Bulletin(1, NEVER, 1, 1, threshold)))
+    trigger.hear(rounds.encode_bulletin(Bulletin(1, NEVER, 1, 1, threshold)))
     return trigger
 
 
@@ -48,13 +48,13 @@ def test_the_bound_holds_for_any_readings_and_thresholds(levels, thresholds, opt
     trigger = Trigger(FleetSettings(**options))
     for slot, value in enumerate(np.random.default_rng(seed).choice(levels, 150).tolist()):
         if slot % 50 == 30:
-            trigger.hear(polling.encode_bulletin(Bulletin(slot, slot + 9, 9, 2, thresholds[slot // 50])))
+            trigger.hear(rounds.encode_bulletin(Bulletin(slot, slot + 9, 9, 2, thresholds[slot // 50])))
         if body := trigger.observe(slot, value, slot == 0):
             forecast.check(body)
             promise, sent_slot = forecast.decode(body), slot
             assert promise.threshold <= options.get("max_error", math.inf)
             if summary := trigger.summary(slot):
-                polling.decode_summary(summary)
+                rounds.decode_summary(summary)
         error = abs(value - promise.at(slot - sent_slot))
         assert error == 0 or (slot > sent_slot and error < promise.threshold)
     Trigger(FleetSettings()).restore(json.loads(json.dumps(trigger.state(), allow_nan=False)))
@@ -69,30 +69,30 @@ def test_a_reading_equal_to_its_forecast_is_never_an_event(kind, value):
 def test_a_wider_threshold_waits_for_a_message_and_a_narrower_one_does_not():
     trigger = told(1)
     sent(trigger, [0])
-    trigger.hear(polling.encode_bulletin(Bulletin(2, NEVER, 1, 1, 8)))
+    trigger.hear(rounds.encode_bulletin(Bulletin(2, NEVER, 1, 1, 8)))
     assert {slot: f.threshold for slot, f in sent(trigger, [0.5, 2, 5], 1).items()} == {2: 8}
-    trigger.hear(polling.encode_bulletin(Bulletin(3, NEVER, 1, 1, 1)))
+    trigger.hear(rounds.encode_bulletin(Bulletin(3, NEVER, 1, 1, 1)))
     assert sent(trigger, [5], 4)[4].threshold == 1
 
 
 @pytest.mark.parametrize("urgent", [False, True])
 def test_only_an_urgent_round_makes_a_quiet_sensor_speak(urgent):
     trigger = told(1)
-    trigger.hear(polling.encode_bulletin(Bulletin(2, 40, 20, 1, 1, urgent)))
+    trigger.hear(rounds.encode_bulletin(Bulletin(2, 40, 20, 1, 1, urgent)))
     assert list(sent(trigger, [0] * 60)) == ([0, 30] if urgent else [0])
 
 
 def test_a_summary_is_given_once_within_the_window_and_counts_missed_slots():
     trigger = told(1)
-    trigger.hear(polling.encode_bulletin(Bulletin(2, 100, 20, 1, 1)))
+    trigger.hear(rounds.encode_bulletin(Bulletin(2, 100, 20, 1, 1)))
     sent(trigger, [0] * 50)
     assert trigger.summary(0) is None
-    summary = polling.decode_summary(trigger.summary(90))
+    summary = rounds.decode_summary(trigger.summary(90))
     assert (summary.epoch, summary.readings, summary.missed) == (2, 50, 40)
     assert trigger.summary(91) is None
 
 
-@pytest.mark.parametrize("bulletin", [b"", bytes(29), polling.encode_bulletin(Bulletin(1, 1, 1, 1, -1))])
+@pytest.mark.parametrize("bulletin", [b"", bytes(29), rounds.encode_bulletin(Bulletin(1, 1, 1, 1, -1))])
 def test_a_bad_bulletin_is_refused(bulletin):
     with pytest.raises(MalformedPacket):
         told(1).hear(bulletin)

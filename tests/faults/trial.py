@@ -7,7 +7,7 @@ from collections import defaultdict
 from contextlib import closing
 from datetime import datetime
 
-from hushwire.wire import STOP, decode_event
+from hushwire.protocol.frames import STOP, decode_event
 from hushwire_agent.journal import Journal
 from hushwire_agent.sources import Feeds, Synthetic
 from rig import eventually

@@ -3,9 +3,9 @@ import secrets
 
 import pytest
 
-from hushwire.broker import BrokerConfig, Dialler
 from hushwire.config import checked
-from hushwire.link import Link
+from hushwire.mqtt.connect import BrokerConfig, Dialler
+from hushwire.mqtt.link import Link
 from pi.closed_broker import ClosedBroker, missing_programs
 from pi.talk import drive
 from rig import Rig

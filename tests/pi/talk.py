@@ -2,7 +2,7 @@
 
 import time
 
-from hushwire.wire import Message
+from hushwire.protocol.frames import Message
 from rig import eventually
 
 MARK = b"mark"

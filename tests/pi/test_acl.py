@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from hushwire import topics
-from hushwire.broker import BrokerConfig, Dialler, Fate
 from hushwire.config import checked
-from hushwire.wire import Message
+from hushwire.mqtt.connect import BrokerConfig, Dialler, Fate
+from hushwire.protocol import topics
+from hushwire.protocol.frames import Message
 from pi.closed_broker import SHIPPED
 from pi.talk import heard_before_mark
 from rig import eventually

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from disk import Disk
-from hushwire import forecast
 from hushwire.errors import InputError
-from hushwire.wire import READING, Event
+from hushwire.protocol import forecast
+from hushwire.protocol.frames import READING, Event
 from hushwire_agent.journal import FORMAT, Journal
 from hushwire_agent.outbox import Entry, Outbox
 

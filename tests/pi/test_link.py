@@ -12,10 +12,10 @@ import threading
 import pytest
 
 from hushwire import broker as dialling
-from hushwire.broker import BrokerConfig, Dialler
 from hushwire.config import checked
-from hushwire.link import Link
-from hushwire.wire import Message
+from hushwire.mqtt.connect import BrokerConfig, Dialler
+from hushwire.mqtt.link import Link
+from hushwire.protocol.frames import Message
 from hushwire_testbed.brokers import start_broker
 from hushwire_testbed.processes import free_port
 from pi.talk import drive, heard_before_mark

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from hushwire.config import checked
-from hushwire.wire import STOP, Message
+from hushwire.protocol.frames import STOP, Message
 from hushwire_agent.config import AgentConfig
 from hushwire_agent.journal import Journal
 from hushwire_agent.runner import Runner

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from crowd import publish
 from hushwire.inflow import Inflow
-from hushwire.wire import Message
+from hushwire.protocol.frames import Message
 
 PINGRESP = b"\xd0\x00"
 MESSAGES = st.builds(

@@ -6,17 +6,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hushwire import forecast, topics, wire
 from hushwire.config import checked
-from hushwire.control import GOODBYE, Announcement, Notice, Presence
 from hushwire.errors import MalformedPacket
+from hushwire.protocol import forecast, frames, topics
+from hushwire.protocol.control import GOODBYE, Announcement, Notice, Presence
+from hushwire.protocol.frames import Event
 from hushwire.settings import FleetSettings
-from hushwire.wire import Event
 
 BODY = forecast.plain(21.5, 0.25)
 
 events = st.builds(
-    lambda kind, **fields: Event(kind, body=BODY if kind <= wire.COLLIDED else b"", **fields),
+    lambda kind, **fields: Event(kind, body=BODY if kind <= frames.COLLIDED else b"", **fields),
     st.integers(0, 3),
     boot=st.integers(0, 2**16 - 1),
     seq=st.integers(0, 2**32 - 1),
@@ -29,19 +29,19 @@ events = st.builds(
 
 
 def test_an_event_has_these_bytes():
-    event = Event(wire.FAULT, boot=0x0102, seq=3, slot=0x0400, span=5, summary=b"\xaa\xbb", urgent=True)
-    assert wire.encode_event(event).hex(" ") == "2e 01 02 00 00 00 03 00 00 04 00 00 05 aa bb 02"
+    event = Event(frames.FAULT, boot=0x0102, seq=3, slot=0x0400, span=5, summary=b"\xaa\xbb", urgent=True)
+    assert frames.encode_event(event).hex(" ") == "2e 01 02 00 00 00 03 00 00 04 00 00 05 aa bb 02"
 
 
 def test_an_acknowledgement_has_these_bytes():
     payload = bytes.fromhex("20 4004000000000000 0102 00000003 00000009")
-    assert wire.encode_ack(2.5, [(0x0102, 3, 9)]) == payload
-    assert wire.decode_ack(payload) == (2.5, [(0x0102, 3, 9)])
+    assert frames.encode_ack(2.5, [(0x0102, 3, 9)]) == payload
+    assert frames.decode_ack(payload) == (2.5, [(0x0102, 3, 9)])
 
 
 @given(events, st.integers(-(2**31) + 1, 2**31 - 1))
 def test_an_event_survives_the_wire_at_any_age_of_the_fleet(event, distance):
-    assert wire.decode_event(wire.encode_event(event), event.slot + distance) == event
+    assert frames.decode_event(frames.encode_event(event), event.slot + distance) == event
 
 
 @pytest.mark.parametrize(
@@ -55,14 +55,14 @@ def test_an_event_survives_the_wire_at_any_age_of_the_fleet(event, distance):
 )
 def test_a_malformed_event_names_its_fault(payload, cause):
     with pytest.raises(MalformedPacket, match=cause):
-        wire.decode_event(payload)
+        frames.decode_event(payload)
 
 
 @given(st.integers(0x20, 0x3F), st.binary(min_size=10, max_size=40))
 def test_whatever_decodes_encodes_to_the_same_bytes(flags, rest):
     payload = bytes([flags]) + rest
     with contextlib.suppress(MalformedPacket):
-        assert wire.encode_event(wire.decode_event(payload)) == payload
+        assert frames.encode_event(frames.decode_event(payload)) == payload
 
 
 @pytest.mark.parametrize("model", [Announcement, Notice, Presence])
@@ -79,11 +79,11 @@ def test_control_messages_leave_out_what_is_empty_but_not_zero():
 
 @pytest.mark.parametrize(("topic", "size"), [("y", 10), ("fusion/plant1/y", 24)])
 def test_framing_of_five_bytes(topic, size):
-    assert wire.framed_bytes(topic, 5) == size
+    assert frames.framed_bytes(topic, 5) == size
 
 
 def test_framing_takes_a_second_length_byte_past_127():
-    assert [wire.framed_bytes("t", size) for size in (124, 125)] == [129, 131]
+    assert [frames.framed_bytes("t", size) for size in (124, 125)] == [129, 131]
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from hushwire import topics
 from hushwire.config import checked
-from hushwire.sums import SUM_BYTES
-from hushwire.wire import framed_bytes
+from hushwire.protocol import topics
+from hushwire.protocol.frames import framed_bytes
+from hushwire.protocol.sums import SUM_BYTES
 from hushwire_fusion.config import FusionConfig
 from hushwire_testbed.cli import main
 from hushwire_testbed.processes import python_command

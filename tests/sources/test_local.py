@@ -129,7 +129,9 @@ def test_an_agent_exits_cleanly_amid_reads_and_leaves_no_command_behind(file):
     os.mkfifo(file)
     agent = f"""
 from hushwire_agent.sampler import Sampler
-from hushwire_agent.sources import Command, Feeds, Stdin
+from hushwire_agent.sources import Command
+from hushwire_agent.sources import Feeds
+from hushwire_agent.sources import Stdin
 slow = Command(command=["sh", "-c", 'sleep 0.2; echo $$ > "$0"; exec sleep 100', {str(file)!r}])
 Sampler({{"a": slow.open(Feeds()), "b": Stdin().open(Feeds())}}, lambda: None).start(0, 0, 1)
 print(open({str(file)!r}).read())

@@ -1,7 +1,7 @@
 """Things to store."""
 
-from hushwire import forecast
-from hushwire.wire import READING, Event, encode_event
+from hushwire.protocol import forecast
+from hushwire.protocol.frames import READING, Event, encode_event
 from hushwire_fusion.records import Changes, Member, serial
 
 

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sqlalchemy import func, select
 
-from hushwire.wire import FAULT, READING, STOP
+from hushwire.protocol.frames import FAULT, READING, STOP
 from hushwire_fusion import estimation
 from hushwire_fusion.records import Changes, Member
 from hushwire_fusion.rounds import Round

@@ -5,9 +5,9 @@ from contextlib import ExitStack, closing
 import pytest
 from sqlalchemy.exc import SQLAlchemyError
 
-from hushwire import topics
-from hushwire.sums import encode_sum
-from hushwire.wire import Message, decode_ack, encode_event
+from hushwire.protocol import topics
+from hushwire.protocol.frames import Message, decode_ack, encode_event
+from hushwire.protocol.sums import encode_sum
 from hushwire_fusion import ownership
 from hushwire_fusion.events_fleet import EventsFleet
 from hushwire_fusion.ownership import Ownership

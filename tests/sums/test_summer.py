@@ -4,7 +4,7 @@ import math
 import pytest
 
 from hushwire.errors import MalformedPacket
-from hushwire.sums import Bulletin, decode_sums
+from hushwire.protocol.sums import Bulletin, decode_sums
 from hushwire_agent.summer import Summer
 
 ROW = [1.0, -1.0, 0.5, 0.5]

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from hushwire.control import Notice, Presence
+from hushwire.protocol.control import Notice, Presence
+from hushwire.protocol.sums import encode_sum
 from hushwire.settings import FleetSettings, Schedule
-from hushwire.sums import encode_sum
 from hushwire.tables import read_recording
 from hushwire_fusion.records import FleetRecord, Member, Saved
 from hushwire_fusion.sums_fleet import SumsFleet

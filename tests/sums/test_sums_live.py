@@ -6,10 +6,10 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from hushwire import topics
-from hushwire.control import Announcement
-from hushwire.sums import encode_sum
-from hushwire.wire import Message
+from hushwire.protocol import topics
+from hushwire.protocol.control import Announcement
+from hushwire.protocol.frames import Message
+from hushwire.protocol.sums import encode_sum
 from hushwire_agent.sources.playback import Synthetic
 from rig import Rig, eventually
 

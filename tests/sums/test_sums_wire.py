@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hushwire.errors import MalformedPacket
-from hushwire.sums import Bulletin, decode_sums, encode_sum, is_sum
+from hushwire.protocol.sums import Bulletin, decode_sums, encode_sum, is_sum
 
 
 def test_a_sum_is_four_little_endian_bytes():

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hushwire.protocol.sums import encode_sum
 from hushwire.settings import FleetSettings
-from hushwire.sums import encode_sum
 from hushwire_fusion.sums import Job, Windows
 from hushwire_fusion.weights import design, groups
 

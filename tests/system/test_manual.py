@@ -10,8 +10,8 @@ from typing import get_args
 import pytest
 from click.testing import CliRunner
 
-from hushwire.broker import BrokerConfig
 from hushwire.config import checked
+from hushwire.mqtt.connect import BrokerConfig
 from hushwire.settings import FleetSettings
 from hushwire_agent.config import AgentConfig
 from hushwire_agent.sources import SourceConfig

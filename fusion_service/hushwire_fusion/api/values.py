@@ -8,10 +8,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from hushwire import forecast
 from hushwire.errors import InputError
+from hushwire.protocol import forecast
+from hushwire.protocol.frames import READING
 from hushwire.settings import Name
-from hushwire.wire import READING
 from hushwire_fusion import estimation
 from hushwire_fusion.api import models
 from hushwire_fusion.api.backend import TheBackend, TheFleet, TheSensor, require_mode

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 
-from hushwire import topics
-from hushwire.wire import Message
+from hushwire.protocol import topics
+from hushwire.protocol.frames import Message
 from hushwire_fusion.api.listing import as_json
 from hushwire_fusion.config import RepublishConfig
 from hushwire_fusion.estimates import Estimate, news

@@ -7,10 +7,10 @@ import time
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from hushwire import topics
-from hushwire.broker import BrokerConfig, Dialler
-from hushwire.link import Link
-from hushwire.wire import Message
+from hushwire.mqtt.connect import BrokerConfig, Dialler
+from hushwire.mqtt.link import Link
+from hushwire.protocol import topics
+from hushwire.protocol.frames import Message
 from hushwire_fusion.api.backend import Backend
 from hushwire_fusion.config import RepublishConfig
 from hushwire_fusion.republish.mirror import Mirror, presence

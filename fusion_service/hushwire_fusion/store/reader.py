@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Engine, func, select
 
-from hushwire.wire import Event, decode_event
+from hushwire.protocol.frames import Event, decode_event
 from hushwire_fusion.records import FleetRecord, serial
 from hushwire_fusion.rounds import Round
 from hushwire_fusion.store.lookups import TIERS

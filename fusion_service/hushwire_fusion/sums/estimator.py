@@ -8,7 +8,7 @@ import numpy as np
 
 from hushwire.arrays import Floats
 from hushwire.errors import InputError
-from hushwire.sums import SUM_PRECISION, decode_sums
+from hushwire.protocol.sums import SUM_PRECISION, decode_sums
 from hushwire_fusion.aiem import Solution, Solver
 from hushwire_fusion.aiem.shared_rows import ROWS_PER_UNKNOWN, SharedRows
 from hushwire_fusion.sums.evidence import convincing

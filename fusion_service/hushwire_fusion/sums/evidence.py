@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hushwire.arrays import Floats
-from hushwire.sums import SUM_PRECISION
+from hushwire.protocol.sums import SUM_PRECISION
 from hushwire_fusion.aiem import Solution
 from hushwire_fusion.sums.job import Job
 

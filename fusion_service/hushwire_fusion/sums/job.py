@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hushwire.sums import SUM_BYTES
+from hushwire.protocol.sums import SUM_BYTES
 
 _HEADER = struct.Struct("<qBIBdd")
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import astuple
 from typing import Any
 
-from hushwire.sums import Bulletin
+from hushwire.protocol.sums import Bulletin
 from hushwire_fusion.sums.level import Level
 
 SPAN = 256

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from hushwire.protocol.sums import REMEMBERED_WINDOWS, SUM_BYTES, decode_sums, is_sum
 from hushwire.settings import FleetSettings
-from hushwire.sums import REMEMBERED_WINDOWS, SUM_BYTES, decode_sums, is_sum
 from hushwire_fusion.sums.job import Job, WindowEstimate
 from hushwire_fusion.sums.level import RECENT_LEVELS, Level, level_of, movement
 from hushwire_fusion.sums.offsets import Offsets

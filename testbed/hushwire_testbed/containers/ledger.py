@@ -17,7 +17,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, TextIO
 
-from hushwire.wire import READING, Message
+from hushwire.protocol.frames import READING, Message
 from hushwire_agent.agent import Agent
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import click
 
-from hushwire.broker import BrokerConfig
-from hushwire.command import log_to_stderr
+from hushwire.cli import log_to_stderr
+from hushwire.mqtt.connect import BrokerConfig
 from hushwire_agent.config import AgentConfig
 from hushwire_agent.runner import Runner
 from hushwire_agent.sources import Feeds

@@ -10,11 +10,11 @@ from typing import Any
 import click
 import numpy as np
 
-from hushwire import topics, wire
 from hushwire.config import checked
 from hushwire.errors import InputError
+from hushwire.protocol import frames, topics
+from hushwire.protocol.sums import SUM_BYTES
 from hushwire.settings import FleetSettings
-from hushwire.sums import SUM_BYTES
 from hushwire.tables import Recording
 from hushwire_testbed import playback
 from hushwire_testbed.deadband import Table
@@ -43,7 +43,7 @@ CURVE_SENSORS = 6
 CURVE_SLOTS = 8000
 
 # A baseline's message is lean: four bytes of time and four of value, on the shortest of our topics.
-PLAIN_MESSAGE_BYTES = wire.framed_bytes(topics.events("f", "0", "0"), 8)
+PLAIN_MESSAGE_BYTES = frames.framed_bytes(topics.events("f", "0", "0"), 8)
 
 _EVENTS_ONLY = ("budget", "max_error", "channel", "capacity", "forecast", "rule", "buffer")
 _BASELINES: dict[str, tuple[Known, Callable[[Table, int], Baseline]]] = {
@@ -164,7 +164,7 @@ def _sums(
     mean = baselines.mean_of_known(values)
     # A scheme for one signal need not say who sends, so its message is the size of an average sum.
     message_bytes = fmean(
-        wire.framed_bytes(topics.sums("f", n), SUM_BYTES) for n in range(len(played.trusted))
+        frames.framed_bytes(topics.sums("f", n), SUM_BYTES) for n in range(len(played.trusted))
     )
     means = baselines.window_means(values, settings.window)
     turns = baselines.taking_turns(values, settings.window)

@@ -6,8 +6,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from random import Random
 
-from hushwire import topics
-from hushwire.wire import Message
+from hushwire.protocol import topics
+from hushwire.protocol.frames import Message
 from hushwire_agent.agent import Agent
 from hushwire_agent.outbox import Entry, Key, Outbox
 from hushwire_testbed.simulation.network import Network, Timeline

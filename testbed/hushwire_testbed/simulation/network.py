@@ -6,7 +6,7 @@ from collections.abc import Callable
 from random import Random
 from typing import Protocol
 
-from hushwire.wire import Message
+from hushwire.protocol.frames import Message
 
 
 class Timeline:

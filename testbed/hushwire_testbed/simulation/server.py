@@ -5,9 +5,9 @@ from collections import defaultdict
 from dataclasses import replace
 from random import Random
 
-from hushwire import topics
+from hushwire.protocol import topics
+from hushwire.protocol.frames import Event, Message, decode_event
 from hushwire.settings import FleetSettings, Schedule
-from hushwire.wire import Event, Message, decode_event
 from hushwire_fusion.events_fleet import EventsFleet
 from hushwire_fusion.records import FleetRecord, Member, Saved
 from hushwire_testbed.simulation.network import Network, Timeline

@@ -14,8 +14,8 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from hushwire.config import secret
 from hushwire.errors import InputError
+from hushwire.protocol.frames import Message
 from hushwire.strict import Strict, option
-from hushwire.wire import Message
 
 CONNECT_TIMEOUT_S = 15.0
 UNDELIVERED_TIMEOUT_S = 120

@@ -17,9 +17,9 @@ from queue import SimpleQueue
 
 import paho.mqtt.client as paho
 
-from hushwire.broker import Dialler, LinkError
 from hushwire.inflow import Inflow
-from hushwire.wire import Message
+from hushwire.mqtt.connect import Dialler, LinkError
+from hushwire.protocol.frames import Message
 
 log = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self, get_args, get_origin
 
 from hushwire.errors import MalformedPacket
+from hushwire.protocol.topics import checked_name
 from hushwire.settings import FleetSettings, Schedule
 from hushwire.strict import Strict, option
-from hushwire.topics import checked_name
 
 MAX_SENSORS_PER_AGENT = 10_000
 MAX_CONTROL_BYTES = 4_000_000

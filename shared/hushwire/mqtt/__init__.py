@@ -1,0 +1,1 @@
+"""Connecting to the broker, and staying connected."""
