@@ -12,7 +12,7 @@ from benchmarks.measure import median_s, table
 from hushwire.protocol import rounds
 from hushwire.settings import FleetSettings
 from hushwire.tables import read_recording
-from hushwire_agent.agent import Agent
+from hushwire_agent.core.agent import Agent
 from hushwire_fusion.rounds import Rounds
 from hushwire_testbed import deadband, playback, signals
 from hushwire_testbed.playback import play_events

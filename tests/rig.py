@@ -11,7 +11,7 @@ from hushwire.config import checked
 from hushwire.mqtt.connect import BrokerConfig, Dialler
 from hushwire.mqtt.link import Link
 from hushwire_agent.config import AgentConfig
-from hushwire_agent.runner import Runner
+from hushwire_agent.runtime.loop import AgentLoop
 from hushwire_testbed.brokers import start_broker
 from hushwire_testbed.demo import running, start_service
 from hushwire_testbed.processes import Child, free_port, python_command
@@ -91,7 +91,7 @@ class Rig(contextlib.ExitStack):
         } | more
 
     def agent_thread(self, fleet, name, sensors, channel=list, **more):
-        runner = Runner(
+        runner = AgentLoop(
             checked(AgentConfig, self.agent_config(fleet, name, sensors, **more), "test"), channel=channel
         )
         self.enter_context(running(runner))

@@ -35,7 +35,7 @@ class Stranded:
         self._add(fleet, jobs)
 
     def receive(self, messages: list[Message], now: float) -> None:
-        """Hellos are left out: a row that cannot be stored must not be handed out."""
+        """Handshake are left out: a row that cannot be stored must not be handed out."""
         if not self.fleets:
             return
         for topic, payload, _ in messages:

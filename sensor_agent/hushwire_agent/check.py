@@ -19,7 +19,7 @@ from hushwire.protocol import topics
 from hushwire.protocol.control import Announcement, Notice, Presence
 from hushwire.protocol.frames import Message
 from hushwire_agent.config import AgentConfig
-from hushwire_agent.sampler import Reading, Sampler
+from hushwire_agent.runtime.sampler import Reading, Sampler
 from hushwire_agent.sources import Feeds, Source, discover
 
 PROMPT_ANSWER_S = 2.0

@@ -29,11 +29,11 @@ def main() -> None:
 def run(config: Path) -> None:
     """Read the sensors and publish, until SIGTERM or Ctrl-C."""
     from hushwire_agent.config import load_apart
-    from hushwire_agent.runner import Runner
-    from hushwire_agent.watchdog import Watchdog
+    from hushwire_agent.runtime.loop import AgentLoop
+    from hushwire_agent.runtime.systemd import Watchdog
 
     log_to_stderr()
-    runner = Runner(load_apart(config), alive=Watchdog().alive)
+    runner = AgentLoop(load_apart(config), alive=Watchdog().alive)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: runner.stop())
     runner.run()

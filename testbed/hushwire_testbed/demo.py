@@ -17,7 +17,7 @@ from hushwire.errors import InputError
 from hushwire.settings import FleetSettings
 from hushwire.tables import Doubt, read_recording
 from hushwire_agent.config import AgentConfig
-from hushwire_agent.runner import Channel, Runner
+from hushwire_agent.runtime.loop import AgentLoop, Channel
 from hushwire_testbed import brokers
 from hushwire_testbed.client import Client
 from hushwire_testbed.collision import collide
@@ -81,7 +81,7 @@ def run(
             config = checked(AgentConfig, values | {"sensors": sensors}, f"the {fleet} fleet")
             lossy = settings.mode == "events" and settings.channel == "collision"
             channel: Channel = partial(collide, capacity=settings.capacity) if lossy else list
-            agents.append(stack.enter_context(running(Runner(config, channel=channel))))
+            agents.append(stack.enter_context(running(AgentLoop(config, channel=channel))))
         say(f"Dashboard  {client.url}/\nREST       {client.url}/docs")
         say(f"Broker     {brokers.available()} on 127.0.0.1:{broker.port}\nCtrl-C stops the demo.\n")
         started = time.monotonic()
@@ -97,7 +97,7 @@ def run(
 
 
 @contextmanager
-def running(runner: Runner) -> Iterator[threading.Thread]:
+def running(runner: AgentLoop) -> Iterator[threading.Thread]:
     thread = threading.Thread(target=runner.run, name=f"agent of {runner.agent.fleet}")
     thread.start()
     try:

@@ -17,8 +17,8 @@ from hushwire.arrays import Floats
 from hushwire.protocol import topics
 from hushwire.protocol.frames import READING, Event, Message, decode_event, framed_bytes
 from hushwire.settings import FleetSettings, Schedule
-from hushwire_agent.agent import Agent
-from hushwire_agent.outbox import Outbox
+from hushwire_agent.core.agent import Agent
+from hushwire_agent.core.outbox import Outbox
 from hushwire_fusion import estimation
 from hushwire_fusion.events_fleet import EventsFleet
 from hushwire_fusion.fleet import Fleet

@@ -11,8 +11,8 @@ from hushwire.protocol import topics
 from hushwire.protocol.control import Announcement, Notice, Presence
 from hushwire.protocol.frames import READING, Message
 from hushwire.settings import FleetSettings
-from hushwire_agent.agent import Agent
-from hushwire_agent.outbox import Outbox
+from hushwire_agent.core.agent import Agent
+from hushwire_agent.core.outbox import Outbox
 from hushwire_agent.sources import Feeds
 from hushwire_testbed.cli import main
 from hushwire_testbed.containers.audit import compare_events, compare_sums

@@ -1,6 +1,6 @@
 import pytest
 
-from hushwire_agent.clock import SlotClock
+from hushwire_agent.core.slot_clock import SlotClock
 
 
 def test_a_quick_answer_sets_the_clock_to_the_middle_of_the_round_trip():

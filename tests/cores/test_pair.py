@@ -12,8 +12,8 @@ from hushwire.protocol import forecast, topics
 from hushwire.protocol.control import Presence
 from hushwire.protocol.frames import FAULT, READING, Event, Message, decode_event, encode_event
 from hushwire.settings import FleetSettings, Schedule
-from hushwire_agent.agent import Agent
-from hushwire_agent.outbox import BURST_EVENTS, Outbox
+from hushwire_agent.core.agent import Agent
+from hushwire_agent.core.outbox import BURST_EVENTS, Outbox
 from hushwire_fusion.events_fleet import EventsFleet
 from hushwire_fusion.fleet import ROLL_CALL_S
 from hushwire_fusion.records import FleetRecord, Member, Saved

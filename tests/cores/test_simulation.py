@@ -1,8 +1,8 @@
 import pytest
 from click.testing import CliRunner
 
-from hushwire_agent.agent import Agent
-from hushwire_agent.outbox import Outbox
+from hushwire_agent.core.agent import Agent
+from hushwire_agent.core.outbox import Outbox
 from hushwire_fusion import estimation
 from hushwire_testbed.cli import main
 from hushwire_testbed.simulation import Broken, simulate

@@ -11,9 +11,9 @@ from hushwire.errors import InputError, MalformedPacket
 from hushwire.protocol import forecast, rounds
 from hushwire.protocol.rounds import Bulletin
 from hushwire.settings import FleetSettings
-from hushwire_agent import season
-from hushwire_agent.predictor import best_centre
-from hushwire_agent.trigger import Trigger
+from hushwire_agent.events.trigger import Trigger
+from hushwire_agent.forecasters import season
+from hushwire_agent.forecasters.ridge import best_centre
 
 pytestmark = pytest.mark.filterwarnings("error")
 

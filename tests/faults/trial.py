@@ -8,7 +8,7 @@ from contextlib import closing
 from datetime import datetime
 
 from hushwire.protocol.frames import STOP, decode_event
-from hushwire_agent.journal import Journal
+from hushwire_agent.runtime.journal import Journal
 from hushwire_agent.sources import Feeds, Synthetic
 from rig import eventually
 

@@ -12,8 +12,8 @@ from disk import Disk
 from hushwire.errors import InputError
 from hushwire.protocol import forecast
 from hushwire.protocol.frames import READING, Event
-from hushwire_agent.journal import FORMAT, Journal
-from hushwire_agent.outbox import Entry, Outbox
+from hushwire_agent.core.outbox import Entry, Outbox
+from hushwire_agent.runtime.journal import FORMAT, Journal
 
 
 def entry(seq, boot=1):

@@ -18,9 +18,9 @@ import pytest
 from hushwire.config import checked
 from hushwire.protocol.frames import STOP, Message
 from hushwire_agent.config import AgentConfig
-from hushwire_agent.journal import Journal
-from hushwire_agent.runner import Runner
-from hushwire_agent.watchdog import Watchdog
+from hushwire_agent.runtime.journal import Journal
+from hushwire_agent.runtime.loop import AgentLoop
+from hushwire_agent.runtime.systemd import Watchdog
 from hushwire_testbed.demo import running
 from hushwire_testbed.processes import free_port
 from rig import Rig, eventually
@@ -45,7 +45,7 @@ def config(rig, fleet, *, linked=True, **more):
 
 @contextmanager
 def agent(rig, fleet, *, wall_s=time.time, **options):
-    runner = Runner(config(rig, fleet, **options), wall_s=wall_s)
+    runner = AgentLoop(config(rig, fleet, **options), wall_s=wall_s)
     with running(runner):
         yield runner.agent
 
@@ -113,7 +113,7 @@ def test_events_and_learned_state_outlast_restarts_with_no_link(rig):
     assert unsent[-1].event.kind == STOP
     assert state["learned"]["air"]["threshold"] == first.state()["learned"]["air"]["threshold"]
 
-    third = Runner(config(rig, "kept"))
+    third = AgentLoop(config(rig, "kept"))
     assert json.loads(json.dumps(third.agent.state())) == state
     with running(third):
         eventually(lambda: not any(entry.key in third.agent.outbox.entries for entry in unsent))
@@ -140,7 +140,7 @@ def test_an_event_reaches_the_disk_within_sync_s(rig, tmp_path):
             runner.stop()
 
     turns = [0.0]
-    runner = Runner(config(rig, "cut", linked=False, sync_s=sync_s), alive=after_each_turn)
+    runner = AgentLoop(config(rig, "cut", linked=False, sync_s=sync_s), alive=after_each_turn)
     runner.run()
     assert len(synced) <= 2 + (turns[-1] - turns[1])  # in batches, and not once an event
 
@@ -173,7 +173,7 @@ def test_state_that_cannot_be_restored_does_not_stop_the_agent(rig, key, knows_f
     enrol(rig, fleet)
     with closing(sqlite3.connect(journal_path(rig, fleet))) as db, db:
         db.execute("UPDATE state SET json = json_set(json, ?, 7)", [key])
-    runner = Runner(config(rig, fleet))
+    runner = AgentLoop(config(rig, fleet))
     assert (runner.agent.announcement is not None) == knows_fleet
     assert "cannot restore" in caplog.text
     with running(runner):
@@ -186,7 +186,7 @@ def test_a_crash_keeps_events_and_settings_and_forgets_what_was_learned(rig):
             raise ArithmeticError
 
     enrol(rig, "crash")
-    runner = Runner(config(rig, "crash", linked=False), alive=crash)
+    runner = AgentLoop(config(rig, "crash", linked=False), alive=crash)
     with pytest.raises(ArithmeticError):
         runner.run()
     unsent, state = saved(journal_path(rig, "crash"))

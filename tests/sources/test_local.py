@@ -128,7 +128,7 @@ def test_a_slow_command_is_killed_with_its_children(open_source, file, quiet):
 def test_an_agent_exits_cleanly_amid_reads_and_leaves_no_command_behind(file):
     os.mkfifo(file)
     agent = f"""
-from hushwire_agent.sampler import Sampler
+from hushwire_agent.runtime.sampler import Sampler
 from hushwire_agent.sources import Command
 from hushwire_agent.sources import Feeds
 from hushwire_agent.sources import Stdin

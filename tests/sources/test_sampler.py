@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from hushwire_agent.sampler import MAX_CATCH_UP_SLOTS, Sampler
+from hushwire_agent.runtime.sampler import MAX_CATCH_UP_SLOTS, Sampler
 from hushwire_agent.sources import Source
 
 INSTANT = Source(float)

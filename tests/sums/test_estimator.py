@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from hushwire.protocol.sums import encode_sum
 from hushwire.settings import FleetSettings
-from hushwire_agent.summer import Summer
+from hushwire_agent.sums import SumsSensor
 from hushwire_fusion.sums import Job, Windows, estimate
 
 
@@ -33,7 +33,7 @@ def run(readings, link=lambda packets: packets, hears=lambda sensor: True, **opt
     """Windows close after their grace, so results and bulletins lag as they do live."""
     fleet = FleetSettings(mode="sums", **options)
     windows = Windows(fleet)
-    summers = [Summer(fleet.window) for _ in readings.T]
+    summers = [SumsSensor(fleet.window) for _ in readings.T]
     for name, row in windows.seat([str(number) for number in range(len(summers))], 0).items():
         summers[int(name)].assign(*row)
     results, bulletins, jobs = [], 0, deque()

@@ -5,7 +5,7 @@ import pytest
 
 from hushwire.errors import MalformedPacket
 from hushwire.protocol.sums import Bulletin, decode_sums
-from hushwire_agent.summer import Summer
+from hushwire_agent.sums import SumsSensor
 
 ROW = [1.0, -1.0, 0.5, 0.5]
 
@@ -22,20 +22,20 @@ def summed(summer, window, readings):
 
 @pytest.fixture
 def summer():
-    summer = Summer(4)
+    summer = SumsSensor(4)
     summer.assign(0, ROW)
     return summer
 
 
 def test_it_is_silent_before_its_first_window_and_after_an_empty_row():
-    summer = Summer(4)
+    summer = SumsSensor(4)
     summer.assign(1, ROW)
     summer.assign(2, [])
     assert [summed(summer, window, [1, 2, 3, 4]) for window in range(3)] == [None, 2.5, None]
 
 
 def test_a_row_may_arrive_during_its_first_window():
-    summer = Summer(4)
+    summer = SumsSensor(4)
     for slot in range(3):
         summer.observe(slot, slot + 1.0)
     summer.assign(0, ROW)
@@ -72,7 +72,7 @@ def test_row_and_offset_outlast_a_restart_and_the_retained_bulletin(summer):
     bulletin = Bulletin(0, 20.0, 9).encode()
     summed(summer, 0, [23] * 4)
     summer.hear(bulletin)
-    restarted = Summer(4)
+    restarted = SumsSensor(4)
     restarted.restore(json.loads(json.dumps(summer.state())))
     restarted.hear(bulletin)
     assert summed(restarted, 5, [24] * 4) == 21

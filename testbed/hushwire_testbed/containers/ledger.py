@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from typing import Any, TextIO
 
 from hushwire.protocol.frames import READING, Message
-from hushwire_agent.agent import Agent
+from hushwire_agent.core.agent import Agent
 
 
 class Witness:

@@ -15,7 +15,7 @@ import click
 from hushwire.cli import log_to_stderr
 from hushwire.mqtt.connect import BrokerConfig
 from hushwire_agent.config import AgentConfig
-from hushwire_agent.runner import Runner
+from hushwire_agent.runtime.loop import AgentLoop
 from hushwire_agent.sources import Feeds
 from hushwire_agent.sources.playback import Synthetic
 from hushwire_agent.sources.source import Reader
@@ -94,7 +94,7 @@ def main(fleet: str, sensors: int, ledger: bool) -> None:
 
     broker = BrokerConfig(host=BROKER, username=name, password_file=PASSWORD_FILE)
     config = AgentConfig(fleet=fleet, name=name, broker=broker, sensors=dict(sources))
-    runner = Runner(config, channel=witness.channel if ledger else list, alive=alive)
+    runner = AgentLoop(config, channel=witness.channel if ledger else list, alive=alive)
     if ledger:
         witness.watch(runner.agent)
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -8,8 +8,8 @@ from random import Random
 
 from hushwire.protocol import topics
 from hushwire.protocol.frames import Message
-from hushwire_agent.agent import Agent
-from hushwire_agent.outbox import Entry, Key, Outbox
+from hushwire_agent.core.agent import Agent
+from hushwire_agent.core.outbox import Entry, Key, Outbox
 from hushwire_testbed.simulation.network import Network, Timeline
 from hushwire_testbed.simulation.server import EPOCH_S, FLEET
 

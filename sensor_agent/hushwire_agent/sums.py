@@ -10,7 +10,7 @@ from hushwire.errors import MalformedPacket
 from hushwire.protocol.sums import LARGEST_SUM, REMEMBERED_WINDOWS, Bulletin, encode_sum
 
 
-class Summer:
+class SumsSensor:
     """Sends Σ weight · (reading − offset) at the last slot of each window.
 
     The row is looked up only then, so an assignment may arrive at any time before its first window ends.

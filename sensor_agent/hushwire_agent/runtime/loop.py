@@ -13,11 +13,11 @@ from hushwire.mqtt.connect import Dialler
 from hushwire.mqtt.link import Link
 from hushwire.protocol import topics
 from hushwire.protocol.frames import Message
-from hushwire_agent.agent import Agent
 from hushwire_agent.config import AgentConfig
-from hushwire_agent.journal import Journal
-from hushwire_agent.outbox import Outbox
-from hushwire_agent.sampler import Reading, Sampler
+from hushwire_agent.core.agent import Agent
+from hushwire_agent.core.outbox import Outbox
+from hushwire_agent.runtime.journal import Journal
+from hushwire_agent.runtime.sampler import Reading, Sampler
 from hushwire_agent.sources import Feeds
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ Channel = Callable[[list[Message]], list[Message]]
 """Stands between the core and the broker, for the testbed to emulate a medium."""
 
 
-class Runner:
+class AgentLoop:
     """`alive` is called on every turn of the loop. `stop` may be called from a thread or signal handler."""
 
     def __init__(

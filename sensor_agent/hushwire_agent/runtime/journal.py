@@ -20,7 +20,7 @@ from typing import Any
 from hushwire.errors import InputError, MalformedPacket
 from hushwire.protocol.frames import decode_event, encode_event
 from hushwire.protocol.topics import checked_name
-from hushwire_agent.outbox import Entry, Outbox
+from hushwire_agent.core.outbox import Entry, Outbox
 
 log = logging.getLogger(__name__)
 

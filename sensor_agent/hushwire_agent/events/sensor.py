@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hushwire.protocol.frames import FAULT, READING, STOP
 from hushwire.settings import FleetSettings
-from hushwire_agent.trigger import Trigger
+from hushwire_agent.events.trigger import Trigger
 
 
 class Report(NamedTuple):
@@ -19,7 +19,7 @@ class Report(NamedTuple):
     summary: bytes
 
 
-class Reporter:
+class EventsSensor:
     def __init__(self, settings: FleetSettings) -> None:
         self.trigger = Trigger(settings)
         self._silence_slots = settings.silence_slots

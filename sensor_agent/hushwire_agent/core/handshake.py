@@ -11,7 +11,7 @@ CLOCK_CHECK_S = 10.0
 TOKENS_KEPT = 4
 
 
-class Hellos:
+class Handshake:
     """A hello is repeated, ever more rarely, until `rest`. `asked` has the time at which each token left."""
 
     def __init__(self, rng: Random) -> None:

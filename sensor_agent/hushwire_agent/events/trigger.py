@@ -10,9 +10,9 @@ from hushwire.protocol import forecast, rounds
 from hushwire.settings import FleetSettings
 from hushwire.threshold import learn
 from hushwire.threshold.channels import MAX_SENSORS
-from hushwire_agent.predictor import History, Predictor, best_centre
-from hushwire_agent.residuals import UNREST_GAIN, Residuals, calm_slots
-from hushwire_agent.restraint import Restraint
+from hushwire_agent.events.error_buffer import UNREST_GAIN, ErrorBuffer, calm_slots
+from hushwire_agent.events.restraint import Restraint
+from hushwire_agent.forecasters.ridge import History, Ridge, best_centre
 
 _REVIEW_READINGS, _SETTLED_REVIEW_READINGS, _SETTLED_READINGS = 16, 64, 256
 _CENTRE_READINGS = 2000
@@ -24,13 +24,13 @@ class Trigger:
     """One sensor's side of events mode.
 
     A reading that is the threshold or more away from the forecast is always sent, and one equal to it never.
-    Between the two, an error that is likely to persist is sent early (`Residuals.haste`).
+    Between the two, an error that is likely to persist is sent early (`ErrorBuffer.haste`).
     """
 
     def __init__(self, settings: FleetSettings) -> None:
         self._history = History()
-        self._predictor = Predictor(self._history)
-        self._residuals = Residuals(settings.buffer)
+        self._predictor = Ridge(self._history)
+        self._buffer = ErrorBuffer(settings.buffer)
         self._restraint = Restraint(self._history, settings.budget)
         self._bulletin: rounds.Bulletin | None = None
         self._fleet_threshold: float | None = None
@@ -49,7 +49,7 @@ class Trigger:
     def configure(self, settings: FleetSettings) -> None:
         self._settings = settings
         self._learned = settings.forecast == "learned" and settings.channel == "budget"
-        self._residuals.size, self._restraint.budget = settings.buffer, settings.budget
+        self._buffer.size, self._restraint.budget = settings.buffer, settings.budget
         self._restraint.wild &= settings.channel == "budget"
         self._set_limit()
 
@@ -88,7 +88,7 @@ class Trigger:
             silence.append(error)
             return None
         self._crossings += crossed
-        self._residuals.add(silence, error)
+        self._buffer.add(silence, error)
         return self._renew(value, silence if unbroken else [])
 
     def summary(self, slot: int) -> bytes | None:
@@ -99,7 +99,7 @@ class Trigger:
         if heard is None or heard.epoch == self._answered or slot < heard.deadline_slot - heard.window_slots:
             return None
         readings, waited = self._readings, slot - heard.deadline_slot + heard.window_slots
-        reference, demand = self._residuals.demand(
+        reference, demand = self._buffer.demand(
             readings, waited, self._threshold(), self._settings.silence_slots, self._learned
         )
         counts = self._crossings, self._changes
@@ -117,7 +117,7 @@ class Trigger:
         """What is worth keeping across a restart, ready for JSON."""
         return {
             "threshold": self._fleet_threshold,
-            "persistence": self._residuals.persistence,
+            "persistence": self._buffer.persistence,
             "weights": self._predictor.weights.round(4).tolist(),
             "trust": self._predictor.trust,
         }
@@ -134,7 +134,7 @@ class Trigger:
         if not (shares and np.abs(weights).max() < _LARGEST_WEIGHT and 0 <= (threshold or 0) < math.inf):
             raise InputError("the saved state of a trigger holds a number that is out of range")
         self._predictor.weights, self._predictor.trust = weights, trust
-        self._residuals.persistence = persistence
+        self._buffer.persistence = persistence
         if self._bulletin is None:
             self._fleet_threshold = threshold
 
@@ -174,7 +174,7 @@ class Trigger:
         if self._learned:
             if count >= _REVIEW_READINGS:
                 self._predictor.learn(self._threshold())
-            self._residuals.measure(self._limit)
+            self._buffer.measure(self._limit)
         elif count - self._centred >= min(self._centred // 4, _SETTLED_READINGS):
             silent_share = 1 - self._settings.budget if self._settings.channel == "budget" else 1
             readings = self._history.last(max(self._settings.buffer, _CENTRE_READINGS))
@@ -183,7 +183,7 @@ class Trigger:
 
     def _set_limit(self) -> None:
         self._limit = min(self._threshold(), self._forecast.threshold)
-        self._haste = self._residuals.haste if self._learned and not self._capped() else 0.0
+        self._haste = self._buffer.haste if self._learned and not self._capped() else 0.0
 
     def _threshold(self) -> float:
         """The threshold that the next message will name."""
@@ -202,7 +202,7 @@ class Trigger:
 
     def _local_threshold(self, sensors: int, waited: int) -> float | None:
         """The threshold that this sensor's own buffer gives for the fleet's channel."""
-        settings, errors = self._settings, self._residuals.last(self._history.count, waited)
+        settings, errors = self._settings, self._buffer.last(self._history.count, waited)
         if len(errors) < _FEWEST_ERRORS:
             return None
         sensors = min(max(sensors, 1), MAX_SENSORS)

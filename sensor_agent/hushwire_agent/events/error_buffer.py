@@ -9,7 +9,7 @@ import numpy as np
 
 from hushwire.arrays import Floats
 from hushwire.protocol.rounds import FULL_SHARE, MAX_REFERENCE, RUNGS, RUNGS_PER_OCTAVE
-from hushwire_agent.predictor import LARGEST, in_thresholds
+from hushwire_agent.forecasters.ridge import LARGEST, in_thresholds
 
 Size = TypeVar("Size", float, Floats)
 
@@ -22,7 +22,7 @@ _MEMORY = 400
 _LONGEST_WAIT = 128
 
 
-class Residuals:
+class ErrorBuffer:
     """The last `size` errors, each with the error that it inherited: the one before, unless that was sent."""
 
     def __init__(self, size: int) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hushwire.arrays import Floats
 from hushwire.protocol.forecast import KNOTS
-from hushwire_agent import season
+from hushwire_agent.forecasters import season
 
 LARGEST = 1e300
 """Readings and errors are learned from as if no larger, so that their sums stay finite."""
@@ -64,7 +64,7 @@ class History:
         return np.frombuffer(self._readings[-(count if padded else min(count, self.count)) :])
 
 
-class Predictor:
+class Ridge:
     """One robust ridge regression for each knot, of the change until then on features of the past.
 
     Everything is measured from the latest reading and in thresholds. The features are three lags and three

@@ -17,11 +17,11 @@ from hushwire.errors import MalformedPacket
 from hushwire.protocol import topics
 from hushwire.protocol.control import GOODBYE, Announcement, Notice, Presence
 from hushwire.protocol.frames import Event, Message, decode_ack, encode_event
-from hushwire_agent.clock import SlotClock
-from hushwire_agent.hellos import Hellos
-from hushwire_agent.outbox import Entry, Outbox
-from hushwire_agent.reporter import Report, Reporter
-from hushwire_agent.summer import Summer
+from hushwire_agent.core.handshake import Handshake
+from hushwire_agent.core.outbox import Entry, Outbox
+from hushwire_agent.core.slot_clock import SlotClock
+from hushwire_agent.events.sensor import EventsSensor, Report
+from hushwire_agent.sums import SumsSensor
 
 log = logging.getLogger(__name__)
 
@@ -52,13 +52,13 @@ class Agent:
         self.refused: dict[str, str] = {}
         self.malformed = 0
         self._rng, self._wall_s = rng, wall_s
-        self._reporters: dict[str, Reporter] = {}
-        self._summers: dict[str, Summer] = {}
+        self._reporters: dict[str, EventsSensor] = {}
+        self._summers: dict[str, SumsSensor] = {}
         self._summed: dict[str, int] = {}
         self._bulletin = b""
         self._heartbeat_s = 0.0
         self._connected = False
-        self._hellos = Hellos(rng)
+        self._hellos = Handshake(rng)
         self._unseated: set[str] = set()
         self._said: str | None = None
         self._begin_boot()
@@ -185,8 +185,8 @@ class Agent:
         self._begin_boot()
         self.welcome = False
         events, sums = (self.sensors, ()) if settings.mode == "events" else ((), self.sensors)
-        self._reporters = {sensor: Reporter(settings) for sensor in events}
-        self._summers = {sensor: Summer(settings.window) for sensor in sums}
+        self._reporters = {sensor: EventsSensor(settings) for sensor in events}
+        self._summers = {sensor: SumsSensor(settings.window) for sensor in sums}
         self._unseated = set(sums)
         # A Pi without a clock battery boots in the past, but no earlier than the events that it holds.
         held = (event.slot for _, event in self.outbox.entries.values())

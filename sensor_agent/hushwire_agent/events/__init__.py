@@ -1,0 +1,1 @@
+"""One sensor in events mode: when it speaks, and what it promises about its silence."""

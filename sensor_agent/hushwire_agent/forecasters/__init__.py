@@ -1,0 +1,1 @@
+"""What a sensor expects of its next readings."""

@@ -1,0 +1,1 @@
+"""The agent's shell: the loop, the reading of sources, the journal and systemd."""
