@@ -9,11 +9,11 @@ import numpy as np
 
 from benchmarks.learner import bisection
 from benchmarks.measure import median_s, table
-from hushwire.protocol import rounds
+from hushwire.protocol.rounds import RUNGS, Summary, encode_summary
 from hushwire.settings import FleetSettings
 from hushwire.tables import read_recording
 from hushwire_agent.core.agent import Agent
-from hushwire_fusion.rounds import Rounds
+from hushwire_fusion.events.rounds import Rounds
 from hushwire_testbed import deadband, playback, signals
 from hushwire_testbed.playback import play_events
 from hushwire_testbed.study.mixtures import NORMAL, PAPER
@@ -174,10 +174,8 @@ def timings(rng):
 
     sensors, rounds = 100_000, Rounds(FleetSettings(), None)
     rounds.tick(0, sensors, 0)
-    shares = [6000, 65535, *np.geomspace(50_000, 100, len(rounds.RUNGS)).astype(int).tolist()]
-    summaries = [
-        rounds.encode_summary(rounds.Summary(1, 300, 0, sensor % 40, shares)) for sensor in range(sensors)
-    ]
+    shares = [6000, 65535, *np.geomspace(50_000, 100, len(RUNGS)).astype(int).tolist()]
+    summaries = [encode_summary(Summary(1, 300, 0, sensor % 40, shares)) for sensor in range(sensors)]
     answer_s = median_s(lambda: [rounds.answer(str(i), summary, 1) for i, summary in enumerate(summaries)], 1)
     yield "taking one summary", 1e6 * answer_s / sensors, ""
     yield "closing a round of 100,000", 1e6 * median_s(lambda: rounds.tick(1, sensors, sensors), 1), ""

@@ -24,13 +24,13 @@ from hushwire.protocol import topics
 from hushwire.protocol.frames import decode_event, encode_ack
 from hushwire.protocol.rounds import FULL_SHARE, RUNGS, Summary, encode_summary
 from hushwire.settings import FleetSettings
+from hushwire_fusion.query.times import iso_time
 from hushwire_fusion.records import Changes, Member
 from hushwire_fusion.store.catalogue import Catalogue
 from hushwire_fusion.store.database import open_database
 from hushwire_fusion.store.intake import EVENTS_PER_MOVE
 from hushwire_fusion.store.schema import events, recent
 from hushwire_fusion.store.writer import Writer
-from hushwire_fusion.times import iso_time
 from hushwire_testbed.brokers import start_broker
 from hushwire_testbed.processes import Child, python_command
 

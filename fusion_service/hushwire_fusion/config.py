@@ -5,7 +5,7 @@ from pathlib import Path
 from hushwire.mqtt.connect import BrokerConfig
 from hushwire.settings import FleetSettings, Name
 from hushwire.strict import Strict, option
-from hushwire_fusion.fleet import MOST_SENSORS
+from hushwire_fusion.fleets.base import MOST_SENSORS
 from hushwire_fusion.store.catalogue import MOST_FLEETS
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from hushwire.protocol.frames import STOP
 from hushwire.settings import Schedule
-from hushwire_fusion.rounds import Round
+from hushwire_fusion.events.rounds import Round
 from hushwire_fusion.sums import Job, WindowEstimate
 
 

@@ -19,8 +19,8 @@ from hushwire.errors import InputError
 from hushwire_fusion.api.app import create_app
 from hushwire_fusion.api.backend import Backend
 from hushwire_fusion.config import FusionConfig, HttpConfig
-from hushwire_fusion.republish.publisher import Publisher
-from hushwire_fusion.service import Service
+from hushwire_fusion.ingest.loop import IngestLoop
+from hushwire_fusion.outputs.mqtt import Publisher
 from hushwire_fusion.store.catalogue import Catalogue
 from hushwire_fusion.store.database import open_database, sole_service
 from hushwire_fusion.store.reader import Reader
@@ -50,7 +50,7 @@ def serve(config: FusionConfig) -> None:
 
 
 def _serve(config: FusionConfig, engine: Engine) -> None:
-    catalogue, service = Catalogue(engine, config.limits.fleets), Service(config, engine)
+    catalogue, service = Catalogue(engine, config.limits.fleets), IngestLoop(config, engine)
     backend = Backend(catalogue, Reader(engine), service, time.time)
     app = create_app(config, backend)
     listener = _listen(config.http)

@@ -19,13 +19,13 @@ from hushwire.protocol.frames import READING, Event, Message, decode_event, fram
 from hushwire.settings import FleetSettings, Schedule
 from hushwire_agent.core.agent import Agent
 from hushwire_agent.core.outbox import Outbox
-from hushwire_fusion import estimation
-from hushwire_fusion.events_fleet import EventsFleet
-from hushwire_fusion.fleet import Fleet
+from hushwire_fusion.events.fleet import EventsFleet
+from hushwire_fusion.events.rounds import Round
+from hushwire_fusion.fleets.base import Fleet
+from hushwire_fusion.query import history
 from hushwire_fusion.records import Changes, FleetRecord, Saved
-from hushwire_fusion.rounds import Round
 from hushwire_fusion.sums import estimate
-from hushwire_fusion.sums_fleet import SumsFleet
+from hushwire_fusion.sums.fleet import SumsFleet
 from hushwire_testbed.collision import collide
 
 Progress = Callable[[int], None]
@@ -155,7 +155,7 @@ def play_events(values: Floats, settings: FleetSettings, progress: Progress | No
             for round_ in changes.rounds:
                 rounds[round_.epoch] = round_
 
-    live, bound, history = (np.full(values.shape, math.nan) for _ in range(3))
+    live, bound, past = (np.full(values.shape, math.nan) for _ in range(3))
     sent = np.zeros(values.shape, dtype=bool)
     for column, events in enumerate(heard):
         # Each event arrived in its own slot, so the answer at the time rested on the latest one alone.
@@ -163,15 +163,13 @@ def play_events(values: Floats, settings: FleetSettings, progress: Progress | No
         answers = [
             point
             for event, end in zip(events, ends, strict=False)
-            for point in estimation.points(event, None, range(event.slot, end), settings.stale_slots)
+            for point in history.points(event, None, range(event.slot, end), settings.stale_slots)
         ]
         live[:, column] = [point.value for point in answers]
         bound[:, column] = [point.bound for point in answers]
-        history[:, column] = [
-            point.value for point in estimation.history(events, slots, settings.stale_slots)
-        ]
+        past[:, column] = [point.value for point in history.history(events, slots, settings.stale_slots)]
         sent[[event.slot - slots.start for event in events if event.kind == READING], column] = True
-    return EventsRun(*stage.traffic(values), live, history, bound, sent, largest, list(rounds.values()))
+    return EventsRun(*stage.traffic(values), live, past, bound, sent, largest, list(rounds.values()))
 
 
 def play_sums(values: Floats, settings: FleetSettings, progress: Progress | None = None) -> SumsRun:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hushwire.protocol import topics
 from hushwire.protocol.frames import Message
 from hushwire_fusion.config import FusionConfig, RepublishConfig
-from hushwire_fusion.republish.mirror import Mirror
+from hushwire_fusion.outputs.home_assistant import Mirror
 from rig import Rig, eventually
 from scripted import THRESHOLD, ScriptedFleet
 

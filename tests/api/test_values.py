@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from hushwire.settings import FleetSettings, Schedule
 from hushwire_fusion.api.listing import csv_text
-from hushwire_fusion.api.span import Span
-from hushwire_fusion.times import iso_times
+from hushwire_fusion.api.time_range import Span
+from hushwire_fusion.query.times import iso_times
 from rig import eventually
 from scripted import HOUR_S, THRESHOLD, ScriptedFleet
 

@@ -13,8 +13,8 @@ from rig import Rig, eventually
 RETENTION_S = 10
 CRASHING = """
 from hushwire_fusion import cli
-from hushwire_fusion import service
-service.Service._step = None
+from hushwire_fusion.ingest import loop
+loop.IngestLoop._step = None
 cli.main()
 """
 

@@ -1,6 +1,6 @@
 from hushwire.protocol import forecast
 from hushwire.protocol.frames import COLLIDED, FAULT, READING, STOP, Event
-from hushwire_fusion.estimation import Point, history, live
+from hushwire_fusion.query.history import Point, history, live
 
 STALE = 5
 

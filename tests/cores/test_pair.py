@@ -14,10 +14,10 @@ from hushwire.protocol.frames import FAULT, READING, Event, Message, decode_even
 from hushwire.settings import FleetSettings, Schedule
 from hushwire_agent.core.agent import Agent
 from hushwire_agent.core.outbox import BURST_EVENTS, Outbox
-from hushwire_fusion.events_fleet import EventsFleet
-from hushwire_fusion.fleet import ROLL_CALL_S
+from hushwire_fusion.events.fleet import EventsFleet
+from hushwire_fusion.fleets.base import ROLL_CALL_S
 from hushwire_fusion.records import FleetRecord, Member, Saved
-from hushwire_fusion.sums_fleet import SumsFleet
+from hushwire_fusion.sums.fleet import SumsFleet
 
 
 def new_fleet(origin_s=0, members=(), most_sensors=100, **options):

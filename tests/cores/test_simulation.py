@@ -3,7 +3,7 @@ from click.testing import CliRunner
 
 from hushwire_agent.core.agent import Agent
 from hushwire_agent.core.outbox import Outbox
-from hushwire_fusion import estimation
+from hushwire_fusion.query import history
 from hushwire_testbed.cli import main
 from hushwire_testbed.simulation import Broken, simulate
 
@@ -34,9 +34,9 @@ def leave_events_where_guessed(agent, shift):
     ("target", "name", "sabotage", "complaint"),
     [
         (Outbox, "acknowledge", forget_all_in_flight, "lost"),
-        (estimation, "_widened", lambda threshold, _shift: threshold / 2, "does not bound"),
+        (history, "_widened", lambda threshold, _shift: threshold / 2, "does not bound"),
         (Agent, "_place", leave_events_where_guessed, "does not bound|should be"),
-        (estimation, "live", lambda *_, **__: estimation.Point(0, 1, 0, "inferred", False), "should be"),
+        (history, "live", lambda *_, **__: history.Point(0, 1, 0, "inferred", False), "should be"),
     ],
 )
 def test_the_simulation_catches_a_broken_core(monkeypatch, target, name, sabotage, complaint):

@@ -8,10 +8,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hushwire.errors import MalformedPacket
-from hushwire.protocol import rounds
-from hushwire.protocol.rounds import FULL_SHARE, RUNGS, Bulletin, Summary
+from hushwire.protocol.rounds import (
+    FULL_SHARE,
+    MAX_REFERENCE,
+    RUNGS,
+    Bulletin,
+    Summary,
+    decode_bulletin,
+    decode_summary,
+    encode_bulletin,
+    encode_summary,
+)
 from hushwire.settings import FleetSettings
-from hushwire_fusion.rounds import MAX_WILD_NAMES, Rounds
+from hushwire_fusion.events.rounds import MAX_WILD_NAMES, Rounds
 
 STEADY = FleetSettings(forecast="constant")
 
@@ -20,7 +29,7 @@ def normal_summary(epoch, **changes):
     """From a sensor whose errors are N(0, 1)."""
     tails = [2 * NormalDist().cdf(-(2 ** ((3 + rung) / 4))) for rung in RUNGS]
     shares = [round(FULL_SHARE * share) for share in (0.1, 1, *tails)]
-    return rounds.encode_summary(Summary(epoch, 1000, 0, 3, shares)._replace(**changes))
+    return encode_summary(Summary(epoch, 1000, 0, 3, shares)._replace(**changes))
 
 
 def opened(settings=STEADY, sensors=2):
@@ -32,12 +41,12 @@ def opened(settings=STEADY, sensors=2):
 def test_the_bytes_are_pinned():
     bulletin = Bulletin(7, 300, 100, 2, 0.5, urgent=True, spare=1.0)
     literal = bytes.fromhex("21 0007 000000000000012c 00000064 00000002 3fe0000000000000 ffff")
-    assert rounds.encode_bulletin(bulletin) == literal
-    assert rounds.decode_bulletin(literal) == bulletin
+    assert encode_bulletin(bulletin) == literal
+    assert decode_bulletin(literal) == bulletin
     summary = Summary(7, 300, 2, -1, [1] * 13, wild=True, local=0.5)
     literal = bytes.fromhex("21 0007 0000012c 0002 ffff" + "0001" * 13 + "3fe0000000000000")
-    assert rounds.encode_summary(summary) == literal
-    assert rounds.decode_summary(literal) == summary
+    assert encode_summary(summary) == literal
+    assert decode_summary(literal) == summary
 
 
 @pytest.mark.parametrize(
@@ -68,7 +77,7 @@ def test_a_round_closes_when_all_have_answered_and_the_next_opens():
     closed, following = rounds.tick(21, 2, 4)
     assert (closed.closed_slot, closed.expected, closed.answers) == (21, 2, 2)
     assert closed.threshold == pytest.approx(NormalDist().inv_cdf(0.95), rel=0.03)
-    heard = rounds.decode_bulletin(rounds.bulletin())
+    heard = decode_bulletin(rounds.bulletin())
     assert (heard.epoch, heard.deadline_slot) == (first.epoch + 1, following.deadline_slot)
     assert (heard.threshold, heard.urgent) == (closed.threshold, False)
 
@@ -99,7 +108,7 @@ def test_an_operator_hastens_a_round_or_supersedes_one_with_answers():
     rounds.open(3)
     closed, following = rounds.tick(3, 2, 0)
     assert (closed.answers, following.epoch) == (1, first.epoch + 1)
-    assert rounds.decode_bulletin(rounds.bulletin()).urgent
+    assert decode_bulletin(rounds.bulletin()).urgent
 
 
 def test_a_new_budget_is_learned_in_one_short_round():
@@ -130,7 +139,7 @@ def test_the_brake_widens_the_threshold_of_an_open_round_and_lets_go():
     agreed = rounds.threshold
     moves = [round_ for slot in range(2, 9) for round_ in rounds.tick(slot, 1, 2 * slot)]
     assert moves[-1].closed_slot is None
-    assert rounds.decode_bulletin(rounds.bulletin()).threshold == rounds.threshold > 1.5 * agreed
+    assert decode_bulletin(rounds.bulletin()).threshold == rounds.threshold > 1.5 * agreed
     assert any(round_.threshold for round_ in moves if round_.closed_slot is None)
     for slot in range(9, 300):
         rounds.tick(slot, 1, 16)
@@ -172,12 +181,12 @@ summaries = st.builds(
     st.integers(0, 4),
     st.integers(0, 2**32),
     st.integers(0, 2**16),
-    st.integers(-rounds.MAX_REFERENCE, rounds.MAX_REFERENCE),
+    st.integers(-MAX_REFERENCE, MAX_REFERENCE),
     st.lists(st.integers(0, FULL_SHARE), min_size=13, max_size=13),
     st.booleans(),
     st.booleans(),
     st.none() | st.floats(0, allow_infinity=False),
-).map(rounds.encode_summary)
+).map(encode_summary)
 
 
 @pytest.mark.filterwarnings("error")

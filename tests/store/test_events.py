@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from sqlalchemy import func, select
 
 from hushwire.protocol.frames import FAULT, READING, STOP
-from hushwire_fusion import estimation
+from hushwire_fusion.events.rounds import Round
+from hushwire_fusion.query import history
 from hushwire_fusion.records import Changes, Member
-from hushwire_fusion.rounds import Round
 from hushwire_fusion.store import intake, schema
 from hushwire_fusion.sums import WindowEstimate
 from store.rows import changes, event
@@ -92,7 +92,7 @@ def test_queries_equal_brute_force(store, monkeypatch, sent, cut, start, count, 
     for slot in slots:
         assert [e for e in around if e.slot <= slot][-1:] == [e for e in ordered if e.slot <= slot][-1:]
         assert [e for e in around if e.slot > slot][:1] == [e for e in ordered if e.slot > slot][:1]
-    assert list(estimation.history(around, slots, 5)) == list(estimation.history(ordered, slots, 5))
+    assert list(history.history(around, slots, 5)) == list(history.history(ordered, slots, 5))
     assert store.reader.events(fleet, 1, start, count) == [e for e in ordered if e.slot >= start][:count]
     assert (
         store.reader.sensors(fleet, start)[1].latest == [None, *(e for e in ordered if e.slot <= start)][-1]

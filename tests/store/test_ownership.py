@@ -8,14 +8,14 @@ from sqlalchemy.exc import SQLAlchemyError
 from hushwire.protocol import topics
 from hushwire.protocol.frames import Message, decode_ack, encode_event
 from hushwire.protocol.sums import encode_sum
-from hushwire_fusion import ownership
-from hushwire_fusion.events_fleet import EventsFleet
-from hushwire_fusion.ownership import Ownership
-from hushwire_fusion.solving import Solving
+from hushwire_fusion.events.fleet import EventsFleet
+from hushwire_fusion.ingest import owned_fleets
+from hushwire_fusion.ingest.leases import Leases
+from hushwire_fusion.ingest.outage_buffer import OutageBuffer
+from hushwire_fusion.ingest.owned_fleets import OwnedFleets
+from hushwire_fusion.ingest.solve_queue import SolveQueue
 from hushwire_fusion.store.schema import backlog, progress
 from hushwire_fusion.store.writer import Writer
-from hushwire_fusion.stranded import Stranded
-from hushwire_fusion.tenure import Tenure
 from rig import eventually
 from store.fatal import fatal_on_window_2
 from store.rows import event
@@ -30,11 +30,11 @@ class NoSolver:
 
 
 class Instance(ExitStack):
-    def __init__(self, store, solving=None, stranded=None):
+    def __init__(self, store, solving=None, outage_buffer=None):
         super().__init__()
         writer = self.enter_context(closing(Writer(store.engine)))
-        tenure = Tenure(writer, stranded or Stranded(), after_outage=False)
-        self.ownership = Ownership(writer, tenure, solving or NoSolver(), 1000)
+        leases = Leases(writer, outage_buffer or OutageBuffer(), after_outage=False)
+        self.ownership = OwnedFleets(writer, leases, solving or NoSolver(), 1000)
         self.step()
 
     def step(self, *messages, now=0.0):
@@ -67,7 +67,7 @@ def test_a_fleet_is_handed_over_with_its_backlog_and_open_windows(store):
     with Instance(store) as first:
         send_sums(first, handed, range(8))
         assert 0 < store.reader.progress(handed).backlog < 8
-        with closing(Solving(lambda: None)) as solving, Instance(store, solving) as second:
+        with closing(SolveQueue(lambda: None)) as solving, Instance(store, solving) as second:
             first.step(now=8.0)
             eventually(lambda: [second.step(now=8.0)] and not store.reader.progress(handed).backlog)
             assert (list(first.ownership.fleets), list(second.ownership.fleets)) == (
@@ -102,7 +102,7 @@ def test_a_retired_fleet_is_withdrawn_before_its_successor_is_announced(store):
 
 
 def test_windows_outlast_a_failed_commit_and_the_outage_after_it(store):
-    fleet, stranded = store.fleet(mode="sums", window=1), Stranded()
+    fleet, outage_buffer = store.fleet(mode="sums", window=1), OutageBuffer()
 
     def rename(old, new):
         with store.engine.begin() as connection:
@@ -113,31 +113,31 @@ def test_windows_outlast_a_failed_commit_and_the_outage_after_it(store):
         rename("backlog", "gone")
         with pytest.raises(SQLAlchemyError):
             instance.step(now=5.0)
-        instance.ownership.strand(stranded)
+        instance.ownership.hand_to(outage_buffer)
     for message, now in (sum_in(fleet, window) for window in range(5, 12)):
-        stranded.receive([message], now)
+        outage_buffer.receive([message], now)
     rename("gone", "backlog")
-    with Instance(store, stranded=stranded) as instance:
+    with Instance(store, outage_buffer=outage_buffer) as instance:
         eventually(lambda: [instance.step()] and instance.ownership.fleets)
     assert list(store.writer.jobs(fleet.id, 99)) == [0, *range(5, 12)]
-    assert not stranded.fleets
+    assert not outage_buffer.fleets
 
 
 @alone
 def test_an_outage_keeps_the_newest_windows_that_fit_and_says_what_is_dropped(store, caplog):
-    fleet, stranded = store.fleet(mode="sums", window=1), Stranded(most_bytes=5000)
+    fleet, outage_buffer = store.fleet(mode="sums", window=1), OutageBuffer(most_bytes=5000)
     with Instance(store) as instance:
-        instance.ownership.strand(stranded)
+        instance.ownership.hand_to(outage_buffer)
     for message, now in (sum_in(fleet, window) for window in range(20)):
-        stranded.receive([message], now)
-    assert [job.window for job in stranded.jobs(fleet.name)[1]] == [16, 17, 18, 19]
-    stranded.abandon()
+        outage_buffer.receive([message], now)
+    assert [job.window for job in outage_buffer.jobs(fleet.name)[1]] == [16, 17, 18, 19]
+    outage_buffer.abandon()
     assert "dropping the oldest" in caplog.text
     assert "dropped 4 windows" in caplog.text
 
 
 def test_a_fleet_that_cannot_be_loaded_is_set_aside_alone_until_it_can(store, monkeypatch):
-    monkeypatch.setattr(ownership, "SET_ASIDE_S", (0.05, 0.2))
+    monkeypatch.setattr(owned_fleets, "SET_ASIDE_S", (0.05, 0.2))
     spoilt, sound = store.fleet(), store.fleet()
 
     def save(state):
@@ -177,14 +177,17 @@ def test_a_packet_that_breaks_a_core_is_counted_and_the_next_is_taken(store, mon
 
 @alone
 def test_windows_that_break_or_kill_the_solver_are_given_up_alone(store, monkeypatch):
-    monkeypatch.setattr("hushwire_fusion.solving.MOST_DEATHS", 1)
+    monkeypatch.setattr("hushwire_fusion.ingest.solve_queue.MOST_DEATHS", 1)
     fleet = store.fleet(mode="sums", window=1)
     with Instance(store) as instance:
         send_sums(instance, fleet, range(4))
         instance.step(now=99.0)
     with store.engine.begin() as connection:
         connection.execute(backlog.update().where(backlog.c.number == 1).values(job=b"?"))
-    with closing(Solving(lambda: None, fatal_on_window_2)) as solving, Instance(store, solving) as instance:
+    with (
+        closing(SolveQueue(lambda: None, fatal_on_window_2)) as solving,
+        Instance(store, solving) as instance,
+    ):
         eventually(lambda: [instance.step()] and not store.reader.progress(fleet).backlog)
     solved = store.reader.windows(fleet, [0, 1, 2, 3])
     assert [solved[window].values for window in range(4)] == [(0,), (), (), (3,)]
@@ -199,9 +202,9 @@ class Unloadable:
 
 @alone
 def test_no_window_is_given_up_while_the_solver_cannot_start_at_all(store, monkeypatch, caplog):
-    monkeypatch.setattr("hushwire_fusion.solving.MOST_DEATHS", 0)
+    monkeypatch.setattr("hushwire_fusion.ingest.solve_queue.MOST_DEATHS", 0)
     fleet = store.fleet(mode="sums", window=1)
-    with closing(Solving(lambda: None, Unloadable())) as solving, Instance(store, solving) as instance:
+    with closing(SolveQueue(lambda: None, Unloadable())) as solving, Instance(store, solving) as instance:
         send_sums(instance, fleet, [0])
         eventually(lambda: [instance.step(now=99.0)] and "cannot start" in caplog.text)
     assert store.reader.progress(fleet).backlog == 1

@@ -1,9 +1,9 @@
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from hushwire_fusion import estimation
+from hushwire_fusion.events.rounds import Round
+from hushwire_fusion.query import history
 from hushwire_fusion.records import Changes
-from hushwire_fusion.rounds import Round
 from hushwire_fusion.store import intake, retention
 from hushwire_fusion.store.retention import Retention
 from hushwire_fusion.sums import WindowEstimate
@@ -27,8 +27,8 @@ def test_what_is_retained_is_answered_as_before(store, monkeypatch, slots, cut, 
 
     def answers():
         retained = range(first, 80)
-        history = estimation.history(store.reader.events_around(fleet, 0, retained), retained, 25)
-        return list(history), store.reader.sensors(fleet, 80)
+        points = history.history(store.reader.events_around(fleet, 0, retained), retained, 25)
+        return list(points), store.reader.sensors(fleet, 80)
 
     before = answers()
     prune_before(store, first)

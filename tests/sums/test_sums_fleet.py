@@ -8,7 +8,7 @@ from hushwire.protocol.sums import encode_sum
 from hushwire.settings import FleetSettings, Schedule
 from hushwire.tables import read_recording
 from hushwire_fusion.records import FleetRecord, Member, Saved
-from hushwire_fusion.sums_fleet import SumsFleet
+from hushwire_fusion.sums.fleet import SumsFleet
 from hushwire_testbed.playback import play_sums
 
 SETTINGS = FleetSettings(mode="sums")

@@ -8,14 +8,16 @@ from numpy.typing import ArrayLike
 
 from hushwire.arrays import Floats
 from hushwire.errors import InputError
-from hushwire_fusion.aiem import complete, incomplete, paper, shared_rows, verdict
-from hushwire_fusion.aiem.atlas import Atlas
+from hushwire_fusion.aiem import shared_rows, verdict
 from hushwire_fusion.aiem.basis import Basis
+from hushwire_fusion.aiem.general import complete, incomplete
+from hushwire_fusion.aiem.general.atlas import Atlas
+from hushwire_fusion.aiem.general.moments import Moments
 from hushwire_fusion.aiem.inputs import checked_weights, sorted_packets
-from hushwire_fusion.aiem.moments import Moments
 from hushwire_fusion.aiem.packets import Packets, without_wild
-from hushwire_fusion.aiem.polynomials import Complexes
-from hushwire_fusion.aiem.power_sums import PowerSums
+from hushwire_fusion.aiem.paper.method import expectation_maximization, most_suitable
+from hushwire_fusion.aiem.paper.polynomials import Complexes
+from hushwire_fusion.aiem.paper.power_sums import PowerSums
 from hushwire_fusion.aiem.solution import Solution
 from hushwire_fusion.aiem.verdict import Verdict
 
@@ -118,23 +120,25 @@ class _Weights:
         if plain := verdict.without_search(basis, packets):
             return plain
         if len(packets.values) != basis.m:
-            return verdict.of_contest(basis, packets, incomplete.search(moments, packets, deadline), deadline)
+            return verdict.of_candidates(
+                basis, packets, incomplete.search(moments, packets, deadline), deadline
+            )
 
-        contest = complete.search(moments, self._atlas, packets, deadline)
-        first = verdict.of_contest(basis, packets, contest, deadline)
+        candidates = complete.search(moments, self._atlas, packets, deadline)
+        first = verdict.of_candidates(basis, packets, candidates, deadline)
         hopeless = first.reason in (verdict.OUT_OF_TIME, verdict.TOO_FEW, verdict.SYMMETRIC)
-        if not strays or hopeless or (contest.clean and not first.reason):
+        if not strays or hopeless or (candidates.clean and not first.reason):
             return first
-        if not (again := incomplete.reconsider(moments, packets, contest, deadline)):
+        if not (again := incomplete.reconsider(moments, packets, candidates, deadline)):
             return first
-        second = verdict.of_contest(basis, packets, again, deadline)
+        second = verdict.of_candidates(basis, packets, again, deadline)
         return second if not second.reason and second.covariance.trace() < first.covariance.trace() else first
 
     def _as_published(self, ascending: Floats, deadline: float) -> Solution:
         basis, packets = self._basis, Packets.of(ascending, self._basis)
         candidates = self._power_sums.roots(packets.values, deadline)
-        u = paper.most_suitable(basis, packets.values, candidates, deadline)
-        u = paper.expectation_maximization(basis, packets.values, u, deadline)
+        u = most_suitable(basis, packets.values, candidates, deadline)
+        u = expectation_maximization(basis, packets.values, u, deadline)
         default = self._search(packets, deadline, strays=False)
         return verdict.of_paper(basis, packets, u, default).solution(basis, packets)
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from hushwire.arrays import Floats
 from hushwire.errors import InputError
-from hushwire_fusion.aiem import mixture
 from hushwire_fusion.aiem.basis import Basis
-from hushwire_fusion.aiem.contest import TRUSTED_MARGIN, Contest
+from hushwire_fusion.aiem.candidates import TRUSTED_MARGIN, Candidates
+from hushwire_fusion.aiem.general import mixture
 from hushwire_fusion.aiem.packets import Packets
 from hushwire_fusion.aiem.solution import Solution
 
@@ -45,9 +45,9 @@ class Verdict:
         return Solution(x, stderr, self.reason is None, self.residual * packets.unit, self.reason)
 
 
-def of_contest(basis: Basis, packets: Packets, contest: Contest, deadline: float) -> Verdict:
+def of_candidates(basis: Basis, packets: Packets, candidates: Candidates, deadline: float) -> Verdict:
     """Trust the leader only when nothing suggests that another answer could be the true one."""
-    best, doubt = contest.best, 1.0
+    best, doubt = candidates.best, 1.0
     reason: str | None
     if time.monotonic() > deadline:
         reason = OUT_OF_TIME
@@ -58,12 +58,12 @@ def of_contest(basis: Basis, packets: Packets, contest: Contest, deadline: float
     elif max(best.noise, math.sqrt(best.covariance.trace())) > _LOUDEST * packets.spread:
         reason, doubt = NOISY, min(5 * (best.noise / packets.spread) ** 2, 1.0)
     else:
-        reason = RIVAL if contest.margin < TRUSTED_MARGIN else None
-        return Verdict(best.u, contest.covariance(), best.residual, reason)
+        reason = RIVAL if candidates.margin < TRUSTED_MARGIN else None
+        return Verdict(best.u, candidates.covariance(), best.residual, reason)
     # The truth may lie in any direction that has about the packets' spread.
     unknown = np.full(basis.n, 2 * (doubt * packets.spread) ** 2 / basis.n)
     unknown[0] *= basis.sway**2
-    return Verdict(best.u, contest.covariance() + np.diag(unknown), best.residual, reason)
+    return Verdict(best.u, candidates.covariance() + np.diag(unknown), best.residual, reason)
 
 
 def without_search(basis: Basis, packets: Packets) -> Verdict | None:

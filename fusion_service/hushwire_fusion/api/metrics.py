@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hushwire_fusion.api.backend import Backend
 from hushwire_fusion.api.fleets import described
-from hushwire_fusion.estimates import count_states
+from hushwire_fusion.query.latest import count_states
 from hushwire_fusion.records import FleetRecord
 
 router = APIRouter(tags=["service"])

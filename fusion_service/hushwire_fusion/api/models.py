@@ -6,9 +6,9 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from hushwire.settings import FleetSettings
-from hushwire_fusion.estimates import Bound, Estimate, Value
-from hushwire_fusion.estimation import State
-from hushwire_fusion.times import Time
+from hushwire_fusion.query.history import State
+from hushwire_fusion.query.latest import Bound, Estimate, Value
+from hushwire_fusion.query.times import Time
 
 NextTime = Annotated[Time | None, Field(description="The `start` of the next page; null on the last.")]
 

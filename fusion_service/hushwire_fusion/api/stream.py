@@ -14,7 +14,7 @@ from hushwire.settings import Name
 from hushwire_fusion.api.backend import Backend, TheBackend, TheFleet
 from hushwire_fusion.api.errors import RETRY_SOON, database_failure
 from hushwire_fusion.api.listing import as_json
-from hushwire_fusion.estimates import news
+from hushwire_fusion.query.latest import news
 
 router = APIRouter(tags=["values"])
 

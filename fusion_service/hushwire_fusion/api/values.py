@@ -12,14 +12,14 @@ from hushwire.errors import InputError
 from hushwire.protocol import forecast
 from hushwire.protocol.frames import READING
 from hushwire.settings import Name
-from hushwire_fusion import estimation
 from hushwire_fusion.api import models
 from hushwire_fusion.api.backend import TheBackend, TheFleet, TheSensor, require_mode
 from hushwire_fusion.api.listing import ALSO_CSV, Listing, Rows, TheListing
-from hushwire_fusion.api.span import Span, TheSpan
-from hushwire_fusion.estimates import Estimate, count_states, estimates
-from hushwire_fusion.estimation import State
-from hushwire_fusion.times import iso_time, iso_times
+from hushwire_fusion.api.time_range import TheTimeRange, TimeRange
+from hushwire_fusion.query import history
+from hushwire_fusion.query.history import State
+from hushwire_fusion.query.latest import Estimate, count_states, estimates
+from hushwire_fusion.query.times import iso_time, iso_times
 
 router = APIRouter(prefix="/v1/fleets/{fleet}", tags=["values"])
 
@@ -68,7 +68,7 @@ def get_states(record: TheFleet, backend: TheBackend) -> models.States:
 def get_history(
     record: TheFleet,
     sensor: TheSensor,
-    span: TheSpan,
+    wanted: TheTimeRange,
     listing: TheListing,
     backend: TheBackend,
     step_s: Step = None,
@@ -78,21 +78,21 @@ def get_history(
 
     def points(slots: range) -> list[models.Point]:
         events = backend.reader.events_around(record, sensor.number, slots)
-        found = estimation.history(events, slots, record.schedule.settings.stale_slots)
+        found = history.history(events, slots, record.schedule.settings.stale_slots)
         return [
             {"time": time, "value": p.value, "bound": p.bound, "state": p.state, "confirmed": p.confirmed}
             for time, p in zip(iso_times(record.schedule, slots), found, strict=True)
         ]
 
     # An agent that booted with no link may have readings from before the fleet was set up.
-    first_events = backend.reader.events(record, sensor.number, span.dawn, 1)
-    slots = span.slots(step_s, min([0, *(event.slot for event in first_events)]), listing.page_rows)
-    return _series(listing, span, slots, points, models.Point, f"{record.name}-{sensor.name}")
+    first_events = backend.reader.events(record, sensor.number, wanted.dawn, 1)
+    slots = wanted.slots(step_s, min([0, *(event.slot for event in first_events)]), listing.page_rows)
+    return _series(listing, wanted, slots, points, models.Point, f"{record.name}-{sensor.name}")
 
 
 @router.get("/sensors/{sensor}/readings", response_model=models.Readings, responses=ALSO_CSV)
 def get_readings(
-    record: TheFleet, sensor: TheSensor, span: TheSpan, listing: TheListing, backend: TheBackend
+    record: TheFleet, sensor: TheSensor, wanted: TheTimeRange, listing: TheListing, backend: TheBackend
 ) -> Response:
     """The readings that a sensor sent. With no `start`, from its first."""
     require_mode(record, "events", "ask for its signal")
@@ -100,23 +100,23 @@ def get_readings(
     def page(first: int, count: int) -> tuple[Rows, int | None]:
         events = backend.reader.events(record, sensor.number, first, count + 1)
         # Two boots can speak in one slot, and a cursor names only a slot, so a page ends between slots.
-        end = min(max(events[count].slot, first + 1), span.last + 1) if events[count:] else span.last + 1
+        end = min(max(events[count].slot, first + 1), wanted.last + 1) if events[count:] else wanted.last + 1
         sent = [event for event in events if event.slot < end and event.kind == READING]
         times = iso_times(record.schedule, [event.slot for event in sent])
         readings: list[models.Reading] = [
             {"time": time, "value": reading.value, "threshold": reading.threshold}
             for time, reading in zip(times, (forecast.decode(event.body) for event in sent), strict=True)
         ]
-        return readings, end if end <= span.last else None
+        return readings, end if end <= wanted.last else None
 
-    first = span.dawn if span.first is None else max(span.first, span.dawn)
+    first = wanted.dawn if wanted.first is None else max(wanted.first, wanted.dawn)
     name, spell = f"{record.name}-{sensor.name}-readings", partial(iso_time, record.schedule)
     return listing.answer(page, first, key="readings", row=models.Reading, name=name, spell=spell)
 
 
 @router.get("/signal", response_model=models.Signal, responses=ALSO_CSV)
 def get_signal(
-    record: TheFleet, span: TheSpan, listing: TheListing, backend: TheBackend, step_s: Step = None
+    record: TheFleet, wanted: TheTimeRange, listing: TheListing, backend: TheBackend, step_s: Step = None
 ) -> Response:
     """A sums fleet's signal, at each slot whose window has been solved. With no `start`, the latest page."""
     require_mode(record, "sums", "ask for a sensor's history")
@@ -140,14 +140,14 @@ def get_signal(
         ]
 
     # The newest slots wait for their window to be solved, so a short page that ended now would be empty.
-    if span.first is None and (latest := backend.reader.latest_window(record, span.last // window)):
-        span = replace(span, last=min(span.last, (latest.window + 1) * window - 1))
-    slots = span.slots(step_s, 0, listing.page_rows)
-    return _series(listing, span, slots, points, models.SignalPoint, f"{record.name}-signal")
+    if wanted.first is None and (latest := backend.reader.latest_window(record, wanted.last // window)):
+        wanted = replace(wanted, last=min(wanted.last, (latest.window + 1) * window - 1))
+    slots = wanted.slots(step_s, 0, listing.page_rows)
+    return _series(listing, wanted, slots, points, models.SignalPoint, f"{record.name}-signal")
 
 
 def _series(
-    listing: Listing, span: Span, slots: range, points: Callable[[range], Rows], row: type, name: str
+    listing: Listing, wanted: TimeRange, slots: range, points: Callable[[range], Rows], row: type, name: str
 ) -> Response:
     if listing.is_export and len(slots) > MOST_EXPORTED_SLOTS:
         raise InputError(
@@ -159,5 +159,5 @@ def _series(
         return points(slots[:count]), slots[count:] or None
 
     return listing.answer(
-        page, slots, key="points", row=row, name=name, spell=lambda rest: iso_time(span.schedule, rest[0])
+        page, slots, key="points", row=row, name=name, spell=lambda rest: iso_time(wanted.schedule, rest[0])
     )

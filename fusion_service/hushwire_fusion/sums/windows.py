@@ -14,7 +14,7 @@ from hushwire.settings import FleetSettings
 from hushwire_fusion.sums.job import Job, WindowEstimate
 from hushwire_fusion.sums.level import RECENT_LEVELS, Level, level_of, movement
 from hushwire_fusion.sums.offsets import Offsets
-from hushwire_fusion.sums.seating import Assignment, Seating
+from hushwire_fusion.sums.row_assignment import Assignment, RowAssignment
 
 GRACE_S = (1.5, 30.0)
 """A window stays open for one window's time after its last slot, but within these limits."""
@@ -40,7 +40,7 @@ class Windows:
         grace_s = min(max(settings.window * settings.period_s, shortest_s), longest_s)
         self._grace_slots = SKEW_SLOTS + grace_s / settings.period_s
         self._delivery_slots = DELIVERY_S / settings.period_s
-        self._seating = Seating(settings, saved.get("seating"))
+        self._rows = RowAssignment(settings, saved.get("seating"))
         self._open: dict[int, tuple[bytearray, int]] = {}  # payloads, and the most bytes allowed
         self._closed = -math.inf
         self._designed = settings.weights is None
@@ -52,7 +52,7 @@ class Windows:
     @property
     def warning(self) -> str | None:
         """What the operator should know about this fleet, if anything."""
-        sensors, needed = len(self._seating), self._seating.smallest_fleet
+        sensors, needed = len(self._rows), self._rows.smallest_fleet
         if 0 < sensors < needed:
             return (
                 f"the fleet is too small for its window: {self._slots} slots need at least {needed} sensors "
@@ -62,10 +62,10 @@ class Windows:
 
     def seat(self, present: Sequence[str], slot: float) -> dict[str, Assignment]:
         """Give rows to the sensors now present, from the next whole window. Returns those that changed."""
-        return self._seating.seat(present, math.ceil(slot / self._slots))
+        return self._rows.seat(present, math.ceil(slot / self._slots))
 
     def row(self, sensor: str) -> Assignment | None:
-        return self._seating.row(sensor)
+        return self._rows.row(sensor)
 
     def receive(self, window: int, payload: bytes, slot: float) -> str | None:
         """Keep a packet, or return why not: "malformed", "late", "early" or "excess"."""
@@ -77,7 +77,7 @@ class Windows:
                 return "late"
             if window > (slot + 1 + self._grace_slots) / self._slots - 1:
                 return "early"
-            expected = int(self._seating.in_window(window)[1].sum())
+            expected = int(self._rows.in_window(window)[1].sum())
             held = self._open[window] = bytearray(), SUM_BYTES * (2 * expected + SPARE_PACKETS)
         payloads, most_bytes = held
         if len(payloads) >= most_bytes:
@@ -102,7 +102,7 @@ class Windows:
             self._failed_spreads.clear()
         elif not self._offsets.on_its_way(result.window):
             self._failed_spreads.append(level.spread)
-        if not self._designed or result.expected < LEAST_GROUP_FOR_OFFSETS * self._seating.smallest_fleet:
+        if not self._designed or result.expected < LEAST_GROUP_FOR_OFFSETS * self._rows.smallest_fleet:
             return None
         lag = max(math.floor((slot + 1 + self._delivery_slots) / self._slots) - 1 - result.window, 0)
         bulletin = self._offsets.learn(result.window, level, result.trusted, lag)
@@ -113,7 +113,7 @@ class Windows:
 
     def state(self) -> dict[str, Any]:
         """What should outlast a restart. It needs saving only after `seat` or a bulletin."""
-        return {"seating": self._seating.state(), "offsets": self._offsets.state()}
+        return {"seating": self._rows.state(), "offsets": self._offsets.state()}
 
     def _last_due(self, slot: float) -> int:
         return math.floor((slot + 1 - self._grace_slots) / self._slots) - 1
@@ -121,12 +121,12 @@ class Windows:
     def _close_through(self, last: int) -> list[Job]:
         jobs = [self._job(window) for window in sorted(self._open) if window <= last]
         self._closed = max(self._closed, last)
-        self._seating.forget_before(last + 1)
+        self._rows.forget_before(last + 1)
         return jobs
 
     def _job(self, window: int) -> Job:
         payloads, _ = self._open.pop(window)
-        job = Job(window, bytes(payloads), *self._seating.in_window(window), np.array(self._recent_levels))
+        job = Job(window, bytes(payloads), *self._rows.in_window(window), np.array(self._recent_levels))
         level = level_of(decode_sums(job.payloads) / (job.gain or 1), job.expected)
         self._recent_levels.append(level.mean)
         self._unsolved[window] = level

@@ -4,7 +4,7 @@
     flags   version << 5 | unplaced << 4 | urgent << 3 | has summary << 2 | kind
     ack     version << 5  position:f64  (boot:u16 first:u32 last:u32) ...
 
-The body is `hushwire.protocol.forecast`'s, and only a reading has one. The slot travels modulo 2³², and is taken
+The body is `forecast`'s, and only a reading has one. The slot travels modulo 2³², and is taken
 as the one nearest to the receiver's own.
 """
 

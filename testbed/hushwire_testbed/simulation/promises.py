@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 
-from hushwire_fusion import estimation
+from hushwire_fusion.query import history
 from hushwire_fusion.records import Member
 from hushwire_testbed.simulation.device import Device, Taken
 from hushwire_testbed.simulation.server import Server
@@ -39,7 +39,7 @@ def check_bounds(server: Server, device: Device, skew_s: float) -> Counter[str]:
         for reading in device.taken[member.name]:
             taken[reading.slot].append(reading)
         slots = range(math.floor(server.schedule.position(server.now)))
-        for point in estimation.history(server.events(member), slots, settings.stale_slots):
+        for point in history.history(server.events(member), slots, settings.stale_slots):
             if point.confirmed and point.value is not None:
                 confirmed += 1
                 if not any(
@@ -57,7 +57,7 @@ def check_states(server: Server, device: Device, allowed: set[str]) -> None:
     slot = math.floor(server.schedule.position(server.now))
     for member in members:
         latest = next((event for event in reversed(server.events(member)) if event.slot <= slot + 2), None)
-        point = estimation.live(latest, slot, server.schedule.settings.stale_slots, online=member.online)
+        point = history.live(latest, slot, server.schedule.settings.stale_slots, online=member.online)
         if point.state not in allowed:
             raise Broken(f"{member.name} should be {' or '.join(sorted(allowed))}: {point}")
     if len(members) < len(device.sensors) and "offline" not in allowed:

@@ -8,7 +8,7 @@ from random import Random
 from hushwire.protocol import topics
 from hushwire.protocol.frames import Event, Message, decode_event
 from hushwire.settings import FleetSettings, Schedule
-from hushwire_fusion.events_fleet import EventsFleet
+from hushwire_fusion.events.fleet import EventsFleet
 from hushwire_fusion.records import FleetRecord, Member, Saved
 from hushwire_testbed.simulation.network import Network, Timeline
 

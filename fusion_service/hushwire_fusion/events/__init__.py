@@ -1,0 +1,1 @@
+"""The core of a fleet in events mode: acknowledgements, threshold rounds and the budget."""

@@ -1,0 +1,1 @@
+"""The service's shell: it owns fleets, feeds their cores from the broker, and commits."""

@@ -1,0 +1,163 @@
+"""The loop that owns fleets: read from the broker, let the cores decide, commit, and only then publish."""
+
+import logging
+import math
+import secrets
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import closing
+
+from sqlalchemy import Engine
+from sqlalchemy.exc import SQLAlchemyError
+
+from hushwire.mqtt.connect import Dialler
+from hushwire.mqtt.link import Link
+from hushwire.protocol import topics
+from hushwire.protocol.frames import Message
+from hushwire_fusion.config import FusionConfig
+from hushwire_fusion.ingest.leases import Leases
+from hushwire_fusion.ingest.outage_buffer import OutageBuffer
+from hushwire_fusion.ingest.owned_fleets import OwnedFleets
+from hushwire_fusion.ingest.solve_queue import SolveQueue
+from hushwire_fusion.store.database import cause
+from hushwire_fusion.store.writer import Writer
+
+log = logging.getLogger(__name__)
+
+IDLE_TICK_S = 0.25
+COMMIT_INTERVAL_S = (0.05, 1.0)
+"""The least and the most time between commits under load. Slow commits are spaced out, and so batch more."""
+MOST_PER_COMMIT = 50_000
+PUBLISHED_PER_POLL = 2000
+"""These two keep every step short, however large the fleet: other instances take long silence for death."""
+RECONCILE_INTERVAL_S = 0.5
+BROKER_GRACE_S = 3.0
+"""An instance that has had no broker for this long leaves its fleets to those that have one."""
+RETRY_S = (1.0, 8.0)
+"""The wait after a database failure. It grows while writes keep failing, as each try makes agents resend."""
+PROBATION_S = 5.0
+"""After a failure the service is healthy once it has stored readings, or has had none to store so long."""
+STALL_S = 15.0
+
+
+class IngestLoop:
+    """`run` is one thread, and the only one that touches a core. Others may call `nudge` and `stop`."""
+
+    def __init__(self, config: FusionConfig, engine: Engine, clock: Callable[[], float] = time.time) -> None:
+        self._config, self._engine, self._clock = config, engine, clock
+        dialler = Dialler(config.broker, f"hushwire-{secrets.token_hex(6)}")
+        self._link = Link(dialler, keepalive_s=30, longest_retry_s=2)
+        self._solve_queue = SolveQueue(self._link.wake)
+        self._outage_buffer = OutageBuffer()
+        self.owned: frozenset[str] = frozenset()  # the fleets' names, for other threads to read
+        self._stopping = False
+        self._reconcile_at = 0.0
+        self._connected_at = -math.inf
+        self._committed_at: float | None = None
+        self._failure: str | None = None
+        self._retry_s = RETRY_S[0]
+
+    @property
+    def problem(self) -> str | None:
+        """Why nothing can be ingested just now."""
+        if not self._link.connected:
+            return self._link.problem or "connecting to the broker"
+        if self._failure or self._committed_at is None:
+            return self._failure or "the service is starting"
+        if time.monotonic() - self._committed_at > STALL_S:
+            return f"the database has not answered for {STALL_S:.0f} s"
+        return None
+
+    def nudge(self) -> None:
+        """Look at the store's fleets and commands now."""
+        self._reconcile_at = 0.0
+        self._link.wake()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._link.wake()
+
+    def run(self) -> None:
+        with closing(self._solve_queue), closing(self._link):
+            while not self._stopping:
+                try:
+                    with closing(Writer(self._engine)) as writer:
+                        self._own(writer)
+                except SQLAlchemyError as error:
+                    self._fail(f"the database failed: {cause(error)}")
+                    self._rest(self._retry_s)
+            self._outage_buffer.abandon()
+
+    def _own(self, writer: Writer) -> None:
+        if self._failure:
+            self._retry_s = min(2 * self._retry_s, RETRY_S[1])
+        leases = Leases(writer, self._outage_buffer, after_outage=self._failure is not None)
+        owned = OwnedFleets(writer, leases, self._solve_queue, self._config.limits.sensors)
+        try:
+            self._serve(owned)
+        except SQLAlchemyError:
+            self.owned = frozenset()
+            owned.hand_to(self._outage_buffer)
+            raise
+
+    def _serve(self, owned: OwnedFleets) -> None:
+        outgoing: deque[Message] = deque()
+        session, began = self._link.session, time.monotonic()
+        self._reconcile_at = commit_at = began
+        received = 0
+        while not self._stopping:
+            started, now = time.monotonic(), self._clock()
+            if started >= commit_at or received >= MOST_PER_COMMIT:
+                if session != self._link.session:
+                    session = self._link.session
+                    owned.announce(now)
+                outgoing += self._step(owned, now)
+                self._committed_at = ended = time.monotonic()
+                if owned.ingested or ended - began > PROBATION_S:
+                    self._recover()
+                shortest_s, longest_s = COMMIT_INTERVAL_S
+                commit_at, received = ended + min(max(3 * (ended - started), shortest_s), longest_s), 0
+                wait_s = 0 if owned.unsettled else IDLE_TICK_S
+            else:
+                wait_s = commit_at - started
+            self._link.publish([outgoing.popleft() for _ in range(min(len(outgoing), PUBLISHED_PER_POLL))])
+            messages, now = self._poll(0 if outgoing else wait_s)
+            owned.receive(messages, now)
+            received += len(messages)
+        owned.leave()
+        self._link.publish([*outgoing, *owned.commit(self._clock())])
+
+    def _step(self, owned: OwnedFleets, now: float) -> list[Message]:
+        started = time.monotonic()
+        if self._link.connected:
+            self._connected_at = started
+        if started >= self._reconcile_at or owned.unsettled:
+            self._reconcile_at = started + RECONCILE_INTERVAL_S
+            owned.reconcile(now, ready=started - self._connected_at < BROKER_GRACE_S)
+        outgoing = owned.commit(now)
+        self.owned = frozenset(owned.fleets)
+        fleets = *owned.fleets.values(), *self._outage_buffer.fleets.values()
+        self._link.subscribe([topics.presence("+", "+"), *(fleet.subscription for fleet in fleets)])
+        return outgoing
+
+    def _poll(self, timeout_s: float) -> tuple[list[Message], float]:
+        messages, now = self._link.poll(timeout_s), self._clock()
+        self._outage_buffer.receive(messages, now)
+        return messages, now
+
+    def _rest(self, length_s: float) -> None:
+        """Events that arrive meanwhile are not acknowledged, so agents will send them again."""
+        until = time.monotonic() + length_s
+        while not self._stopping and (left_s := until - time.monotonic()) > 0:
+            self._poll(min(left_s, IDLE_TICK_S))
+
+    def _fail(self, failure: str) -> None:
+        if failure != self._failure:
+            log.error("%s; agents keep their events until it is back", failure)
+        self._failure = failure
+
+    def _recover(self) -> None:
+        if self._failure:
+            log.info("the database is back")
+        self._failure, self._retry_s = None, RETRY_S[0]

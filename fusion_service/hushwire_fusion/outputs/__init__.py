@@ -1,0 +1,1 @@
+"""Sending estimates on to other systems."""

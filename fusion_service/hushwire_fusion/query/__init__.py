@@ -1,0 +1,1 @@
+"""Values, bounds and states, derived from what the store holds."""

@@ -1,0 +1,86 @@
+"""The core of a fleet in sums mode: hands out rows, collects packets, and turns windows into jobs."""
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+
+from hushwire.errors import MalformedPacket
+from hushwire.protocol import topics
+from hushwire.protocol.control import Notice, Presence, Row
+from hushwire_fusion.fleets.base import MOST_SENSORS, Fleet
+from hushwire_fusion.records import FleetRecord, Saved
+from hushwire_fusion.sums import WindowEstimate, Windows
+
+SEATING_INTERVAL_S = 0.25
+SENSORS_PER_INTERVAL = 10_000
+"""Assigning rows takes time in proportion to the fleet, so a larger one gets them less often."""
+LULL_S = 0.2
+LONGEST_QUEUE_S = 60.0
+
+
+class SumsFleet(Fleet):
+    def __init__(self, record: FleetRecord, saved: Saved, most_sensors: int = MOST_SENSORS) -> None:
+        super().__init__(record, saved, most_sensors)
+        self.windows = Windows(self.schedule.settings, saved.state["windows"] if saved.state else None)
+        self._unseated = bool(self.roster.present)  # the last owner may have stopped before seating them
+        self._seated_at = self._heard_at = -math.inf
+        self._heard_window = 0
+
+    @property
+    def subscription(self) -> str:
+        return topics.sums(self.name, None)
+
+    def tick(self, now: float) -> None:
+        super().tick(now)
+        self._unseated |= bool(self.roster.changed)
+        interval_s = SEATING_INTERVAL_S * max(1, len(self.roster.present) / SENSORS_PER_INTERVAL)
+        if self._unseated and abs(now - self._seated_at) >= interval_s:
+            self._seat(now)
+        self._changes.jobs += self.windows.close(self._read_up_to(now))
+
+    def learn(self, result: WindowEstimate, now: float) -> None:
+        """Take a solved window. Results come in the order of their windows."""
+        self._changes.windows.append(result)
+        if bulletin := self.windows.learn(result, self.schedule.position(now)):
+            self._publish_bulletin(bulletin)
+            self._save()
+
+    def _take_data(
+        self, agent: str | None, sensor: str | None, window: int | None, payload: bytes, now: float
+    ) -> None:
+        if window is None:
+            raise MalformedPacket("the topic of a sum must end with its window's number")
+        if dropped := self.windows.receive(window, payload, self.schedule.position(now)):
+            self.counters[dropped] += 1
+        else:
+            self.counters["readings"] += self.schedule.settings.window
+            self._heard_window, self._heard_at = window, now
+
+    def _read_up_to(self, now: float) -> float:
+        """The slot up to which packets have been read.
+
+        After a stall, packets that were sent in time are still queued. While they keep coming, their own
+        windows tell the time, so that they are not dropped as late.
+        """
+        position = self.schedule.position(now)
+        if abs(now - self._heard_at) > LULL_S:
+            return position
+        sent_at = (self._heard_window + 1) * self.schedule.settings.window - 1
+        return min(position, max(sent_at, self.schedule.position(now - LONGEST_QUEUE_S)))
+
+    def _welcome(self, agent: str, hello: Presence, answer: Notice, now: float) -> None:
+        admitted = [sensor for sensor in hello.sensors if sensor not in answer.refused]
+        rows = {sensor: row for sensor in admitted if (row := self.windows.row(sensor))}
+        self._notify(agent, replace(answer, rows=rows, warning=self.windows.warning))
+
+    def _seat(self, now: float) -> None:
+        self._unseated, self._seated_at = False, now
+        rows: defaultdict[str, dict[str, Row]] = defaultdict(dict)
+        for sensor, row in self.windows.seat(list(self.roster.present), self.schedule.position(now)).items():
+            rows[self.roster.members[sensor].agent][sensor] = row
+        for agent, its_rows in rows.items():
+            self._notify(agent, Notice(rows=its_rows, warning=self.windows.warning))
+        self._save()
+
+    def _save(self) -> None:
+        self._changes.state = {"windows": self.windows.state(), "warning": self.windows.warning}
