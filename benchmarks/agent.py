@@ -18,12 +18,12 @@ from unittest import mock
 import paho.mqtt.client as paho
 import psutil
 from paho.mqtt.enums import CallbackAPIVersion
-from tests.pi.closed_broker import ClosedBroker, missing_programs
-from tests.rig import Rig, eventually
 
 from benchmarks.measure import cpu_s, median_s, peak_mb, peak_mb_in, table
 from hushwire_agent.sources import Feeds, Synthetic
 from hushwire_testbed.processes import free_port
+from tests.support.closed_broker import ClosedBroker, missing_programs
+from tests.support.rig import Rig, eventually
 
 SLOT_S = 0.05
 SLOTS = 1200

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-from tests.rig import Rig
-from tests.scripted import ScriptedFleet
 
 from benchmarks.measure import median_s, table, timed
+from tests.support.rig import Rig
+from tests.support.scripted import ScriptedFleet
 
 SENSORS = 10_000
 SLOTS = 200_000

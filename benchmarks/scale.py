@@ -15,9 +15,6 @@ from pathlib import Path
 import paho.mqtt.client as paho
 import psutil
 from sqlalchemy import exists, func, select
-from tests import postgres
-from tests.crowd import GAP_SLOTS, Crowd, reading, sensor_name
-from tests.rig import Rig, eventually
 
 from benchmarks.measure import cpu_s, peak_mb, table, timed
 from hushwire.protocol import topics
@@ -33,6 +30,9 @@ from hushwire_fusion.store.schema import events, recent
 from hushwire_fusion.store.writer import Writer
 from hushwire_testbed.brokers import start_broker
 from hushwire_testbed.processes import Child, python_command
+from tests.support import postgres
+from tests.support.crowd import GAP_SLOTS, Crowd, reading, sensor_name
+from tests.support.rig import Rig, eventually
 
 FLEET = "plant"
 SETTINGS = FleetSettings(period_s=60)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from tests.rig import Rig, eventually
 
 from benchmarks.measure import cpu_s, table
 from hushwire.protocol import topics
@@ -18,6 +17,7 @@ from hushwire.tables import read_recording
 from hushwire_fusion.aiem import Solver
 from hushwire_fusion.weights import design
 from hushwire_testbed.playback import play_sums
+from tests.support.rig import Rig, eventually
 
 WINDOW = 4
 RUNS = 300

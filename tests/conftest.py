@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["tests.support.broker_fixtures", "tests.support.store_fixtures"]
+
 # The tests run side by side, and threaded BLAS only slows them.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

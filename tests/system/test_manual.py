@@ -17,8 +17,8 @@ from hushwire_agent.config import AgentConfig
 from hushwire_agent.sources import SourceConfig
 from hushwire_fusion.config import FusionConfig, HttpConfig, Limits
 from hushwire_testbed.cli import main
-from manual import PAGES, ROOT, blocks
-from rig import Rig, eventually
+from tests.support.manual import PAGES, ROOT, blocks
+from tests.support.rig import Rig, eventually
 
 
 def examples(language):

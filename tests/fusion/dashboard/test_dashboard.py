@@ -1,0 +1,161 @@
+import re
+import shutil
+import threading
+import tomllib
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.rig import Rig, eventually
+from tests.support.scripted import THRESHOLD, ScriptedFleet
+
+TOKENS = {"HUSHWIRE_API_TOKEN": "operator-token", "HUSHWIRE_READ_TOKEN": "viewer-token"}
+MARKUP = "<img src=x onerror=alert(1)>"
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("the dashboard is tested in Chromium, which is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture(scope="module")
+def rig(browser, tmp_path_factory):
+    with Rig(tmp_path_factory.mktemp("dashboard")) as rig:
+        yield rig
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test on a script error, a breach of the security policy, or a request to another machine."""
+    with browser.new_context(locale="en-GB", viewport={"width": 1280, "height": 900}) as context:
+        page, faults = context.new_page(), []
+        page.set_default_timeout(60_000)
+        page.on("pageerror", faults.append)
+        page.on(
+            "console", lambda note: re.search("Security Policy|WARN", note.text) and faults.append(note.text)
+        )
+        page.on(
+            "request", lambda sent: sent.url.startswith(("http://127.0.0.1:", "data:")) or faults.append(sent)
+        )
+        yield page
+    assert not faults
+
+
+def traces(page, chart):
+    page.wait_for_selector(f"#{chart} .trace")
+    return page.evaluate("id => document.getElementById(id).data.map(trace => trace.y)", chart)
+
+
+def test_an_events_fleet_is_charted_steered_and_live(rig, page):
+    fleet = ScriptedFleet(rig, "rooms", unit=MARKUP)
+    fleet.say([("attic", -20, 10.0), ("attic", -10, 12.0), ("cellar", -5, 4.0), ("door", -5, None)])
+    page.goto(f"{rig.url}/#rooms")
+    band, line, dots = traces(page, "sensor-chart")
+    assert (dots, line[-1], max(filter(None, band))) == ([10, 12], 12, 12 + THRESHOLD)
+    expect(page.locator("#sensor-value")).to_contain_text(MARKUP)
+    expect(page.locator("main img")).to_have_count(0)
+    expect(page.locator("#reporting")).to_have_text("2 of 3")
+    expect(page.locator("#sensors tr", has_text="door")).to_contain_text("fault")
+
+    page.get_by_role("link", name="cellar").click()
+    fleet.say([("cellar", -2, 7.0)])
+    expect(page.locator("#sensor-value")).to_have_text(re.compile("^7"))
+
+    page.get_by_label("Budget").fill("7")
+    page.get_by_role("button", name="Apply").click()
+    expect(page.locator("#saved-note")).to_contain_text("on a budget of 7%")
+    assert (rig.get("/rooms")["settings"]["budget"], rig.get("/rooms")["settings"]["unit"]) == (0.07, MARKUP)
+
+    with page.expect_response(lambda answer: answer.request.method == "POST") as opened:
+        page.get_by_role("button", name="Open a round").click()
+    expect(page.locator("#rounds td").first).to_have_text(str(opened.value.json()["epoch"]))
+
+
+def test_a_sums_fleet_shows_its_signal_and_windows(rig, page):
+    rig.fleet("probes", mode="sums", period_s=0.2, window=2)
+    rig.agent_thread("probes", "probes", {f"p{i}": {"kind": "synthetic", "sensor_seed": i} for i in range(6)})
+    eventually(lambda: rig.get("/probes/signal")["points"])
+    page.goto(f"{rig.url}/#probes")
+    expect(page.locator("#windows")).to_contain_text(re.compile(r"6 of 6(not )?trusted"))
+    band, line, _ = traces(page, "signal-chart")
+    assert max(filter(None, band)) > max(filter(None, line))
+    assert 6 in traces(page, "windows-chart")[0]
+    rig.http.delete("/v1/fleets/probes")
+
+
+def test_ten_thousand_sensors_on_a_phone(rig, page):
+    fleet = ScriptedFleet(rig, "city")
+    fleet.say([(f"lamp-{i:05}", -1, None if i == 7777 else float(i)) for i in range(10_000)])
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.emulate_media(color_scheme="dark")
+    page.goto(f"{rig.url}/#city")
+    names = page.locator("#sensors a")
+    expect(page.locator("#reporting")).to_have_text("9,999 of 10,000")
+    expect(names).to_have_count(50)
+    page.get_by_role("button", name="Next").click()
+    expect(names.first).to_have_text("lamp-00050")
+    page.get_by_label("State").select_option("fault")
+    expect(names).to_have_text(["lamp-07777"])
+    page.get_by_label("State").select_option("")
+    page.get_by_label("Find a sensor").fill("9999")
+    expect(names).to_have_text(["lamp-09999"])
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    rig.http.delete(fleet.path)
+
+
+def test_a_newcomer_signs_in_and_follows_the_empty_page(page, tmp_path):
+    def sign_in(token):
+        page.get_by_label("Token").fill(token)
+        page.get_by_role("button", name="Sign in").click()
+
+    with Rig(tmp_path, secrets=TOKENS) as rig:
+        page.goto(rig.url)
+        sign_in("wrong")
+        expect(page.locator("#toast")).to_have_text("That token is not valid.")
+        sign_in(TOKENS["HUSHWIRE_READ_TOKEN"])
+        expect(page.get_by_role("heading", name="Connect your first sensor")).to_be_visible()
+        assert page.evaluate("document.cookie") == ""
+
+        url, body = re.search(
+            r"PUT (\S+).*-d '(.*)'", page.inner_text("#welcome-command"), re.DOTALL
+        ).groups()
+        rig.http.put(url, content=body, headers={"Authorization": f"Bearer {TOKENS['HUSHWIRE_API_TOKEN']}"})
+        config = tomllib.loads(page.inner_text("#welcome-config"))
+        agent = rig.agent_thread(config["fleet"], "pi", config["sensors"])
+        expect(page.locator("#reporting")).to_have_text("1 of 1")
+        expect(page.get_by_role("button", name="Apply")).to_be_disabled()
+        agent.stop()
+        expect(page.locator("#reporting-note")).to_have_text("1 offline")
+
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.get_by_label("Token")).to_be_visible()
+        rig.service.stop()
+        expect(page.get_by_role("alert")).to_contain_text("does not answer")
+
+
+def test_the_docs_work_offline(rig, page):
+    page.goto(f"{rig.url}/docs")
+    expect(page.locator(".opblock", has_text="/v1/solve")).to_be_visible()
+
+
+def test_a_page_on_another_port_can_neither_read_nor_change(rig, page, tmp_path):
+    ScriptedFleet(rig, "private").say([("a", -1, 1.0)])
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    ) as other:
+        threading.Thread(target=other.serve_forever, daemon=True).start()
+        page.goto(f"http://127.0.0.1:{other.server_port}/")
+        other.shutdown()
+    attempt = "([url, options]) => fetch(url, options).then(answer => answer.text(), () => '')"
+    rounds = f"{rig.url}/v1/fleets/private/rounds"
+    before = rig.get("/private/rounds")
+    assert page.evaluate(attempt, [rounds, {}]) == ""
+    page.evaluate(attempt, [f"{rounds}?length_slots=7", {"method": "POST", "mode": "no-cors"}])
+    assert rig.get("/private/rounds") == before

@@ -1,0 +1,123 @@
+import json
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hushwire.protocol import topics
+from hushwire.protocol.frames import Message
+from hushwire_fusion.config import FusionConfig, RepublishConfig
+from hushwire_fusion.outputs.home_assistant import Mirror
+from tests.support.rig import Rig, eventually
+from tests.support.scripted import THRESHOLD, ScriptedFleet
+
+ESTIMATE = {"sensor": "a", "time": "", "value": 1.0, "bound": 0.5, "state": "inferred", "age_s": 0.0}
+
+
+@pytest.fixture(scope="module")
+def rig(tmp_path_factory):
+    config = {"republish": {"interval_s": 0.1, "home_assistant": True}}
+    with Rig(tmp_path_factory.mktemp("republish"), config=config) as rig:
+        yield rig
+
+
+class Hub:
+    """Follows discovery and availability as Home Assistant's documentation describes them."""
+
+    def __init__(self, rig):
+        self._link, self._latest = rig.link("homeassistant/#", "hushwire/#"), {}
+
+    def payloads(self):
+        self._latest |= {topic: payload for topic, payload, _ in self._link.poll(0.02)}
+        # amqtt also sends retained messages that nobody subscribed to.
+        return {topic: text for topic, text in self._latest.items() if text and not topic.startswith("hw/")}
+
+    def entities(self, fleet):
+        configs = [json.loads(text) for topic, text in self.payloads().items() if topic.endswith("/config")]
+        return {config["name"]: config for config in configs if config["device"]["name"] == fleet}
+
+    def shows(self, fleet):
+        entities, payloads = self.entities(fleet), self.payloads()
+        return {
+            name: json.loads(payloads.get(config["state_topic"], "{}")).get("value")
+            if all(payloads.get(item["topic"]) == b"online" for item in config["availability"])
+            else "unavailable"
+            for name, config in entities.items()
+        }
+
+
+def test_entities_follow_their_sensors_until_they_are_retired(rig):
+    fleet = ScriptedFleet(rig, "house", unit="°C")
+    fleet.say([("hall.1", -9, 19.5), ("loft", -9, 25.0)])
+    hub = Hub(rig)
+    eventually(lambda: hub.shows("house") == {"hall.1": 19.5, "loft": 25.0})
+    hall = hub.entities("house")["hall.1"]
+    assert (hall["unit_of_measurement"], hall["device_class"]) == ("°C", "temperature")
+    assert hall["availability_mode"] == "all"
+    assert json.loads(hub.payloads()["hushwire/estimates/house/hall.1"])["bound"] == THRESHOLD
+
+    fleet.say([("hall.1", -5, 0.0), ("loft", -5, None)])
+    eventually(lambda: hub.shows("house") == {"hall.1": 0.0, "loft": "unavailable"})
+    rig.http.delete(f"{fleet.path}/sensors/loft")
+    eventually(lambda: hub.shows("house") == {"hall.1": 0.0})
+    rig.http.delete(fleet.path)
+    eventually(lambda: not any("house" in topic for topic in hub.payloads()))
+
+
+@pytest.mark.parametrize("end", ["kill", "stop"])
+def test_a_dead_service_makes_entities_unavailable_even_to_a_latecomer(rig, end):
+    ScriptedFleet(rig, end).say([("a", -1, 1.0)])
+    hub = Hub(rig)
+    eventually(lambda: hub.shows(end) == {"a": 1.0})
+    getattr(rig.service, end)()
+    try:
+        eventually(lambda: hub.shows(end) == {"a": "unavailable"})
+        latecomer = Hub(rig)
+        eventually(
+            lambda: (
+                latecomer.shows(end) == {"a": "unavailable"} and b"offline" in latecomer.payloads().values()
+            )
+        )
+    finally:
+        rig.service.start()
+    eventually(lambda: hub.shows(end) == {"a": 1.0})
+
+
+def test_a_restarted_broker_is_filled_again(rig):
+    ScriptedFleet(rig, "refilled").say([("a", -1, 1.0)])
+    rig.broker.kill()
+    rig.broker.start()
+    hub = Hub(rig)
+    eventually(lambda: hub.shows("refilled") == {"a": 1.0})
+
+
+def test_it_is_off_by_default():
+    assert FusionConfig().republish is None
+
+
+def test_only_news_is_published_and_discovery_only_if_asked_for():
+    mirror = Mirror(RepublishConfig(), "status")
+    first = mirror.update({("f", ""): [ESTIMATE]}, [])
+    assert [message.topic for message in first] == ["hushwire/estimates/f/a", "hushwire/availability/f/a"]
+    assert mirror.update({("f", ""): [ESTIMATE | {"age_s": 5.0}]}, []) == []
+
+
+def test_leftovers_are_cleared_unless_another_instance_owns_them():
+    mirror = Mirror(RepublishConfig(), "status")
+    mirror.overhear(
+        Message(f"hushwire/estimates/{fleet}/old", b"{}") for fleet in ("mine", "theirs", "retired")
+    )
+    cleared = mirror.update({("mine", ""): []}, ["retired"])
+    assert {(message.topic.split("/")[2], message.payload) for message in cleared} == {
+        ("mine", b""),
+        ("retired", b""),
+    }
+    assert mirror.update({("mine", ""): []}, ["retired"]) == []
+
+
+@given(st.sets(st.text("a_.-", min_size=1, max_size=4), max_size=50))
+def test_discovery_topics_are_valid_and_distinct(names):
+    found = {topics.discovery("homeassistant", "f.1", name) for name in names}
+    assert len(found) == len(names)
+    assert all(re.fullmatch(r"homeassistant/sensor/[\w-]+/[\w-]+/config", topic) for topic in found)

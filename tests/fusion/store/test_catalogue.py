@@ -1,0 +1,95 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from hushwire.settings import FleetSettings
+from hushwire_fusion.store.catalogue import Catalogue, Conflict
+from tests.support.rows import changes, event
+
+
+def test_the_config_wins_only_when_it_has_changed(store):
+    def start(**settings):
+        store.catalogue.put("barn", FleetSettings(**settings), 0, from_config=True)
+        return store.catalogue.fleet("barn")
+
+    start(budget=0.2)
+    store.fleet("barn", budget=0.5)
+    assert start(budget=0.2).schedule.settings.budget == 0.5
+    assert start(budget=0.3).schedule.settings.budget == 0.3
+    store.catalogue.retire(store.catalogue.fleet("barn"))
+    assert start(budget=0.3).retired
+    assert not start(budget=0.4).retired
+
+
+def test_settings_that_history_depends_on_cannot_change(store):
+    fleet = store.fleet("barn", period_s=60)
+    with pytest.raises(Conflict, match="mode and period_s cannot change"):
+        store.fleet("barn", mode="sums", period_s=1)
+    assert store.catalogue.fleets() == [fleet]
+
+
+def test_a_revived_fleet_has_its_clock_and_history(store):
+    fleet = store.fleet("barn")
+    store.write(fleet, changes({0: [event(5)]}))
+    command = store.catalogue.command(fleet, "open_round", None)
+    store.catalogue.retire(fleet)
+    assert store.catalogue.fleets() == []
+    assert not store.catalogue.is_pending(command)
+    assert store.catalogue.put("barn", FleetSettings(), 1e6) == fleet
+    assert store.reader.events(fleet, 0, 0, 10) == [event(5)]
+
+
+def test_a_retired_fleet_makes_way_for_another_kind_and_keeps_its_history(store):
+    old = store.fleet("b" * 64)
+    store.write(old, changes({0: [event(5)]}))
+    store.catalogue.retire(old)
+    new = store.fleet(old.name, period_s=60)
+    [retired] = store.catalogue.fleets(retired=True)
+    assert retired.name == f"{'b' * 44}.retired-{old.id}"
+    assert store.reader.events(retired, 0, 0, 10) == [event(5)]
+    assert store.reader.events(new, 0, 0, 10) == []
+
+
+def put_together(catalogue, requests):
+    def put(request):
+        name, settings = request
+        try:
+            return catalogue.put(name, FleetSettings(**settings), 0)
+        except Conflict:
+            return None
+
+    with ThreadPoolExecutor(len(requests)) as threads:
+        return [fleet for fleet in threads.map(put, requests) if fleet]
+
+
+def test_concurrent_puts_make_one_fleet(store):
+    made = put_together(store.catalogue, [("barn", {"budget": k / 10}) for k in range(1, 9)])
+    assert len(made) == 8
+    assert len({fleet.id for fleet in made}) == 1
+    assert store.catalogue.fleet("barn") in made
+
+
+def test_of_concurrent_puts_that_disagree_one_wins(store):
+    store.catalogue.retire(store.fleet("barn"))
+    made = put_together(store.catalogue, [("barn", {"period_s": k}) for k in range(2, 10)])
+    assert made == store.catalogue.fleets()
+    assert len(made) == 1
+
+
+def test_concurrent_puts_cannot_pass_the_limit(store):
+    catalogue = Catalogue(store.engine, most_fleets=3)
+    assert len(put_together(catalogue, [(f"f{k}", {}) for k in range(8)])) == 3
+    catalogue.retire(catalogue.fleets()[0])
+    assert len(put_together(catalogue, [(f"g{k}", {}) for k in range(8)])) == 1
+
+
+def test_commands_wait_in_order_until_they_are_finished(store):
+    fleet = store.fleet()
+    first = store.catalogue.command(fleet, "open_round", None)
+    store.catalogue.command(fleet, "retire_sensor", "s1")
+    waiting = store.writer.commands()
+    assert [command[2:] for command in waiting] == [("open_round", None), ("retire_sensor", "s1")]
+    store.writer.finish(waiting[0])
+    assert store.catalogue.is_pending(first)
+    store.writer.commit()
+    assert not store.catalogue.is_pending(first)
