@@ -55,7 +55,7 @@ def survey(sysfs: Path, say: Say) -> None:
     say("Sensors on this machine:")
     sources = {str(number): config.open(Feeds()) for number, (_, config) in enumerate(found)}
     for (description, config), reading in zip(found, _read_once(sources, time.sleep), strict=True):
-        options = {"kind": config.kind} | config.given()
+        options = {"kind": config.kind} | config.model_dump(mode="json", exclude_defaults=True)
         say(f"  {description}: {_shown(reading)}")
         say(f"    {{ {', '.join(f'{key} = {json.dumps(value)}' for key, value in options.items())} }}")
 

@@ -28,12 +28,13 @@ def main() -> None:
 @_config_argument
 def run(config: Path) -> None:
     """Read the sensors and publish, until SIGTERM or Ctrl-C."""
-    from hushwire_agent.config import load_apart
+    from hushwire.config import load
+    from hushwire_agent.config import AgentConfig
     from hushwire_agent.runtime.loop import AgentLoop
     from hushwire_agent.runtime.systemd import Watchdog
 
     log_to_stderr()
-    runner = AgentLoop(load_apart(config), alive=Watchdog().alive)
+    runner = AgentLoop(load(AgentConfig, config), alive=Watchdog().alive)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: runner.stop())
     runner.run()

@@ -1,26 +1,31 @@
 """Reading TOML configs and secrets, with messages that name the key at fault."""
 
-import functools
 import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hushwire.errors import InputError
-from hushwire.settings import NAME_PATTERN
 
-if TYPE_CHECKING:
-    from pydantic import TypeAdapter, ValidationError
+NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
+Name = Annotated[str, Field(pattern=NAME_PATTERN)]
+"""A fleet, agent or sensor name: safe as one level of a topic, a URL path or a file name."""
 
-Model = TypeVar("Model")
+Model = TypeVar("Model", bound=BaseModel)
 
-_PLAIN = {
-    "extra_forbidden": "unknown key",
-    "unexpected_keyword_argument": "unknown key",
-    "missing": "this key is required",
-}
+_PLAIN = {"extra_forbidden": "unknown key", "missing": "this key is required"}
 _MOST_CAUSES = 5
+
+
+class Strict(BaseModel):
+    """Frozen, and refuses unknown keys, NaN and infinity."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True, defer_build=True
+    )
 
 
 def describe(error: Mapping[str, Any]) -> str:
@@ -32,25 +37,15 @@ def describe(error: Mapping[str, Any]) -> str:
     return f"{key}: {cause}" if key else cause
 
 
-def causes(error: "ValidationError") -> str:
+def causes(error: ValidationError) -> str:
     return "; ".join(describe(item) for item in error.errors()[:_MOST_CAUSES])
 
 
 def checked(model: type[Model], values: Mapping[str, Any], where: str) -> Model:
-    from pydantic import ValidationError
-
     try:
-        result: Model = _checker(model).validate_python(values)  # type: ignore[arg-type]
+        return model.model_validate(values)
     except ValidationError as error:
         raise InputError(f"{where}: {causes(error)}") from None
-    return result
-
-
-@functools.cache
-def _checker(model: type) -> "TypeAdapter[Any]":
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(model)
 
 
 def load(model: type[Model], path: Path) -> Model:

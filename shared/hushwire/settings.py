@@ -1,15 +1,12 @@
 """A fleet's settings: kept by the service, and sent to agents as a retained message."""
 
 import math
-from typing import Annotated, Literal
+from typing import Literal, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
-from hushwire.strict import Rule, Strict, option
-
-NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
-Name = Annotated[str, Rule(pattern=NAME_PATTERN)]
-"""A fleet, agent or sensor name: safe as one level of a topic, a URL path or a file name."""
+from hushwire.config import Strict
 
 HEARTBEAT_EVENTS = 10
 STALE_HEARTBEATS = 2.5
@@ -19,41 +16,53 @@ class FleetSettings(Strict):
     """Sensors that measure one quantity in one unit, on one slot clock, in one mode."""
 
     mode: Literal["events", "sums"] = "events"
-    period_s: float = option(1.0, ge=0.01, le=86_400, description="Seconds from one reading to the next.")
-    unit: str = option("", max_length=32, pattern=r"^[^\x00-\x1f]*$", description="Shown beside values.")
+    period_s: float = Field(
+        default=1.0, ge=0.01, le=86_400, description="Seconds from one reading to the next."
+    )
+    unit: str = Field(
+        default="", max_length=32, pattern=r"^[^\x00-\x1f]*$", description="Shown beside values."
+    )
 
-    budget: float = option(0.1, ge=0.001, le=1, description="The share of readings that the fleet sends.")
-    max_error: float | None = option(None, ge=0, description="Caps the threshold; wins over the budget.")
-    heartbeat_slots: int | None = option(
-        None, ge=1, le=60_000, description="The longest silence. By default 10 / budget."
+    budget: float = Field(
+        default=0.1, ge=0.001, le=1, description="The share of readings that the fleet sends."
+    )
+    max_error: float | None = Field(
+        default=None, ge=0, description="Caps the threshold; wins over the budget."
+    )
+    heartbeat_slots: int | None = Field(
+        default=None, ge=1, le=60_000, description="The longest silence. By default 10 / budget."
     )
     channel: Literal["budget", "collision"] = "budget"
-    capacity: int = option(
-        1, ge=1, le=100_000, description="Packets a slot that the collision channel takes."
+    capacity: int = Field(
+        default=1, ge=1, le=100_000, description="Packets a slot that the collision channel takes."
     )
-    forecast: Literal["learned", "constant"] = option(
-        "learned",
+    forecast: Literal["learned", "constant"] = Field(
+        default="learned",
         description="`constant` is the paper's scheme; the collision channel always uses it.",
     )
-    rule: Literal["pooled", "average"] = option(
-        "pooled", description="How a round combines summaries; `average` is the paper's rule."
+    rule: Literal["pooled", "average"] = Field(
+        default="pooled", description="How a round combines summaries; `average` is the paper's rule."
     )
-    buffer: int = option(1000, ge=10, le=100_000, description="Forecast errors that a sensor learns from.")
+    buffer: int = Field(
+        default=1000, ge=10, le=100_000, description="Forecast errors that a sensor learns from."
+    )
 
-    window: int = option(4, ge=1, le=12, description="Slots in each weighted sum.")
-    weights: tuple[tuple[float, ...], ...] | None = option(
-        None,
+    window: int = Field(default=4, ge=1, le=12, description="Slots in each weighted sum.")
+    weights: tuple[tuple[float, ...], ...] | None = Field(
+        default=None,
         max_length=100_000,
         description="Your own rows of weights, in place of the designed ones.",
     )
 
-    def __post_init__(self) -> None:
+    @model_validator(mode="after")
+    def _check_weights(self) -> Self:
         if self.weights is not None and {len(row) for row in self.weights} != {self.window}:
             raise ValueError(
                 f"weights must be rows of {self.window} numbers, one for each slot of the window"
             )
         if self.weights is not None and (rank := np.linalg.matrix_rank(self.weights)) < self.window:
             raise ValueError(f"weights are rank deficient: rank {rank} cannot determine {self.window} slots")
+        return self
 
     @property
     def silence_slots(self) -> int:
@@ -80,7 +89,7 @@ class Schedule(Strict):
     """Settings and the slot clock: slot k begins at the Unix time `origin_s + k * period_s`."""
 
     settings: FleetSettings
-    origin_s: float
+    origin_s: float = Field(ge=0, le=1e11)
 
     def position(self, time_s: float) -> float:
         return (time_s - self.origin_s) / self.settings.period_s

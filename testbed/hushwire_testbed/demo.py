@@ -76,7 +76,7 @@ def run(
         client = Client(port)
         agents = []
         for fleet, (settings, sensors) in fleets.items():
-            client.call("PUT", f"/v1/fleets/{fleet}", settings.plain())
+            client.call("PUT", f"/v1/fleets/{fleet}", settings.model_dump(mode="json"))
             values = {"fleet": fleet, "name": "demo", "broker": {"port": broker.port}, "state_dir": folder}
             config = checked(AgentConfig, values | {"sensors": sensors}, f"the {fleet} fleet")
             lossy = settings.mode == "events" and settings.channel == "collision"

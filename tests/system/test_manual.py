@@ -1,6 +1,5 @@
 """The manual's examples run, its configs load, and its links and commands exist."""
 
-import dataclasses
 import re
 import shutil
 import subprocess
@@ -33,7 +32,7 @@ def examples(language):
 def test_a_config_loads(text):
     values = tomllib.loads(text)
     config = checked(AgentConfig if "sensors" in values else FusionConfig, values, "the manual")
-    assert values.keys() <= config.given().keys()
+    assert values.keys() <= config.model_fields_set
 
 
 @pytest.mark.parametrize("code", examples("python"))
@@ -81,4 +80,4 @@ def test_every_key_is_documented():
     sources = get_args(get_args(SourceConfig)[0])
     models = [FleetSettings, FusionConfig, HttpConfig, Limits, AgentConfig, BrokerConfig, *sources]
     words = set(re.findall(r"\w+", (ROOT / "docs/configuration.md").read_text()))
-    assert {field.name for model in models for field in dataclasses.fields(model)} <= words
+    assert {key for model in models for key in model.model_fields} <= words

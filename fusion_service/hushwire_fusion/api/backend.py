@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple, Protocol
 
 from fastapi import Depends, HTTPException, Path, Request
 
-from hushwire.settings import Name
+from hushwire.config import Name
 from hushwire_fusion.query.latest import Census
 from hushwire_fusion.records import FleetRecord
 from hushwire_fusion.store.catalogue import Catalogue, Conflict

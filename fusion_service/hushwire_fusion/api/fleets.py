@@ -1,10 +1,9 @@
 """Routes that list, set up and steer fleets."""
 
 import time
-from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request
+from fastapi import APIRouter, Body, HTTPException, Query
 
 from hushwire.settings import FleetSettings
 from hushwire_fusion.api import models
@@ -44,23 +43,15 @@ def put_fleet(
     return described(backend, record)
 
 
-async def _body(request: Request) -> Any:
-    """A body that is not JSON is refused by the route that takes it."""
-    with suppress(ValueError):
-        return await request.json()
-    return None
-
-
 @router.patch("/{fleet}")
 def change_fleet(
     record: TheFleet,
     changes: Annotated[FleetSettings, Body(examples=[{"budget": 0.05}])],
-    named: Annotated[Any, Depends(_body)],
     backend: TheBackend,
 ) -> models.Fleet:
     """Change the settings that the body names, and keep the rest."""
     _require_active(record)
-    amended = backend.catalogue.amend(record, {key: getattr(changes, key) for key in named})
+    amended = backend.catalogue.amend(record, changes.model_dump(exclude_unset=True))
     backend.owner.nudge()
     return described(backend, amended)
 

@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from sqlalchemy.exc import SQLAlchemyError
 
-from hushwire.settings import Name
+from hushwire.config import Name
 from hushwire_fusion.api.backend import Backend, TheBackend, TheFleet
 from hushwire_fusion.api.errors import RETRY_SOON, database_failure
 from hushwire_fusion.api.listing import as_json

@@ -8,10 +8,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from hushwire.config import Name
 from hushwire.errors import InputError
 from hushwire.protocol import forecast
 from hushwire.protocol.frames import READING
-from hushwire.settings import Name
 from hushwire_fusion.api import models
 from hushwire_fusion.api.backend import TheBackend, TheFleet, TheSensor, require_mode
 from hushwire_fusion.api.listing import ALSO_CSV, Listing, Rows, TheListing

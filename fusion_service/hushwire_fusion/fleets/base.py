@@ -7,7 +7,6 @@ may be published afterwards.
 import logging
 from abc import ABC, abstractmethod
 from collections import Counter
-from dataclasses import replace
 
 from hushwire.errors import MalformedPacket
 from hushwire.protocol import topics
@@ -50,7 +49,7 @@ class Fleet(ABC):
         self._publish_settings()
 
     def configure(self, settings: FleetSettings) -> None:
-        self.schedule = replace(self.schedule, settings=settings)
+        self.schedule = self.schedule.model_copy(update={"settings": settings})
         self._publish_settings()
 
     def receive(self, uplink: topics.Uplink, payload: bytes, now: float) -> None:
@@ -128,7 +127,7 @@ class Fleet(ABC):
 
     def _announcement(self) -> Announcement:
         # Each sensor gets its own row with its welcome, so the table of weights stays here.
-        settings = replace(self.schedule.settings, weights=None)
+        settings = self.schedule.settings.model_copy(update={"weights": None})
         return Announcement(settings=settings, origin_s=self.schedule.origin_s, owner=self._owner)
 
 

@@ -48,9 +48,9 @@ class Catalogue:
         Settings `from_config` apply only if the config has changed since, so that a restart does not undo
         what an operator changed in the meantime.
         """
-        values: dict[str, object] = {"settings": settings.plain(), "retired": False}
+        values: dict[str, object] = {"settings": settings.model_dump(mode="json"), "retired": False}
         if from_config:
-            values["configured"] = settings.given()
+            values["configured"] = settings.model_dump(mode="json", exclude_defaults=True)
         with exclusively(self._engine) as connection:
             row = _row(connection, name)
             if row and from_config and row["configured"] == values["configured"]:
@@ -75,7 +75,7 @@ class Catalogue:
             settings = checked(FleetSettings, stored["settings"] | changes, "settings")
             _makes_way(connection, fleet, settings)
             change = update(fleets).where(fleets.c.id == fleet.id)
-            values = {"settings": settings.plain(), "revision": fleets.c.revision + 1}
+            values = {"settings": settings.model_dump(mode="json"), "revision": fleets.c.revision + 1}
             return fleet_record(connection.execute(change.values(values).returning(fleets)).mappings().one())
 
     def retire(self, fleet: FleetRecord) -> None:

@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from dataclasses import replace
 
 from hushwire.errors import MalformedPacket
 from hushwire.protocol import topics
@@ -71,7 +70,7 @@ class SumsFleet(Fleet):
     def _welcome(self, agent: str, hello: Presence, answer: Notice, now: float) -> None:
         admitted = [sensor for sensor in hello.sensors if sensor not in answer.refused]
         rows = {sensor: row for sensor in admitted if (row := self.windows.row(sensor))}
-        self._notify(agent, replace(answer, rows=rows, warning=self.windows.warning))
+        self._notify(agent, answer.model_copy(update={"rows": rows, "warning": self.windows.warning}))
 
     def _seat(self, now: float) -> None:
         self._unseated, self._seated_at = False, now

@@ -144,10 +144,10 @@ class Agent:
             return None
         learned = {sensor: reporter.trigger.state() for sensor, reporter in self._reporters.items()}
         learned |= {sensor: summer.state() for sensor, summer in self._summers.items()}
-        return {"announcement": self.announcement.plain(), "learned": learned}
+        return {"announcement": self.announcement.model_dump(mode="json"), "learned": learned}
 
     def _restore(self, saved: Mapping[str, Any], now: float) -> None:
-        self._adopt(Announcement.read(saved["announcement"]), now)
+        self._adopt(Announcement.model_validate(saved["announcement"]), now)
         for sensor, learned in saved["learned"].items():
             if sensor in self._reporters:
                 self._reporters[sensor].trigger.restore(learned)

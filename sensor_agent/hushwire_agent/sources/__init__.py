@@ -2,7 +2,8 @@
 
 from typing import Annotated
 
-from hushwire.strict import Rule
+from pydantic import Field
+
 from hushwire_agent.sources.feeds import Feeds
 from hushwire_agent.sources.kernel import W1, Hwmon, Iio, Thermal, discover
 from hushwire_agent.sources.local import Command, File, Python
@@ -12,7 +13,7 @@ from hushwire_agent.sources.source import ReadError, Source
 
 SourceConfig = Annotated[
     W1 | Hwmon | Iio | Thermal | File | Command | Stdin | Mqtt | Python | Csv | Synthetic,
-    Rule(discriminator="kind"),
+    Field(discriminator="kind"),
 ]
 
 __all__ = [

@@ -7,7 +7,7 @@ back in. So a config names what it wants, and each read looks for the one probe 
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -198,14 +198,15 @@ class Thermal(Kernel):
 def discover(sysfs: Path = SYSFS) -> list[tuple[str, W1 | Hwmon | Iio | Thermal]]:
     """Each sensor that the kernel offers: a description, and a config that selects it alone.
 
-    A config sets only what it needs, so its kind and `given()` are what a user would write.
+    A config sets only what it needs, so its kind and the keys that differ from their defaults are
+    what a user would write.
     """
     found = []
     for anything in (W1(sysfs=sysfs), Hwmon(sysfs=sysfs), Iio(sysfs=sysfs), Thermal(sysfs=sysfs)):
         # hwmon repeats each 1-Wire thermometer, without the bytes that expose a false reading.
         probes = [probe for probe in anything.probes() if probe.options.get("name") != "w1_slave_temp"]
         for probe in probes:
-            found.append((probe.description, replace(anything, **_distinguishing(probe, probes))))
+            found.append((probe.description, anything.model_copy(update=_distinguishing(probe, probes))))
     return found
 
 

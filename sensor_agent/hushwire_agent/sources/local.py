@@ -13,8 +13,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
+from pydantic import Field
+
 from hushwire.errors import InputError
-from hushwire.strict import Rule, option
 from hushwire_agent.sources.feeds import Feeds
 from hushwire_agent.sources.source import Blocking, Reader, ReadError
 from hushwire_agent.sources.text import MAX_BYTES, Textual, number
@@ -25,7 +26,7 @@ class File(Textual):
 
     kind: Literal["file"] = "file"
     path: Path
-    max_age_s: float | None = option(None, gt=0)
+    max_age_s: float | None = Field(default=None, gt=0)
 
     def reader(self, feeds: Feeds) -> Reader:
         def read(slot: int) -> float:
@@ -41,7 +42,7 @@ class Command(Textual):
     """A program and its arguments, run without a shell for each read. It prints the value and exits 0."""
 
     kind: Literal["command"] = "command"
-    command: list[Annotated[str, Rule(pattern=r"^[^\x00]*$")]] = option(min_length=1)
+    command: list[Annotated[str, Field(pattern=r"^[^\x00]*$")]] = Field(min_length=1)
 
     def reader(self, feeds: Feeds) -> Reader:
         return lambda slot: self.parse(_output_of(self.command, self.timeout_s))
@@ -51,7 +52,7 @@ class Python(Blocking):
     """A callable, "module:name", that takes no arguments and returns the value. `path` holds the module."""
 
     kind: Literal["python"] = "python"
-    callable: Annotated[str, Rule(pattern=r"^[\w.]+:[\w.]+$")]
+    callable: Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")]
     path: Path | None = None
 
     def reader(self, feeds: Feeds) -> Reader:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from hushwire.errors import InputError
-from hushwire.strict import option
 from hushwire_agent.sources.feeds import Feeds
 from hushwire_agent.sources.source import Calibrated, Reader, ReadError
 
@@ -38,7 +38,7 @@ class Csv(Calibrated):
     path: Path
     column: str | None = None
     missing: tuple[float | str, ...] = ()
-    period_s: float | None = option(None, gt=0)
+    period_s: float | None = Field(default=None, gt=0)
     decimal: Literal[".", ","] | None = None
     dates: Literal["dmy", "mdy"] | None = None
 
@@ -93,10 +93,10 @@ class Synthetic(Calibrated):
     seed: int = 0
     sensor_seed: int | None = None
     level: float = 20.0
-    amplitude: float = option(3.0, ge=0)
-    period_slots: float = option(600.0, ge=1)
-    spread: float = option(0.5, ge=0)
-    noise: float = option(0.02, ge=0)
+    amplitude: float = Field(default=3.0, ge=0)
+    period_slots: float = Field(default=600.0, ge=1)
+    spread: float = Field(default=0.5, ge=0)
+    noise: float = Field(default=0.02, ge=0)
 
     def reader(self, feeds: Feeds) -> Reader:
         shared = random.Random(self.seed)

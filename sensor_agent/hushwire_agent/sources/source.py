@@ -4,9 +4,11 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
-from hushwire.strict import Strict, option
+from pydantic import Field, model_validator
+
+from hushwire.config import Strict
 
 if TYPE_CHECKING:
     from hushwire_agent.sources.feeds import Feeds
@@ -56,9 +58,11 @@ class Calibrated(Strict):
     min: float | None = None
     max: float | None = None
 
-    def __post_init__(self) -> None:
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError(f"min ({self.min:g}) is above max ({self.max:g})")
+        return self
 
     def open(self, feeds: "Feeds") -> Source:
         """Raises InputError for what waiting cannot cure. Absent hardware only makes reads fail."""
@@ -78,4 +82,4 @@ class Calibrated(Strict):
 class Blocking(Calibrated):
     """A source whose read may take time."""
 
-    timeout_s: float = option(5.0, gt=0, le=3600)
+    timeout_s: float = Field(default=5.0, gt=0, le=3600)

@@ -7,15 +7,16 @@ import sys
 import time
 from enum import Enum
 from pathlib import Path
+from typing import Self
 
 import paho.mqtt.client as paho
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
+from pydantic import Field, model_validator
 
-from hushwire.config import secret
+from hushwire.config import Strict, secret
 from hushwire.errors import InputError
 from hushwire.protocol.frames import Message
-from hushwire.strict import Strict, option
 
 CONNECT_TIMEOUT_S = 15.0
 UNDELIVERED_TIMEOUT_S = 120
@@ -37,8 +38,8 @@ class Fate(Enum):
 class BrokerConfig(Strict):
     """The password comes from `password_file` or HUSHWIRE_MQTT_PASSWORD. Naming a certificate implies TLS."""
 
-    host: str = option("127.0.0.1", pattern=r"^[A-Za-z0-9_.:%-]{1,253}$")
-    port: int | None = option(None, ge=1, le=65_535)
+    host: str = Field(default="127.0.0.1", pattern=r"^[A-Za-z0-9_.:%-]{1,253}$")
+    port: int | None = Field(default=None, ge=1, le=65_535)
     username: str | None = None
     password_file: Path | None = None
     tls: bool = False
@@ -46,11 +47,13 @@ class BrokerConfig(Strict):
     cert_file: Path | None = None
     key_file: Path | None = None
 
-    def __post_init__(self) -> None:
+    @model_validator(mode="after")
+    def _check_pairs(self) -> Self:
         if self.key_file and not self.cert_file:
             raise ValueError("key_file needs cert_file")
         if self.password_file and not self.username:
             raise ValueError("password_file needs username")
+        return self
 
     @property
     def secure(self) -> bool:

@@ -20,8 +20,8 @@ A `+` in place of a name gives the matching subscription.
 
 import re
 
+from hushwire.config import NAME_PATTERN
 from hushwire.errors import MalformedPacket
-from hushwire.settings import NAME_PATTERN
 
 _NAME = re.compile(NAME_PATTERN)
 _WINDOW = re.compile(r"[0-9a-f]{1,12}")

@@ -7,7 +7,6 @@ import sys
 import time
 import zlib
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -37,7 +36,7 @@ def source(fleet: str, sensor: str) -> Synthetic:
     """In the events fleet each sensor goes its own way. Either kind depends on the sensor's name alone."""
     seed = zlib.crc32(sensor.encode())
     if fleet == "sums":
-        return replace(SIGNAL, sensor_seed=seed, noise=0.02)
+        return SIGNAL.model_copy(update={"sensor_seed": seed, "noise": 0.02})
     return Synthetic(seed=seed, sensor_seed=seed)
 
 
@@ -84,7 +83,7 @@ def main(fleet: str, sensors: int, ledger: bool) -> None:
     witness = Witness(sys.stdout)
     if ledger:
         sources = {
-            sensor: Witnessed(**plain.plain(), sensor=sensor, on_read=witness.read)
+            sensor: Witnessed(**plain.model_dump(), sensor=sensor, on_read=witness.read)
             for sensor, plain in sources.items()
         }
 

@@ -107,7 +107,11 @@ class Report:
 
     def as_json(self) -> str:
         fields = asdict(self) | {
-            "settings": {key: value for key, value in self.settings.plain().items() if value is not None}
+            "settings": {
+                key: value
+                for key, value in self.settings.model_dump(mode="json").items()
+                if value is not None
+            }
         }
         return json.dumps(fields, indent=2, allow_nan=False) + "\n"
 

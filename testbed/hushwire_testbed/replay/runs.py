@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -85,7 +84,7 @@ def run(file: str, recording: Recording, settings: FleetSettings, folder: Folder
             f"No fleet can have a period of {recording.period_s:g} s; the config has {period_s:g} s."
         )
     unit = recording.unit if recording.unit.isprintable() else ""
-    settings = replace(settings, period_s=period_s, unit=unit[:32])
+    settings = settings.model_copy(update={"period_s": period_s, "unit": unit[:32]})
     folder.create()
     replay = _sums if settings.mode == "sums" else _events
     played, comparison, details, trace = replay(recording, settings, folder, notes)
@@ -212,7 +211,7 @@ def _curve(values: Table, settings: FleetSettings, advance: Callable[[int], None
     part = _part(values)
     points = []
     for budget in CURVE_BUDGETS:
-        at_budget = replace(settings, budget=budget, channel="budget", max_error=None)
+        at_budget = settings.model_copy(update={"budget": budget, "channel": "budget", "max_error": None})
         played = playback.play_events(part, at_budget)
         rmse = {score.scheme: score.fair_rmse for score in _compare(part, played)}
         points.append(BudgetPoint(budget, played.messages / played.readings, rmse))

@@ -106,10 +106,10 @@ def config(report: Report) -> str:
     name = re.sub(r"[^A-Za-z0-9_]+", "-", PurePath(report.file).stem)[:24].strip("-") or "fleet"
     settings = report.settings
     always = {"mode", "period_s", "window" if settings.mode == "sums" else "budget"}
-    defaults = FleetSettings().plain()
+    defaults = FleetSettings().model_dump(mode="json")
     lines = [
         f"{key} = {json.dumps(value, ensure_ascii=False)}"
-        for key, value in settings.plain().items()
+        for key, value in settings.model_dump(mode="json").items()
         if key in always or value != defaults[key]
     ]
     return "\n".join([f"[fleets.{name}]", *lines, ""])

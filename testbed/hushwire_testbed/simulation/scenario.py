@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from random import Random
 
@@ -154,7 +153,7 @@ class _Scenario:
 
     def new_settings(self, _: Device) -> Undo:
         budget, max_error = self._rng.uniform(0.05, 0.5), self._rng.choice([None, 0.0, 0.2])
-        self._server.configure(replace(self._settings, budget=budget, max_error=max_error))
+        self._server.configure(self._settings.model_copy(update={"budget": budget, "max_error": max_error}))
         if self._server.core:
             self._server.core.open_round(self._server.now, None)
         return None

@@ -59,7 +59,7 @@ class Server:
         self._network.drop(self)
 
     def configure(self, settings: FleetSettings) -> None:
-        self.schedule = replace(self.schedule, settings=settings)
+        self.schedule = self.schedule.model_copy(update={"settings": settings})
         if self.core:
             self.core.configure(settings)
 

@@ -234,7 +234,6 @@ def test_the_agent_imports_no_server_package():
     server = {"alembic", "fastapi", "hushwire_fusion", "hushwire_testbed", "scipy", "sqlalchemy", "uvicorn"}
     assert "paho" in loaded.split()
     assert server.isdisjoint(loaded.split())
-    assert "pydantic" not in loaded.split()
 
 
 def test_on_amqtt_stray_retained_messages_and_a_frozen_agent_do_no_harm(tmp_path):

@@ -189,7 +189,8 @@ def test_discover_gives_a_working_config_for_each_sensor(sysfs):
     assert [config.open(Feeds()).read(0) for config in configs] == [1, 2, 3, 4, 5, 6, 7]
     assert descriptions[0] == "DS18B20 28-0316a2794cff (°C)"
     assert [
-        {"kind": config.kind} | {k: v for k, v in config.given().items() if k != "sysfs"}
+        {"kind": config.kind}
+        | {k: v for k, v in config.model_dump(mode="json", exclude_defaults=True).items() if k != "sysfs"}
         for config in configs[2::2]
     ] == [
         {"kind": "hwmon", "name": "lm75", "channel": "temp1", "device": "1-0049"},

@@ -1,5 +1,4 @@
 import contextlib
-import dataclasses
 import json
 
 import pytest
@@ -115,21 +114,21 @@ json_values = st.recursive(
 
 
 @settings(max_examples=300)
-@given(st.sampled_from([field.name for field in dataclasses.fields(FleetSettings)]), json_values)
+@given(st.sampled_from(list(FleetSettings.model_fields)), json_values)
 def test_an_agent_takes_no_setting_that_the_service_would_refuse(name, value):
     payload = json.dumps({"settings": {name: value}, "origin_s": 0, "owner": 1}).encode()
     with contextlib.suppress(MalformedPacket):
         heard = Announcement.decode(payload).settings
-        assert checked(FleetSettings, heard.plain(), "heard").heartbeat_s == heard.heartbeat_s
+        assert checked(FleetSettings, heard.model_dump(mode="json"), "heard").heartbeat_s == heard.heartbeat_s
 
 
 @given(st.sampled_from([Notice, Presence]), st.data())
 def test_any_json_is_a_message_or_a_malformed_packet(model, data):
-    keys = st.sampled_from([field.name for field in dataclasses.fields(model)])
+    keys = st.sampled_from(list(model.model_fields))
     payload = json.dumps(data.draw(st.dictionaries(keys, json_values, max_size=2))).encode()
     with contextlib.suppress(MalformedPacket):
         message = model.decode(payload)
-        assert model.decode(message.encode()).token == (None if message.token is False else message.token)
+        assert model.decode(message.encode()).token == message.token
 
 
 def test_an_announcement_survives_the_wire_and_settings_of_a_later_release():
