@@ -17,7 +17,6 @@ from queue import SimpleQueue
 
 import paho.mqtt.client as paho
 
-from hushwire.inflow import Inflow
 from hushwire.mqtt.connect import Dialler, LinkError
 from hushwire.protocol.frames import Message
 
@@ -92,8 +91,7 @@ class Link:
         if client := self._client:
             if client.want_write():
                 client.loop_write()
-            while self._inflow.read() and len(self._inbox) < MOST_PER_POLL:
-                pass
+            self._read(client)
             client.loop_misc()
         messages = self._inbox.copy()
         self._inbox.clear()
@@ -119,6 +117,17 @@ class Link:
                 timeout_s = 0
         if any(descriptor == self._alarm.fileno() for descriptor, _ in poller.poll(max(0, timeout_s) * 1000)):
             self._alarm.recv(4096)
+
+    def _read(self, client: paho.Client) -> None:
+        """paho reads one packet a call, and says nothing when there was none."""
+        for collected in range(len(self._inbox), MOST_PER_POLL):
+            client.loop_read()
+            if len(self._inbox) == collected:
+                break
+
+    def _collect(self, _client: paho.Client, _data: object, message: paho.MQTTMessage) -> None:
+        with contextlib.suppress(UnicodeDecodeError):  # not a topic that anything here subscribed to
+            self._inbox.append(Message(message.topic, bytes(message.payload), message.retain))
 
     def _keep_connected(self) -> None:
         if self._client and not self.connected:
@@ -150,7 +159,7 @@ class Link:
         self.wake()
 
     def _adopt(self, client: paho.Client) -> None:
-        self._inflow = Inflow(client, self._inbox)
+        client.on_message = self._collect
         self._client, self._connected_at, self.problem = client, time.monotonic(), None
         self.session += 1
         topics, self._topics = self._topics, set()
