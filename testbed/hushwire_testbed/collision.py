@@ -11,7 +11,7 @@ def collide(messages: list[Message], capacity: int) -> list[Message]:
     by_slot: defaultdict[int, list[int]] = defaultdict(list)
     for index, (topic, payload, _) in enumerate(messages):
         uplink = topics.parse_uplink(topic)
-        if uplink and uplink[2] and (event := decode_event(payload)).kind == READING:
+        if isinstance(uplink, topics.EventsTopic) and (event := decode_event(payload)).kind == READING:
             by_slot[event.slot].append(index)
     lost = {index for indices in by_slot.values() if len(indices) > capacity for index in indices}
     return [

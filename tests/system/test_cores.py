@@ -201,7 +201,7 @@ def test_a_full_fleet_says_so():
 
 def test_a_probe_enrols_nobody():
     fleet = new_fleet()
-    fleet.receive(("f", "pi", None, None), Presence(token=1, sensors=("t",), probe=True).encode(), 0)
+    fleet.receive(topics.PresenceTopic("f", "pi"), Presence(token=1, sensors=("t",), probe=True).encode(), 0)
     changes, (answer,) = fleet.drain()
     assert (changes.members, answer.topic) == ({}, topics.notices("f", "pi"))
 

@@ -191,7 +191,7 @@ def test_a_crash_of_the_database_loses_no_event_and_no_window(stack, start):
     assert rig.http.get("/v1/fleets").status_code == 503
     sent, windows = rig.link(topics.sums("sums", None)), set()
     eventually(
-        lambda: windows.update(topics.parse_uplink(m.topic)[3] for m in sent.poll(0)) or len(windows) > 30
+        lambda: windows.update(topics.parse_uplink(m.topic).window for m in sent.poll(0)) or len(windows) > 30
     )
     server.start()
     eventually(lambda: healthy(rig) and solved() >= windows)

@@ -83,7 +83,7 @@ def test_repeated_stray_late_and_non_finite_packets_leave_the_errors_true(rig):
 
     def spoil():
         for topic, payload, _ in link.poll(0.05):
-            window = topics.parse_uplink(topic)[3]
+            window = topics.parse_uplink(topic).window
             if window not in spoiled:
                 spoiled.update((window, window - 1000))
                 strays = [encode_sum(value) for value in (*rng.uniform(0, 40, 2), 1e30, math.nan)]

@@ -55,11 +55,10 @@ class EventsFleet(Fleet):
         self._acks.hasten_all()
         self._acknowledge(now)
 
-    def _take_data(
-        self, agent: str | None, sensor: str | None, window: int | None, payload: bytes, now: float
-    ) -> None:
-        if agent is None or sensor is None:
+    def _take_data(self, uplink: topics.EventsTopic | topics.SumsTopic, payload: bytes, now: float) -> None:
+        if not isinstance(uplink, topics.EventsTopic):
             raise MalformedPacket("a sum reached a fleet in events mode")
+        _, agent, sensor = uplink
         slot_now = self._slot_at(now)
         kind, boot, seq, slot, span, _, _, summary, urgent = decode_event(payload, slot_now)
         try:

@@ -53,14 +53,13 @@ class Fleet(ABC):
         self._publish_settings()
 
     def receive(self, uplink: topics.Uplink, payload: bytes, now: float) -> None:
-        _, agent, sensor, window = uplink
         self.counters["messages"] += 1
         self.counters["payload_bytes"] += len(payload)
         try:
-            if agent is not None and sensor is None:
-                self._take_presence(topics.checked_name(agent), Presence.decode(payload), now)
+            if isinstance(uplink, topics.PresenceTopic):
+                self._take_presence(topics.checked_name(uplink.agent), Presence.decode(payload), now)
             else:
-                self._take_data(agent, sensor, window, payload, now)
+                self._take_data(uplink, payload, now)
         except MalformedPacket as error:
             if count := self.count_rarely("malformed"):
                 log.warning("fleet %s: dropped malformed packet number %d: %s", self.name, count, error)
@@ -85,9 +84,7 @@ class Fleet(ABC):
         return changes, outgoing
 
     @abstractmethod
-    def _take_data(
-        self, agent: str | None, sensor: str | None, window: int | None, payload: bytes, now: float
-    ) -> None:
+    def _take_data(self, uplink: topics.EventsTopic | topics.SumsTopic, payload: bytes, now: float) -> None:
         """An event or a sum. Raises MalformedPacket."""
 
     @abstractmethod

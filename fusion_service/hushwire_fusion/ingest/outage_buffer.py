@@ -40,7 +40,7 @@ class OutageBuffer:
             return
         for topic, payload, _ in messages:
             uplink = topics.parse_uplink(topic)
-            if uplink and uplink[1] is None and (fleet := self.fleets.get(uplink[0])):
+            if isinstance(uplink, topics.SumsTopic) and (fleet := self.fleets.get(uplink.fleet)):
                 fleet.receive(uplink, payload, now)
         for fleet in self.fleets.values():
             fleet.tick(now)

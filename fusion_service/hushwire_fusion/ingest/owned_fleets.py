@@ -64,14 +64,14 @@ class OwnedFleets:
         for topic, payload, _ in messages:
             if not (uplink := topics.parse_uplink(topic)):
                 continue
-            if fleet := self.fleets.get(uplink[0]):
+            if fleet := self.fleets.get(uplink.fleet):
                 try:
                     fleet.receive(uplink, payload, now)
                 except Exception:  # its agent would send it again to a fleet that was loaded afresh
                     if fleet.count_rarely("failed"):
                         log.exception("fleet %s: failed on a packet", fleet.name)
-            elif uplink[0] not in self._leases.active and uplink[1] and not uplink[2]:
-                self._turn_away(uplink[0], uplink[1], payload)
+            elif isinstance(uplink, topics.PresenceTopic) and uplink.fleet not in self._leases.active:
+                self._turn_away(uplink.fleet, uplink.agent, payload)
 
     def announce(self, now: float) -> None:
         """After a new connection: the broker may have lost its retained messages, and we some events."""

@@ -44,10 +44,8 @@ class SumsFleet(Fleet):
             self._publish_bulletin(bulletin)
             self._save()
 
-    def _take_data(
-        self, agent: str | None, sensor: str | None, window: int | None, payload: bytes, now: float
-    ) -> None:
-        if window is None:
+    def _take_data(self, uplink: topics.EventsTopic | topics.SumsTopic, payload: bytes, now: float) -> None:
+        if not isinstance(uplink, topics.SumsTopic) or (window := uplink.window) is None:
             raise MalformedPacket("the topic of a sum must end with its window's number")
         if dropped := self.windows.receive(window, payload, self.schedule.position(now)):
             self.counters[dropped] += 1

@@ -19,6 +19,7 @@ A `+` in place of a name gives the matching subscription.
 """
 
 import re
+from typing import NamedTuple
 
 from hushwire.config import NAME_PATTERN
 from hushwire.errors import MalformedPacket
@@ -60,19 +61,35 @@ def downlink(fleet: str, agent: str) -> list[str]:
     return [announcement(fleet), bulletin(fleet), notices(fleet, agent), acks(fleet, agent)]
 
 
-Uplink = tuple[str, str | None, str | None, int | None]
-"""Fleet, agent, sensor and window. A presence message has no sensor; a sum has only a window."""
+class EventsTopic(NamedTuple):
+    fleet: str
+    agent: str
+    sensor: str
+
+
+class PresenceTopic(NamedTuple):
+    fleet: str
+    agent: str
+
+
+class SumsTopic(NamedTuple):
+    fleet: str
+    window: int | None
+    """None if the topic's last level is not a window's number."""
+
+
+Uplink = EventsTopic | PresenceTopic | SumsTopic
 
 
 def parse_uplink(topic: str) -> Uplink | None:
     """Split a topic that sensors publish on; None for any other. Names are checked by `checked_name`."""
     match topic.split("/"):
         case ["hw", fleet, "u", agent, sensor]:
-            return fleet, agent, sensor, None
+            return EventsTopic(fleet, agent, sensor)
         case ["hw", fleet, "s", window]:
-            return fleet, None, None, int(window, 16) if _WINDOW.fullmatch(window) else None
+            return SumsTopic(fleet, int(window, 16) if _WINDOW.fullmatch(window) else None)
         case ["hw", fleet, "u", agent]:
-            return fleet, agent, None, None
+            return PresenceTopic(fleet, agent)
     return None
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from hushwire.protocol import topics
 from hushwire.protocol.control import Notice, Presence
 from hushwire.protocol.sums import encode_sum
 from hushwire.settings import FleetSettings, Schedule
@@ -17,16 +18,16 @@ RECORD = FleetRecord(0, "f", Schedule(settings=SETTINGS, origin_s=0))
 
 def test_packets_queued_during_a_stall_are_kept():
     fleet = SumsFleet(RECORD, Saved([], {}, None))
-    fleet.receive(("f", "a", None, None), Presence(token=1, sensors=tuple("abcdefghij")).encode(), 0)
+    fleet.receive(topics.PresenceTopic("f", "a"), Presence(token=1, sensors=tuple("abcdefghij")).encode(), 0)
     fleet.tick(0)
     now = 30.0
     for window in np.arange(6).repeat(10).tolist():
         now += 0.01
-        fleet.receive(("f", None, None, window), encode_sum(1), now)
+        fleet.receive(topics.SumsTopic("f", window), encode_sum(1), now)
         fleet.tick(now)
     fleet.tick(now + 1)
     assert [(job.window, job.packets) for job in fleet.drain()[0].jobs] == [(w, 10) for w in range(6)]
-    fleet.receive(("f", None, None, 5), encode_sum(1), now + 1)
+    fleet.receive(topics.SumsTopic("f", 5), encode_sum(1), now + 1)
     assert fleet.counters["late"] == 1
 
 

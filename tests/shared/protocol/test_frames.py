@@ -89,9 +89,9 @@ def test_framing_takes_a_second_length_byte_past_127():
     ("topic", "parts"),
     [
         (topics.events("f", "pi", "t1"), ("f", "pi", "t1", None)),
-        (topics.presence("f", "pi"), ("f", "pi", None, None)),
-        (topics.sums("f", 255), ("f", None, None, 255)),
-        ("hw/f/s/-1", ("f", None, None, None)),
+        (topics.presence("f", "pi"), topics.PresenceTopic("f", "pi")),
+        (topics.sums("f", 255), topics.SumsTopic("f", 255)),
+        ("hw/f/s/-1", topics.SumsTopic("f", None)),
         (topics.announcement("f"), None),
         ("other/f/u/pi", None),
     ],
