@@ -1,13 +1,18 @@
 """What passes between a fleet's core and the store."""
 
+import struct
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from hushwire.protocol.frames import STOP
+from hushwire.protocol.sums import SUM_BYTES
 from hushwire.settings import Schedule
-from hushwire_fusion.events.rounds import Round
-from hushwire_fusion.sums import Job, WindowEstimate
+
+_JOB_HEADER = struct.Struct("<qBIBdd")
 
 
 class FleetRecord(NamedTuple):
@@ -52,6 +57,92 @@ class Command(NamedTuple):
     fleet: int
     kind: Literal["open_round", "retire_sensor"]
     argument: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Round:
+    """`late` counts answers to earlier rounds that came during this one; they are used all the same.
+
+    An open round has a `threshold` only if the brake has moved it since the last one closed.
+    """
+
+    epoch: int
+    opened_slot: int
+    deadline_slot: int
+    closed_slot: int | None = None
+    threshold: float | None = None
+    expected: int = 0
+    answers: int = 0
+    late: int = 0
+    wild: tuple[str, ...] = ()
+    """Sensors on a wider threshold of their own: only the first by name, if there are many."""
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A closed window that waits to be solved, with all that its estimate depends on."""
+
+    window: int
+    payloads: bytes
+    """The sums, end to end."""
+    rows: NDArray[np.float64]
+    """The rows of weights in use, one column a slot."""
+    counts: NDArray[np.int64]
+    """How many sensors had each row."""
+    recent_levels: NDArray[np.float64]
+    """The means of the windows just before, oldest first."""
+    offset_stderr: float = 0.0
+    """The standard error of the level against which sensors measured their offsets."""
+    hopeless_spread: float = 0.0
+    """Sums that are spread less than this have lately shown no shape, so none is looked for."""
+
+    @property
+    def packets(self) -> int:
+        return len(self.payloads) // SUM_BYTES
+
+    @property
+    def expected(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def gain(self) -> float:
+        """What the sums average for a flat signal of 1; zero if the rows differ too much to reveal a mean."""
+        if not self.expected:
+            return 1.0
+        totals = self.rows.sum(axis=1)
+        gain = float(self.counts @ totals) / self.expected
+        return gain if self.counts @ (totals - gain) ** 2 < self.expected * gain**2 else 0.0
+
+    def to_bytes(self) -> bytes:
+        groups, slots = self.rows.shape
+        header = _JOB_HEADER.pack(
+            self.window, slots, groups, len(self.recent_levels), self.offset_stderr, self.hopeless_spread
+        )
+        numbers = np.concatenate([self.rows.ravel(), self.counts, self.recent_levels])
+        return header + numbers.astype("<f8").tobytes() + self.payloads
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        window, slots, groups, levels, *scales = _JOB_HEADER.unpack_from(data)
+        numbers = np.frombuffer(data, "<f8", groups * (slots + 1) + levels, _JOB_HEADER.size).copy()
+        rows, counts, recent_levels = np.split(numbers, [groups * slots, groups * (slots + 1)])
+        payloads = bytes(data[_JOB_HEADER.size + numbers.nbytes :])
+        return cls(
+            window, payloads, rows.reshape(groups, slots), counts.astype(np.int64), recent_levels, *scales
+        )
+
+
+@dataclass(frozen=True)
+class WindowEstimate:
+    """The signal at each slot of a window. If not `trusted`, `reason` says why; the errors still hold."""
+
+    window: int
+    values: tuple[float, ...]
+    stderr: tuple[float, ...]
+    trusted: bool
+    reason: str
+    packets: int
+    expected: int
 
 
 @dataclass

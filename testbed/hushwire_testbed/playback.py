@@ -20,11 +20,10 @@ from hushwire.settings import FleetSettings, Schedule
 from hushwire_agent.core.agent import Agent
 from hushwire_agent.core.outbox import Outbox
 from hushwire_fusion.events.fleet import EventsFleet
-from hushwire_fusion.events.rounds import Round
 from hushwire_fusion.fleets.base import Fleet
 from hushwire_fusion.query import history
-from hushwire_fusion.records import Changes, FleetRecord, Saved
-from hushwire_fusion.sums import estimate
+from hushwire_fusion.records import Changes, FleetRecord, Round, Saved
+from hushwire_fusion.sums.estimator import estimate
 from hushwire_fusion.sums.fleet import SumsFleet
 from hushwire_testbed.collision import collide
 

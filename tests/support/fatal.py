@@ -2,7 +2,7 @@
 
 import os
 
-from hushwire_fusion.sums import estimate
+from hushwire_fusion.sums.estimator import estimate
 
 
 def fatal_on_window_2(job):

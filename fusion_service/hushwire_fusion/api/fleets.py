@@ -8,9 +8,8 @@ from fastapi import APIRouter, Body, HTTPException, Query
 from hushwire.settings import FleetSettings
 from hushwire_fusion.api import models
 from hushwire_fusion.api.backend import Backend, FleetName, TheBackend, TheFleet, TheSensor, require_mode
-from hushwire_fusion.events.rounds import Round
 from hushwire_fusion.query.times import iso_time
-from hushwire_fusion.records import FleetRecord
+from hushwire_fusion.records import FleetRecord, Round
 from hushwire_fusion.store.catalogue import Conflict
 
 router = APIRouter(prefix="/v1/fleets", tags=["fleets"])

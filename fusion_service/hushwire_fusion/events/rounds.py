@@ -18,6 +18,7 @@ from hushwire.protocol.rounds import EPOCHS, Bulletin, decode_summary, encode_bu
 from hushwire.settings import HEARTBEAT_EVENTS, FleetSettings
 from hushwire_fusion.events.budget import Budget
 from hushwire_fusion.events.demand import Tally
+from hushwire_fusion.records import Round
 
 MAX_WILD_NAMES = 100
 
@@ -31,25 +32,6 @@ _BRAKE_STEP = 1.25
 _HURRIED_COST = 3  # messages for each sensor
 _LONGEST_SLOTS = 2**31
 _WIDEST = sys.float_info.max
-
-
-@dataclass(frozen=True, slots=True)
-class Round:
-    """`late` counts answers to earlier rounds that came during this one; they are used all the same.
-
-    An open round has a `threshold` only if the brake has moved it since the last one closed.
-    """
-
-    epoch: int
-    opened_slot: int
-    deadline_slot: int
-    closed_slot: int | None = None
-    threshold: float | None = None
-    expected: int = 0
-    answers: int = 0
-    late: int = 0
-    wild: tuple[str, ...] = ()
-    """Sensors on a wider threshold of their own: the first `MAX_WILD_NAMES` by name."""
 
 
 @dataclass(slots=True)

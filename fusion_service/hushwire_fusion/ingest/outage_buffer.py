@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from hushwire.protocol import topics
 from hushwire.protocol.frames import Message
-from hushwire_fusion.sums import Job
+from hushwire_fusion.records import Job
 from hushwire_fusion.sums.fleet import SumsFleet
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,9 @@ from concurrent.futures import BrokenExecutor, Future
 from dataclasses import dataclass
 
 from hushwire_fusion.fleets.base import Fleet
+from hushwire_fusion.records import Job, WindowEstimate
 from hushwire_fusion.store.writer import Writer
-from hushwire_fusion.sums import Job, WindowEstimate, estimate
+from hushwire_fusion.sums.estimator import estimate
 from hushwire_fusion.sums.fleet import SumsFleet
 from hushwire_fusion.workers import Workers
 

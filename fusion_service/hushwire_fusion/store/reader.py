@@ -6,11 +6,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import Engine, func, select
 
 from hushwire.protocol.frames import Event, decode_event
-from hushwire_fusion.events.rounds import Round
-from hushwire_fusion.records import FleetRecord, serial
+from hushwire_fusion.records import FleetRecord, Round, WindowEstimate, serial
 from hushwire_fusion.store.lookups import TIERS
 from hushwire_fusion.store.schema import backlog, progress, rounds, sensors, windows
-from hushwire_fusion.sums import WindowEstimate
 
 
 class SensorRecord(NamedTuple):

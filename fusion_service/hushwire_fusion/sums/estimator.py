@@ -11,7 +11,7 @@ from hushwire.errors import InputError
 from hushwire.protocol.sums import SUM_PRECISION, decode_sums
 from hushwire_fusion.aiem import Solution, Solver
 from hushwire_fusion.aiem.shared_rows import ROWS_PER_UNKNOWN, SharedRows
-from hushwire_fusion.sums.job import Job, WindowEstimate
+from hushwire_fusion.records import Job, WindowEstimate
 from hushwire_fusion.sums.level import Level, level_of, movement
 from hushwire_fusion.sums.shape_test import convincing
 

@@ -7,8 +7,8 @@ from hushwire.errors import MalformedPacket
 from hushwire.protocol import topics
 from hushwire.protocol.control import Notice, Presence, Row
 from hushwire_fusion.fleets.base import MOST_SENSORS, Fleet
-from hushwire_fusion.records import FleetRecord, Saved
-from hushwire_fusion.sums import WindowEstimate, Windows
+from hushwire_fusion.records import FleetRecord, Saved, WindowEstimate
+from hushwire_fusion.sums.windows import Windows
 
 SEATING_INTERVAL_S = 0.25
 SENSORS_PER_INTERVAL = 10_000

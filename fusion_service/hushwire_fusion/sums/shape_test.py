@@ -7,7 +7,7 @@ import numpy as np
 from hushwire.arrays import Floats
 from hushwire.protocol.sums import SUM_PRECISION
 from hushwire_fusion.aiem import Solution
-from hushwire_fusion.sums.job import Job
+from hushwire_fusion.records import Job
 
 EVIDENCE = 8.0
 """The log-likelihood by which a shape must beat sensors that merely disagree."""

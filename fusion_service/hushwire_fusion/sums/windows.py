@@ -11,7 +11,7 @@ import numpy as np
 
 from hushwire.protocol.sums import REMEMBERED_WINDOWS, SUM_BYTES, decode_sums, is_sum
 from hushwire.settings import FleetSettings
-from hushwire_fusion.sums.job import Job, WindowEstimate
+from hushwire_fusion.records import Job, WindowEstimate
 from hushwire_fusion.sums.level import RECENT_LEVELS, Level, level_of, movement
 from hushwire_fusion.sums.offsets import Offsets
 from hushwire_fusion.sums.row_assignment import Assignment, RowAssignment

@@ -7,11 +7,9 @@ from hypothesis import strategies as st
 from sqlalchemy import func, select
 
 from hushwire.protocol.frames import FAULT, READING, STOP
-from hushwire_fusion.events.rounds import Round
 from hushwire_fusion.query import history
-from hushwire_fusion.records import Changes, Member
+from hushwire_fusion.records import Changes, Member, Round, WindowEstimate
 from hushwire_fusion.store import intake, schema
-from hushwire_fusion.sums import WindowEstimate
 from tests.support.rows import changes, event
 
 DIRECT, WAITING = 0, intake.DIRECT_SENSORS

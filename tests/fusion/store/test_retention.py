@@ -1,12 +1,10 @@
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from hushwire_fusion.events.rounds import Round
 from hushwire_fusion.query import history
-from hushwire_fusion.records import Changes
+from hushwire_fusion.records import Changes, Round, WindowEstimate
 from hushwire_fusion.store import intake, retention
 from hushwire_fusion.store.retention import Retention
-from hushwire_fusion.sums import WindowEstimate
 from tests.support.rows import changes, event
 
 DAY_S = 86_400

@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 from hushwire.protocol.sums import encode_sum
 from hushwire.settings import FleetSettings
 from hushwire_agent.sums import SumsSensor
-from hushwire_fusion.sums import Job, Windows, estimate
+from hushwire_fusion.records import Job
+from hushwire_fusion.sums.estimator import estimate
+from hushwire_fusion.sums.windows import Windows
 
 
 @dataclass

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from hushwire.protocol.sums import encode_sum
 from hushwire.settings import FleetSettings
-from hushwire_fusion.sums import Job, Windows
+from hushwire_fusion.records import Job
+from hushwire_fusion.sums.windows import Windows
 from hushwire_fusion.weights import design, groups
 
 SETTINGS = FleetSettings(mode="sums", window=4, period_s=1)
