@@ -11,10 +11,12 @@ from hushwire_fusion.events.acks import Acks
 from hushwire_fusion.events.rounds import Rounds
 from hushwire_fusion.fleets.base import MOST_SENSORS, Fleet
 from hushwire_fusion.fleets.roster import Refusal
-from hushwire_fusion.records import FleetRecord, Saved, serial
+from hushwire_fusion.records import Command, FleetRecord, Saved, serial
 
 
 class EventsFleet(Fleet):
+    agents_resend = True
+
     def __init__(self, record: FleetRecord, saved: Saved, most_sensors: int = MOST_SENSORS) -> None:
         super().__init__(record, saved, most_sensors)
         self.rounds = Rounds(self.schedule.settings, saved.state)
@@ -36,6 +38,11 @@ class EventsFleet(Fleet):
         self.rounds.configure(settings)
         self._acks.interval_s = settings.heartbeat_s
 
+    def obey(self, command: Command, now: float) -> None:
+        super().obey(command, now)
+        if command.kind == "open_round":
+            self.open_round(now, command.argument)
+
     def open_round(self, now: float, length_slots: int | None) -> None:
         self.rounds.open(self._slot_at(now), length_slots)
         self.tick(now)
@@ -50,10 +57,10 @@ class EventsFleet(Fleet):
             self._changes.state = self.rounds.state()
             self._publish_bulletin(self.rounds.bulletin())
 
-    def acknowledge_all(self, now: float) -> None:
-        """Before giving the fleet up, so that agents have nothing to send again."""
+    def flush(self) -> None:
+        """Acknowledge every event, so that agents have nothing to send again."""
         self._acks.hasten_all()
-        self._acknowledge(now)
+        self._acknowledge(self._now)
 
     def _take_data(self, uplink: topics.EventsTopic | topics.SumsTopic, payload: bytes, now: float) -> None:
         if not isinstance(uplink, topics.EventsTopic):

@@ -7,6 +7,7 @@ may be published afterwards.
 import logging
 from abc import ABC, abstractmethod
 from collections import Counter
+from typing import ClassVar
 
 from hushwire.errors import MalformedPacket
 from hushwire.protocol import topics
@@ -14,7 +15,7 @@ from hushwire.protocol.control import Announcement, Notice, Presence
 from hushwire.protocol.frames import Message
 from hushwire.settings import FleetSettings
 from hushwire_fusion.fleets.roster import Refusal, Roster
-from hushwire_fusion.records import Changes, FleetRecord, Saved
+from hushwire_fusion.records import Changes, Command, FleetRecord, Saved, WindowEstimate
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,11 @@ ROLL_CALL_S = 300.0
 
 
 class Fleet(ABC):
+    """All that the service's shell needs of a core, whatever its mode."""
+
+    agents_resend: ClassVar[bool]
+    """Whether agents keep readings until they are acknowledged. If not, the core must outlast an outage."""
+
     def __init__(self, record: FleetRecord, saved: Saved, most_sensors: int) -> None:
         self.id, self.name, self.schedule = record.id, record.name, record.schedule
         self.roster = Roster(saved.members, most_sensors)
@@ -74,6 +80,19 @@ class Fleet(ABC):
         if self._unheard and now >= self._roll_call_ends:
             while self._unheard:
                 self.roster.leave(self._unheard.pop())
+
+    def obey(self, command: Command, now: float) -> None:
+        """Carry out an operator's command. One that does not apply to this mode is ignored."""
+        if command.kind == "retire_sensor":
+            self.roster.retire(command.argument)
+
+    def learn(self, result: WindowEstimate, now: float) -> None:
+        """Take the answer to a job that `drain` returned. Answers come in the order of their windows."""
+        self._changes.windows.append(result)
+
+    @abstractmethod
+    def flush(self) -> None:
+        """Hold nothing back from the next `drain`. Call this before giving the fleet up."""
 
     def drain(self) -> tuple[Changes, list[Message]]:
         changes, outgoing = self._changes, self._outgoing

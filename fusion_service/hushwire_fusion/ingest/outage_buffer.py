@@ -10,8 +10,8 @@ from collections.abc import Iterable
 
 from hushwire.protocol import topics
 from hushwire.protocol.frames import Message
+from hushwire_fusion.fleets.base import Fleet
 from hushwire_fusion.records import Job
-from hushwire_fusion.sums.fleet import SumsFleet
 
 log = logging.getLogger(__name__)
 
@@ -24,18 +24,18 @@ class OutageBuffer:
 
     def __init__(self, most_bytes: int = MOST_KEPT_BYTES) -> None:
         self.names: set[str] = set()
-        self.fleets: dict[str, SumsFleet] = {}
+        self.fleets: dict[str, Fleet] = {}
         self._jobs: dict[int, deque[Job]] = {}
         self._free_bytes = most_bytes
         self._overflowed = False
 
-    def keep(self, fleet: SumsFleet, jobs: Iterable[Job]) -> None:
+    def keep(self, fleet: Fleet, jobs: Iterable[Job]) -> None:
         """Take a fleet's core, and its closed windows that are not known to be stored."""
         self.fleets[fleet.name] = fleet
         self._add(fleet, jobs)
 
     def receive(self, messages: list[Message], now: float) -> None:
-        """Handshake are left out: a row that cannot be stored must not be handed out."""
+        """Hellos are left out: a row that cannot be stored must not be handed out."""
         if not self.fleets:
             return
         for topic, payload, _ in messages:
@@ -49,7 +49,8 @@ class OutageBuffer:
     def jobs(self, name: str) -> tuple[int, list[Job]] | None:
         """A sums fleet's id and all its windows, open ones too. They stay here until `forget`."""
         if fleet := self.fleets.get(name):
-            self._add(fleet, fleet.windows.flush())
+            fleet.flush()
+            self._add(fleet, fleet.drain()[0].jobs)
             return fleet.id, list(self._jobs[fleet.id])
         return None
 
@@ -67,7 +68,7 @@ class OutageBuffer:
             self.forget(fleet.name)
         self.names.clear()
 
-    def _add(self, fleet: SumsFleet, jobs: Iterable[Job]) -> None:
+    def _add(self, fleet: Fleet, jobs: Iterable[Job]) -> None:
         kept = self._jobs.setdefault(fleet.id, deque())
         for job in jobs:
             kept.append(job)

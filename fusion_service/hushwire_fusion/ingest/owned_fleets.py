@@ -20,7 +20,7 @@ from hushwire_fusion.fleets.base import Fleet
 from hushwire_fusion.ingest.leases import Leases
 from hushwire_fusion.ingest.outage_buffer import OutageBuffer
 from hushwire_fusion.ingest.solve_queue import SolveQueue
-from hushwire_fusion.records import Changes, Command
+from hushwire_fusion.records import Changes
 from hushwire_fusion.store.database import cause, is_outage
 from hushwire_fusion.store.writer import Listing, Writer
 from hushwire_fusion.sums.fleet import SumsFleet
@@ -33,6 +33,8 @@ LOADING_S = 0.5
 """After so long, fleets that are still to be loaded wait for the next step."""
 SET_ASIDE_S = (1.0, 300.0)
 """The wait before a failed fleet is tried again doubles, from the first to the second."""
+
+_CORES: dict[str, type[Fleet]] = {"events": EventsFleet, "sums": SumsFleet}
 
 
 class _Fault(NamedTuple):
@@ -98,7 +100,7 @@ class OwnedFleets:
         for command in self._writer.commands():
             if fleet := self.fleets.get(names.get(command.fleet, "")):
                 self._writer.finish(command)
-                self._guarded(fleet.name, _obey, fleet, command, now)
+                self._guarded(fleet.name, fleet.obey, command, now)
 
     def leave(self) -> None:
         """Make the next commit every fleet's last."""
@@ -115,9 +117,7 @@ class OwnedFleets:
             self._writer.report(*self._reports.popitem())
         for name in self._leases.leaving:
             self.fleets.pop(name, None)
-        self._solve_queue.dispatch(
-            [f for f in self.fleets.values() if isinstance(f, SumsFleet)], self._writer
-        )
+        self._solve_queue.dispatch(self.fleets.values(), self._writer)
         self._writer.commit()
         drained, outgoing, self._drained, self._outgoing = self._drained, self._outgoing, {}, []
         self._leases.release()
@@ -129,12 +129,12 @@ class OwnedFleets:
     def hand_to(self, outage_buffer: OutageBuffer) -> None:
         outage_buffer.names.update(self._leases.held)
         for fleet in {*self.fleets.values(), *self._drained}:
-            if isinstance(fleet, SumsFleet):
+            if not fleet.agents_resend:
                 outage_buffer.keep(fleet, self._drained[fleet][0].jobs if fleet in self._drained else ())
 
     def _load(self, listing: Listing, now: float) -> None:
         record = self._writer.record(listing.id)
-        core = EventsFleet if record.schedule.settings.mode == "events" else SumsFleet
+        core = _CORES[record.schedule.settings.mode]
         fleet = core(record, self._writer.saved(listing.id), self._most_sensors)
         fleet.announce(random.getrandbits(31), now)
         self.fleets[listing.name], self._reports[listing.id] = fleet, None
@@ -144,15 +144,11 @@ class OwnedFleets:
         fleet.configure(self._writer.record(fleet.id).schedule.settings)
 
     def _drain(self, fleet: Fleet, now: float) -> None:
-        if isinstance(fleet, SumsFleet):
-            self._solve_queue.collect(fleet, now)
+        self._solve_queue.collect(fleet, now)
         fleet.tick(now)
-        leaving = fleet.name in self._leases.leaving
-        if leaving and isinstance(fleet, EventsFleet):
-            fleet.acknowledge_all(now)
+        if fleet.name in self._leases.leaving:
+            fleet.flush()
         changes, messages = fleet.drain()
-        if leaving and isinstance(fleet, SumsFleet):
-            changes.jobs += fleet.windows.flush()
         if changes or messages:
             self._drained[fleet] = changes, messages
 
@@ -189,10 +185,3 @@ class OwnedFleets:
                 error = f"the service has no fleet named {topics.checked_name(fleet)!r}"
                 topic = topics.notices(fleet, topics.checked_name(agent))
                 self._outgoing.append(Message(topic, Notice(token=token, error=error).encode()))
-
-
-def _obey(fleet: Fleet, command: Command, now: float) -> None:
-    if command.kind == "retire_sensor":
-        fleet.roster.retire(command.argument)
-    elif isinstance(fleet, EventsFleet):
-        fleet.open_round(now, command.argument)

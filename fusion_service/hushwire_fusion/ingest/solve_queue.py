@@ -11,7 +11,6 @@ from hushwire_fusion.fleets.base import Fleet
 from hushwire_fusion.records import Job, WindowEstimate
 from hushwire_fusion.store.writer import Writer
 from hushwire_fusion.sums.estimator import estimate
-from hushwire_fusion.sums.fleet import SumsFleet
 from hushwire_fusion.workers import Workers
 
 log = logging.getLogger(__name__)
@@ -47,7 +46,7 @@ class SolveQueue:
         self._check: Future[list[WindowEstimate]] | None = None
         self._check_at = 0.0
 
-    def collect(self, fleet: SumsFleet, now: float) -> None:
+    def collect(self, fleet: Fleet, now: float) -> None:
         """Give the fleet the results that are ready."""
         queue = self._queues.get(fleet)
         if queue is None or queue.batch is None or not queue.batch.done():
@@ -70,8 +69,8 @@ class SolveQueue:
         if queue := self._queues.get(fleet):
             queue.caught_up = False
 
-    def dispatch(self, fleets: Iterable[SumsFleet], writer: Writer) -> None:
-        """Call this with all the sums fleets, after collected results have been written."""
+    def dispatch(self, fleets: Iterable[Fleet], writer: Writer) -> None:
+        """Call this with all the owned fleets, after collected results have been written."""
         self._queues = {fleet: self._queues.get(fleet) or _Queue() for fleet in fleets}
         suspect = next((fleet for fleet, queue in self._queues.items() if queue.suspect), None)
         if suspect is None:

@@ -18,6 +18,8 @@ LONGEST_QUEUE_S = 60.0
 
 
 class SumsFleet(Fleet):
+    agents_resend = False
+
     def __init__(self, record: FleetRecord, saved: Saved, most_sensors: int = MOST_SENSORS) -> None:
         super().__init__(record, saved, most_sensors)
         self.windows = Windows(self.schedule.settings, saved.state["windows"] if saved.state else None)
@@ -38,11 +40,14 @@ class SumsFleet(Fleet):
         self._changes.jobs += self.windows.close(self._read_up_to(now))
 
     def learn(self, result: WindowEstimate, now: float) -> None:
-        """Take a solved window. Results come in the order of their windows."""
-        self._changes.windows.append(result)
+        super().learn(result, now)
         if bulletin := self.windows.learn(result, self.schedule.position(now)):
             self._publish_bulletin(bulletin)
             self._save()
+
+    def flush(self) -> None:
+        """Close the open windows, since no other instance has their packets."""
+        self._changes.jobs += self.windows.flush()
 
     def _take_data(self, uplink: topics.EventsTopic | topics.SumsTopic, payload: bytes, now: float) -> None:
         if not isinstance(uplink, topics.SumsTopic) or (window := uplink.window) is None:
