@@ -93,7 +93,7 @@ class Job:
     """The means of the windows just before, oldest first."""
     offset_stderr: float = 0.0
     """The standard error of the level against which sensors measured their offsets."""
-    hopeless_spread: float = 0.0
+    least_spread: float = 0.0
     """Sums that are spread less than this have lately shown no shape, so none is looked for."""
 
     @property
@@ -116,7 +116,7 @@ class Job:
     def to_bytes(self) -> bytes:
         groups, slots = self.rows.shape
         header = _JOB_HEADER.pack(
-            self.window, slots, groups, len(self.recent_levels), self.offset_stderr, self.hopeless_spread
+            self.window, slots, groups, len(self.recent_levels), self.offset_stderr, self.least_spread
         )
         numbers = np.concatenate([self.rows.ravel(), self.counts, self.recent_levels])
         return header + numbers.astype("<f8").tobytes() + self.payloads

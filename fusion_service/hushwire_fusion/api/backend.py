@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple, Protocol
 from fastapi import Depends, HTTPException, Path, Request
 
 from hushwire.config import Name
-from hushwire_fusion.query.latest import Census
+from hushwire_fusion.query.latest import Snapshots
 from hushwire_fusion.records import FleetRecord
 from hushwire_fusion.store.catalogue import Catalogue, Conflict
 from hushwire_fusion.store.reader import Reader
@@ -34,8 +34,8 @@ class Backend:
     clock: Callable[[], float]
 
     @cached_property
-    def census(self) -> Census:
-        return Census(self.reader, self.clock)
+    def snapshots(self) -> Snapshots:
+        return Snapshots(self.reader, self.clock)
 
 
 class Sensor(NamedTuple):

@@ -61,7 +61,7 @@ class FleetCollector(Collector):
                 yield family
 
     def _samples(self, record: FleetRecord) -> Iterator[_Sample]:
-        fleet, found = described(self._backend, record), self._backend.census.take(record)
+        fleet, found = described(self._backend, record), self._backend.snapshots.take(record)
         yield "sensors", [], fleet.sensors
         yield "sensors_online", [], fleet.online
         if fleet.mode == "events":

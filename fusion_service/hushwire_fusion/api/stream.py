@@ -64,7 +64,7 @@ class _Watch:
     def look(self) -> bytes | None:
         """The next event's data, if there is anything to tell."""
         fleet = self._backend.catalogue.fleet(self._fleet)
-        found = self._backend.census.take(fleet) if fleet and not fleet.retired else []
+        found = self._backend.snapshots.take(fleet) if fleet and not fleet.retired else []
         present = {item["sensor"]: item for item in found if item["sensor"].startswith(self._prefix)}
         is_first, told = self._told is None, self._told or {}
         self._told = {sensor: news(item) for sensor, item in present.items()}

@@ -49,7 +49,7 @@ def get_estimates(
 
     def page(after: str, count: int) -> tuple[Rows, str | None]:
         if search or state:
-            found = list(islice(filter(partial(is_wanted, after), backend.census.take(record)), count + 1))
+            found = list(islice(filter(partial(is_wanted, after), backend.snapshots.take(record)), count + 1))
         else:
             now = backend.clock()
             found = estimates(backend.reader, record, now, after=after, prefix=prefix or "", limit=count + 1)
@@ -61,7 +61,7 @@ def get_estimates(
 @router.get("/states")
 def get_states(record: TheFleet, backend: TheBackend) -> models.States:
     """How many sensors are in each state."""
-    return models.States(states=count_states(backend.census.take(record)))
+    return models.States(states=count_states(backend.snapshots.take(record)))
 
 
 @router.get("/sensors/{sensor}/history", response_model=models.History, responses=ALSO_CSV)

@@ -11,7 +11,7 @@ from hushwire_fusion.store.writer import Listing, Writer
 
 log = logging.getLogger(__name__)
 
-COURTESY_S = 2.5
+HOLD_OFF_S = 2.5
 """After an outage, others have this long to take back their own fleets, whose sums they may have kept."""
 RECLAIM_S = 15.0
 """And this is how long an instance waits for its own."""
@@ -28,7 +28,7 @@ class Leases:
         self._withdrawn: set[str] = set()
         self._withdrawing: list[str] = []
         began = time.monotonic()
-        self._courteous_until, self._reclaim_until = began + COURTESY_S * after_outage, began + RECLAIM_S
+        self._hold_off_until, self._reclaim_until = began + HOLD_OFF_S * after_outage, began + RECLAIM_S
 
     def review(self, *, ready: bool) -> list[Message]:
         """Take fleets, and choose which to give up. Returns the messages that withdraw retired ones."""
@@ -43,7 +43,7 @@ class Leases:
         if time.monotonic() > self._reclaim_until:
             self._outage_buffer.abandon()
         for name, listing in self.active.items():
-            room = len(self.held) < share and time.monotonic() >= self._courteous_until
+            room = len(self.held) < share and time.monotonic() >= self._hold_off_until
             if name not in self.held and (room or name in self._outage_buffer.names) and locks.take(name):
                 self.held[name] = listing
                 self._regain(name)

@@ -30,13 +30,13 @@ COMMIT_INTERVAL_S = (0.05, 1.0)
 """The least and the most time between commits under load. Slow commits are spaced out, and so batch more."""
 MOST_PER_COMMIT = 50_000
 PUBLISHED_PER_POLL = 2000
-"""These two keep every step short, however large the fleet: other instances take long silence for death."""
+"""These two keep every step short, even in a large fleet: a long silence makes others take it over."""
 RECONCILE_INTERVAL_S = 0.5
 BROKER_GRACE_S = 3.0
 """An instance that has had no broker for this long leaves its fleets to those that have one."""
 RETRY_S = (1.0, 8.0)
 """The wait after a database failure. It grows while writes keep failing, as each try makes agents resend."""
-PROBATION_S = 5.0
+RECOVERY_S = 5.0
 """After a failure the service is healthy once it has stored readings, or has had none to store so long."""
 STALL_S = 15.0
 
@@ -86,7 +86,7 @@ class IngestLoop:
                         self._own(writer)
                 except SQLAlchemyError as error:
                     self._fail(f"the database failed: {cause(error)}")
-                    self._rest(self._retry_s)
+                    self._wait(self._retry_s)
             self._outage_buffer.abandon()
 
     def _own(self, writer: Writer) -> None:
@@ -114,11 +114,11 @@ class IngestLoop:
                     owned.announce(now)
                 outgoing += self._step(owned, now)
                 self._committed_at = ended = time.monotonic()
-                if owned.ingested or ended - began > PROBATION_S:
+                if owned.ingested or ended - began > RECOVERY_S:
                     self._recover()
                 shortest_s, longest_s = COMMIT_INTERVAL_S
                 commit_at, received = ended + min(max(3 * (ended - started), shortest_s), longest_s), 0
-                wait_s = 0 if owned.unsettled else IDLE_TICK_S
+                wait_s = 0 if owned.has_more_work else IDLE_TICK_S
             else:
                 wait_s = commit_at - started
             self._link.publish([outgoing.popleft() for _ in range(min(len(outgoing), PUBLISHED_PER_POLL))])
@@ -132,7 +132,7 @@ class IngestLoop:
         started = time.monotonic()
         if self._link.connected:
             self._connected_at = started
-        if started >= self._reconcile_at or owned.unsettled:
+        if started >= self._reconcile_at or owned.has_more_work:
             self._reconcile_at = started + RECONCILE_INTERVAL_S
             owned.reconcile(now, ready=started - self._connected_at < BROKER_GRACE_S)
         outgoing = owned.commit(now)
@@ -146,7 +146,7 @@ class IngestLoop:
         self._outage_buffer.receive(messages, now)
         return messages, now
 
-    def _rest(self, length_s: float) -> None:
+    def _wait(self, length_s: float) -> None:
         """Events that arrive meanwhile are not acknowledged, so agents will send them again."""
         until = time.monotonic() + length_s
         while not self._stopping and (left_s := until - time.monotonic()) > 0:

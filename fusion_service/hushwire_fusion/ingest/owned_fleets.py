@@ -45,12 +45,12 @@ class _Fault(NamedTuple):
 class OwnedFleets:
     """Lasts as long as its writer. Only an outage of the database raises; then call `hand_to`.
 
-    `unsettled` says that `reconcile` has more to do, and `ingested` that readings have been committed.
+    `has_more_work` says that `reconcile` has more to do, and `ingested` that readings have been committed.
     """
 
     def __init__(self, writer: Writer, leases: Leases, solve_queue: SolveQueue, most_sensors: int) -> None:
         self.fleets: dict[str, Fleet] = {}
-        self.unsettled = self.ingested = False
+        self.has_more_work = self.ingested = False
         self._writer, self._leases, self._solve_queue, self._most_sensors = (
             writer,
             leases,
@@ -73,7 +73,7 @@ class OwnedFleets:
                     if fleet.count_rarely("failed"):
                         log.exception("fleet %s: failed on a packet", fleet.name)
             elif isinstance(uplink, topics.PresenceTopic) and uplink.fleet not in self._leases.active:
-                self._turn_away(uplink.fleet, uplink.agent, payload)
+                self._refuse_hello(uplink.fleet, uplink.agent, payload)
 
     def announce(self, now: float) -> None:
         """After a new connection: the broker may have lost its retained messages, and we some events."""
@@ -85,7 +85,7 @@ class OwnedFleets:
         """Take up, change and give up fleets, and obey commands. `commit` must follow."""
         leases, began = self._leases, time.monotonic()
         self._outgoing += leases.review(ready=ready)
-        self.unsettled = bool(leases.leaving)
+        self.has_more_work = bool(leases.leaving)
         for name in sorted(leases.held.keys() - leases.leaving):
             listing = leases.active[name]
             changed, leases.held[name] = listing != leases.held[name], listing
@@ -93,7 +93,7 @@ class OwnedFleets:
                 if changed:
                     self._guarded(name, self._configure, self.fleets[name])
             elif time.monotonic() > began + LOADING_S:
-                self.unsettled = True
+                self.has_more_work = True
             elif changed or name not in self._faults or began >= self._faults[name].retry_at:
                 self._guarded(name, self._load, listing, now)
         names = {fleet.id: name for name, fleet in self.fleets.items()}
@@ -179,7 +179,7 @@ class OwnedFleets:
         self._reports[self._leases.held[name].id] = problem
         log.error("fleet %s: %s", name, problem, exc_info=error)
 
-    def _turn_away(self, fleet: str, agent: str, payload: bytes) -> None:
+    def _refuse_hello(self, fleet: str, agent: str, payload: bytes) -> None:
         with suppress(MalformedPacket):
             if (token := Presence.decode(payload).token) is not None:
                 error = f"the service has no fleet named {topics.checked_name(fleet)!r}"

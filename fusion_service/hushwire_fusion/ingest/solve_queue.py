@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 WINDOWS_PER_BATCH = 64
 BATCH_S = 0.5
 """After so long the worker returns what it has, and the other windows stay in the backlog."""
-MOST_DEATHS = 3
-"""A window is given up once a sound worker has died this often on it alone."""
+MOST_CRASHES = 3
+"""A window is given up once a worker that starts properly has crashed this often on it alone."""
 RESTART_S = 10.0
 HUNG_S = 60
 """The solver keeps its own time limit. A worker that overruns it so far is ended."""
@@ -31,9 +31,9 @@ class _Queue:
     caught_up: bool = False
     suspect: bool = False
     """The worker died while it had this fleet's batch, and perhaps others'."""
-    on_trial: int | None = None
+    isolated_window: int | None = None
     """The window that the worker has alone."""
-    deaths: int = 0
+    crashes: int = 0
 
 
 class SolveQueue:
@@ -57,10 +57,10 @@ class SolveQueue:
         except BrokenExecutor:
             log.warning("fleet %s: the solving process died", fleet.name)
             self._check, queue.suspect = None, True
-            queue.deaths += queue.on_trial is not None
-            if queue.on_trial is None or queue.deaths < MOST_DEATHS:
+            queue.crashes += queue.isolated_window is not None
+            if queue.isolated_window is None or queue.crashes < MOST_CRASHES:
                 return
-            results = [_failure(queue.on_trial, "its process died")]
+            results = [_failure(queue.isolated_window, "its process died")]
         self._queues[fleet] = _Queue()
         for result in results:
             fleet.learn(result, now)
@@ -78,15 +78,15 @@ class SolveQueue:
                 if not queue.batch and not queue.caught_up:
                     jobs = writer.jobs(fleet.id, WINDOWS_PER_BATCH)
                     queue.batch, queue.caught_up = self._submit(jobs) if jobs else None, not jobs
-        elif not any(queue.batch for queue in self._queues.values()) and self._is_sound():
+        elif not any(queue.batch for queue in self._queues.values()) and self._worker_starts():
             queue, jobs = self._queues[suspect], writer.jobs(suspect.id, 1)
-            queue.batch, queue.on_trial = self._submit(jobs), min(jobs, default=None)
+            queue.batch, queue.isolated_window = self._submit(jobs), min(jobs, default=None)
 
     def close(self) -> None:
         self._workers.close()
 
-    def _is_sound(self) -> bool:
-        """Whether a new worker has done an empty batch. If none can, no window is to blame."""
+    def _worker_starts(self) -> bool:
+        """Whether a new worker has done an empty batch. If none can, no window caused the crash."""
         if self._check is None and time.monotonic() >= self._check_at:
             self._check = self._submit({})
         if self._check is None or not self._check.done():

@@ -64,12 +64,16 @@ class Publisher:
 
     def _update(self, mirror: Mirror) -> list[Message] | None:
         """None if the store cannot be read."""
-        catalogue, census, owned = self._backend.catalogue, self._backend.census, self._backend.owner.owned
+        catalogue, snapshots, owned = (
+            self._backend.catalogue,
+            self._backend.snapshots,
+            self._backend.owner.owned,
+        )
         wanted = self._config.fleets
         try:
             found = {
                 (fleet.name, fleet.schedule.settings.unit): (
-                    census.take(fleet) if wanted is None or fleet.name in wanted else []
+                    snapshots.take(fleet) if wanted is None or fleet.name in wanted else []
                 )
                 for fleet in catalogue.fleets()
                 if fleet.name in owned

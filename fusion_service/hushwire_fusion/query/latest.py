@@ -81,7 +81,7 @@ def news(estimate: Estimate) -> tuple[float | None, float | None, State]:
     return estimate["value"], estimate["bound"], estimate["state"]
 
 
-class Census:
+class Snapshots:
     """All of a fleet's estimates, shared between the threads that want them.
 
     An answer is reused for four times as long as it took. So a small fleet's is fresh, and a large fleet
@@ -90,12 +90,12 @@ class Census:
 
     def __init__(self, reader: Reader, clock: Callable[[], float]) -> None:
         self._reader, self._clock = reader, clock
-        self._turns: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
+        self._locks: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
         self._kept: dict[int, tuple[float, list[Estimate]]] = {}
 
     def take(self, fleet: FleetRecord) -> list[Estimate]:
         """By name. The list is shared, and must not be changed."""
-        with self._turns[fleet.id]:
+        with self._locks[fleet.id]:
             started = time.monotonic()
             expires, found = self._kept.get(fleet.id, (started, []))
             if started >= expires:

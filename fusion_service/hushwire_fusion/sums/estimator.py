@@ -16,7 +16,7 @@ from hushwire_fusion.sums.level import Level, level_of, movement
 from hushwire_fusion.sums.shape_test import convincing
 
 DEFAULT_TIME_LIMIT_S = 1.0
-BLIND_GUESS = 0.05
+DEFAULT_MOVEMENT = 0.05
 """The movement assumed, as a part of the level, when neither earlier windows nor the rows can tell."""
 HIDDEN = "the window's shape is lost in the differences between sensors"
 
@@ -50,9 +50,7 @@ def _signal(job: Job, sums: Floats, time_limit_s: float) -> tuple[Floats, Floats
         return np.array([level.mean]), np.hypot([level.spread / math.sqrt(len(sums))], level.doubt), ""
 
     moved = _likely_movement(job, level)
-    solution, reason = (
-        (None, HIDDEN) if level.spread < job.hopeless_spread else _solve(job, sums, time_limit_s)
-    )
+    solution, reason = (None, HIDDEN) if level.spread < job.least_spread else _solve(job, sums, time_limit_s)
     if solution and not reason and (not _few_rows(job) or convincing(job, sums, solution, moved)):
         # In a full set every packet is a sensor's, so any that the fit left out still move the mean.
         fitted = job.counts @ job.rows @ solution.x / (job.expected * gain)
@@ -104,7 +102,7 @@ def _likely_movement(job: Job, level: Level) -> float:
         return min(movement(np.append(job.recent_levels, level.mean), job.rows.shape[1]), widest)
     # A fleet's first window. Three times this is about the largest shape that its scatter could hide.
     scatter = 0.75 * (level.typical or level.spread)
-    return scatter if widest < math.inf else max(scatter, BLIND_GUESS * abs(level.mean))
+    return scatter if widest < math.inf else max(scatter, DEFAULT_MOVEMENT * abs(level.mean))
 
 
 def _widest_shape(job: Job, level: Level) -> float:

@@ -10,10 +10,10 @@ from hushwire_fusion.fleets.base import MOST_SENSORS, Fleet
 from hushwire_fusion.records import FleetRecord, Saved, WindowEstimate
 from hushwire_fusion.sums.windows import Windows
 
-SEATING_INTERVAL_S = 0.25
+ASSIGNMENT_INTERVAL_S = 0.25
 SENSORS_PER_INTERVAL = 10_000
 """Assigning rows takes time in proportion to the fleet, so a larger one gets them less often."""
-LULL_S = 0.2
+QUIET_S = 0.2
 LONGEST_QUEUE_S = 60.0
 
 
@@ -23,8 +23,8 @@ class SumsFleet(Fleet):
     def __init__(self, record: FleetRecord, saved: Saved, most_sensors: int = MOST_SENSORS) -> None:
         super().__init__(record, saved, most_sensors)
         self.windows = Windows(self.schedule.settings, saved.state["windows"] if saved.state else None)
-        self._unseated = bool(self.roster.present)  # the last owner may have stopped before seating them
-        self._seated_at = self._heard_at = -math.inf
+        self._needs_rows = bool(self.roster.present)  # the last owner may not have assigned them
+        self._assigned_at = self._heard_at = -math.inf
         self._heard_window = 0
 
     @property
@@ -33,10 +33,10 @@ class SumsFleet(Fleet):
 
     def tick(self, now: float) -> None:
         super().tick(now)
-        self._unseated |= bool(self.roster.changed)
-        interval_s = SEATING_INTERVAL_S * max(1, len(self.roster.present) / SENSORS_PER_INTERVAL)
-        if self._unseated and abs(now - self._seated_at) >= interval_s:
-            self._seat(now)
+        self._needs_rows |= bool(self.roster.changed)
+        interval_s = ASSIGNMENT_INTERVAL_S * max(1, len(self.roster.present) / SENSORS_PER_INTERVAL)
+        if self._needs_rows and abs(now - self._assigned_at) >= interval_s:
+            self._assign_rows(now)
         self._changes.jobs += self.windows.close(self._read_up_to(now))
 
     def learn(self, result: WindowEstimate, now: float) -> None:
@@ -65,7 +65,7 @@ class SumsFleet(Fleet):
         windows tell the time, so that they are not dropped as late.
         """
         position = self.schedule.position(now)
-        if abs(now - self._heard_at) > LULL_S:
+        if abs(now - self._heard_at) > QUIET_S:
             return position
         sent_at = (self._heard_window + 1) * self.schedule.settings.window - 1
         return min(position, max(sent_at, self.schedule.position(now - LONGEST_QUEUE_S)))
@@ -75,10 +75,11 @@ class SumsFleet(Fleet):
         rows = {sensor: row for sensor in admitted if (row := self.windows.row(sensor))}
         self._notify(agent, answer.model_copy(update={"rows": rows, "warning": self.windows.warning}))
 
-    def _seat(self, now: float) -> None:
-        self._unseated, self._seated_at = False, now
+    def _assign_rows(self, now: float) -> None:
+        self._needs_rows, self._assigned_at = False, now
         rows: defaultdict[str, dict[str, Row]] = defaultdict(dict)
-        for sensor, row in self.windows.seat(list(self.roster.present), self.schedule.position(now)).items():
+        changed = self.windows.assign(list(self.roster.present), self.schedule.position(now))
+        for sensor, row in changed.items():
             rows[self.roster.members[sensor].agent][sensor] = row
         for agent, its_rows in rows.items():
             self._notify(agent, Notice(rows=its_rows, warning=self.windows.warning))

@@ -17,7 +17,7 @@ SPAN = 256
 """The windows that a bulletin covers, for each that passes without offsets while it is renewed."""
 HIDDEN_WINDOWS = 3
 """A fleet that has shown its shape unaided gets a bulletin after this many windows in a row without."""
-PATIENCE = 6
+USELESS_WINDOWS = 6
 """A bulletin is withdrawn after this many windows in a row in which it did no good."""
 LONGEST_PAUSE = 1024
 OFFSET_SHARE = 0.8
@@ -35,7 +35,7 @@ class Offsets:
         self._resume = -math.inf  # the first window that the next may describe
         self._pause = 0
         self._hidden = HIDDEN_WINDOWS  # in a row, without a bulletin
-        self._futile = 0  # in a row, with one
+        self._useless = 0  # in a row, with one
         self._helped = 0
 
     def stderr(self, window: int, packets: int, moved: float) -> float:
@@ -51,13 +51,13 @@ class Offsets:
         blur = min(OFFSET_SHARE * raw.spread, 2 * moved) / math.sqrt(raw.packets)
         return math.hypot(raw.doubt, blur, raw.spread * math.sqrt(abs(packets - raw.packets)) / raw.packets)
 
-    def on_its_way(self, window: int) -> bool:
+    def in_transit(self, window: int) -> bool:
         """Whether sensors may have summed this window before they heard the last bulletin."""
         return window <= self._arrival
 
     def learn(self, window: int, level: Level, trusted: bool, lag: int) -> Bulletin | None:
         """Take a window's outcome, known `lag` windows after it. Returns a bulletin if one is due."""
-        if self.on_its_way(window):
+        if self.in_transit(window):
             return None
         if self._bulletin.covers(window):
             return self._review(window, level, trusted, lag)
@@ -65,7 +65,7 @@ class Offsets:
         if self._hidden < HIDDEN_WINDOWS or window < self._resume:
             return None
         self._bulletin, self._raw = Bulletin(window, level.mean, SPAN * (1 + lag)), level
-        self._arrival, self._futile, self._helped = window + lag, 0, 0
+        self._arrival, self._useless, self._helped = window + lag, 0, 0
         return self._bulletin
 
     def state(self) -> dict[str, Any]:
@@ -74,11 +74,11 @@ class Offsets:
     def _review(self, window: int, level: Level, trusted: bool, lag: int) -> Bulletin | None:
         # A flat signal has no shape to trust, but its narrow spread shows that the offsets still hold.
         holding = level.spread < self._raw.spread / 4 and level.packets == self._raw.packets
-        self._futile = 0 if trusted or holding else self._futile + 1
+        self._useless = 0 if trusted or holding else self._useless + 1
         self._helped += trusted
-        if self._futile < PATIENCE:
+        if self._useless < USELESS_WINDOWS:
             return None
-        self._pause = 0 if self._helped > PATIENCE else min(4 * self._pause + 16, LONGEST_PAUSE)
+        self._pause = 0 if self._helped > USELESS_WINDOWS else min(4 * self._pause + 16, LONGEST_PAUSE)
         self._resume = window + 1 + 2 * lag + self._pause
         self._bulletin = Bulletin(window, self._bulletin.level, 0)
         return self._bulletin

@@ -37,19 +37,19 @@ class RowAssignment:
             self.smallest_fleet = 2 * slots if slots > 1 else 1
         self._rows = np.vstack([rows, np.full(slots, 1 / slots)])
         self._checksum = zlib.crc32(self._rows.tobytes())
-        self._seats: dict[str, tuple[int, int]] = {}  # first window and group
+        self._assigned: dict[str, tuple[int, int]] = {}  # first window and group
         self._counts: dict[int, NDArray[np.int64]] = {}  # by first window, rising
         if saved and saved["checksum"] == self._checksum:
-            self._seats = {sensor: (first, group) for sensor, (first, group) in saved["seats"].items()}
+            self._assigned = {sensor: (first, group) for sensor, (first, group) in saved["seats"].items()}
             self._counts = {first: np.array(counts) for first, counts in saved["counts"]}
 
     def __len__(self) -> int:
-        return len(self._seats)
+        return len(self._assigned)
 
-    def seat(self, present: Sequence[str], first_window: int) -> dict[str, Assignment]:
-        """Seat exactly these sensors from `first_window` on. Returns the assignments that changed."""
+    def assign(self, present: Sequence[str], first_window: int) -> dict[str, Assignment]:
+        """Give rows to exactly these sensors from `first_window` on. Returns the assignments that changed."""
         first_window = max([first_window, *self._counts])
-        before = {sensor: group for sensor, (_, group) in self._seats.items()}
+        before = {sensor: group for sensor, (_, group) in self._assigned.items()}
         if self._designed and len(present) < self.smallest_fleet:
             after = dict.fromkeys(present, len(self._shares))
         else:
@@ -57,12 +57,12 @@ class RowAssignment:
         changed = {
             sensor: (first_window, group) for sensor, group in after.items() if group != before.get(sensor)
         }
-        self._seats = {sensor: changed.get(sensor) or self._seats[sensor] for sensor in after}
+        self._assigned = {sensor: changed.get(sensor) or self._assigned[sensor] for sensor in after}
         self._counts[first_window] = np.bincount(np.fromiter(after.values(), int), minlength=len(self._rows))
-        return {sensor: self._assignment(*seat) for sensor, seat in changed.items()}
+        return {sensor: self._assignment(*entry) for sensor, entry in changed.items()}
 
     def row(self, sensor: str) -> Assignment | None:
-        return self._assignment(*self._seats[sensor]) if sensor in self._seats else None
+        return self._assignment(*self._assigned[sensor]) if sensor in self._assigned else None
 
     def in_window(self, window: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
         """The rows that sensors had in this window, and how many had each."""
@@ -77,7 +77,7 @@ class RowAssignment:
     def state(self) -> dict[str, Any]:
         return {
             "checksum": self._checksum,
-            "seats": {sensor: list(seat) for sensor, seat in self._seats.items()},
+            "seats": {sensor: list(entry) for sensor, entry in self._assigned.items()},
             "counts": [[first, counts.tolist()] for first, counts in self._counts.items()],
         }
 
@@ -101,8 +101,8 @@ class RowAssignment:
         fleet = sum(map(len, members))
         while self._designed:
             sizes = np.array([len(group) for group in members])
-            needy, rich = np.argmin(sizes / self._shares), np.argmax((sizes - 1) / self._shares)
-            if sizes[needy] >= max(1, int(SHORTFALL * shares[needy] * fleet)):
+            emptiest, fullest = np.argmin(sizes / self._shares), np.argmax((sizes - 1) / self._shares)
+            if sizes[emptiest] >= max(1, int(SHORTFALL * shares[emptiest] * fleet)):
                 break
-            members[needy].append(members[rich].pop())
+            members[emptiest].append(members[fullest].pop())
         return {sensor: group for group, sensors in enumerate(members) for sensor in sensors}

@@ -21,7 +21,7 @@ def convincing(job: Job, sums: Floats, solution: Solution, moved: float) -> bool
     The solver assumes that all sensors see one signal. Real ones have offsets, and some shape always fits
     those tolerably. So the fit must beat two kernel densities of the sums: a smooth one, for scattered
     offsets, and a fine one (leaving each sum out), for sensors in a few tight clusters. A shape much larger
-    than `moved`, what the windows' means suggest, is unlikely, and faces sharper rivals.
+    than `moved`, what the windows' means suggest, is unlikely, and is compared with narrower kernels.
     """
     size = min(len(sums), SAMPLE)
     sample = np.sort(sums)[((np.arange(size) + 0.5) * len(sums) / size).astype(int)]

@@ -60,9 +60,9 @@ class Windows:
             )
         return None
 
-    def seat(self, present: Sequence[str], slot: float) -> dict[str, Assignment]:
+    def assign(self, present: Sequence[str], slot: float) -> dict[str, Assignment]:
         """Give rows to the sensors now present, from the next whole window. Returns those that changed."""
-        return self._rows.seat(present, math.ceil(slot / self._slots))
+        return self._rows.assign(present, math.ceil(slot / self._slots))
 
     def row(self, sensor: str) -> Assignment | None:
         return self._rows.row(sensor)
@@ -100,7 +100,7 @@ class Windows:
             return None
         if result.trusted:
             self._failed_spreads.clear()
-        elif not self._offsets.on_its_way(result.window):
+        elif not self._offsets.in_transit(result.window):
             self._failed_spreads.append(level.spread)
         if not self._designed or result.expected < LEAST_GROUP_FOR_OFFSETS * self._rows.smallest_fleet:
             return None
@@ -112,7 +112,7 @@ class Windows:
         return bulletin.encode()
 
     def state(self) -> dict[str, Any]:
-        """What should outlast a restart. It needs saving only after `seat` or a bulletin."""
+        """What should outlast a restart. It needs saving only after `assign` or a bulletin."""
         return {"seating": self._rows.state(), "offsets": self._offsets.state()}
 
     def _last_due(self, slot: float) -> int:
@@ -134,9 +134,9 @@ class Windows:
             del self._unsolved[next(iter(self._unsolved))]
 
         moved = movement(np.array(self._recent_levels), self._slots) if len(job.recent_levels) else math.inf
-        resting = len(self._failed_spreads) == RETRY_WINDOWS and window % RETRY_WINDOWS
+        skipping = len(self._failed_spreads) == RETRY_WINDOWS and window % RETRY_WINDOWS
         return replace(
             job,
             offset_stderr=self._offsets.stderr(window, job.packets, moved),
-            hopeless_spread=2 * statistics.median(self._failed_spreads) if resting else 0.0,
+            least_spread=2 * statistics.median(self._failed_spreads) if skipping else 0.0,
         )

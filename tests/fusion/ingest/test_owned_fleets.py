@@ -177,7 +177,7 @@ def test_a_packet_that_breaks_a_core_is_counted_and_the_next_is_taken(store, mon
 
 @alone
 def test_windows_that_break_or_kill_the_solver_are_given_up_alone(store, monkeypatch):
-    monkeypatch.setattr("hushwire_fusion.ingest.solve_queue.MOST_DEATHS", 1)
+    monkeypatch.setattr("hushwire_fusion.ingest.solve_queue.MOST_CRASHES", 1)
     fleet = store.fleet(mode="sums", window=1)
     with Instance(store) as instance:
         send_sums(instance, fleet, range(4))
@@ -202,7 +202,7 @@ class Unloadable:
 
 @alone
 def test_no_window_is_given_up_while_the_solver_cannot_start_at_all(store, monkeypatch, caplog):
-    monkeypatch.setattr("hushwire_fusion.ingest.solve_queue.MOST_DEATHS", 0)
+    monkeypatch.setattr("hushwire_fusion.ingest.solve_queue.MOST_CRASHES", 0)
     fleet = store.fleet(mode="sums", window=1)
     with closing(SolveQueue(lambda: None, Unloadable())) as solving, Instance(store, solving) as instance:
         send_sums(instance, fleet, [0])

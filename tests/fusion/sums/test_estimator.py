@@ -36,7 +36,7 @@ def run(readings, link=lambda packets: packets, hears=lambda sensor: True, **opt
     fleet = FleetSettings(mode="sums", **options)
     windows = Windows(fleet)
     summers = [SumsSensor(fleet.window) for _ in readings.T]
-    for name, row in windows.seat([str(number) for number in range(len(summers))], 0).items():
+    for name, row in windows.assign([str(number) for number in range(len(summers))], 0).items():
         summers[int(name)].assign(*row)
     results, bulletins, jobs = [], 0, deque()
     for slot, row in enumerate(readings.tolist()):
@@ -172,7 +172,7 @@ def test_users_own_gaussian_weights_are_solved(rng):
 )
 def test_any_packets_give_finite_answers(sums, sensors, window):
     windows = Windows(FleetSettings(mode="sums", window=window))
-    windows.seat([str(number) for number in range(sensors)], 0)
+    windows.assign([str(number) for number in range(sensors)], 0)
     for number, values in enumerate([sums[:3], sums]):
         for value in values:
             assert windows.receive(number, encode_sum(value), (number + 1) * window - 1) is None

@@ -23,7 +23,7 @@ def names(count):
 @pytest.fixture
 def windows():
     windows = Windows(SETTINGS)
-    windows.seat(names(40), 0)
+    windows.assign(names(40), 0)
     return windows
 
 
@@ -35,12 +35,12 @@ def test_a_new_fleet_gets_the_designed_rows(windows):
 
 def test_users_own_rows_are_handed_out_in_turn():
     windows = Windows(FleetSettings(mode="sums", window=2, weights=((1, 2), (3, 4))))
-    windows.seat(names(4), 0)
+    windows.assign(names(4), 0)
     assert [windows.row(name)[1] for name in names(4)] == [[1, 2], [3, 4], [1, 2], [3, 4]]
 
 
 def test_a_newcomer_starts_at_the_next_window_and_moves_nobody(windows):
-    assert {name: first for name, (first, _) in windows.seat(names(41), 5.5).items()} == {"s40": 2}
+    assert {name: first for name, (first, _) in windows.assign(names(41), 5.5).items()} == {"s40": 2}
     for window in (1, 2):
         windows.receive(window, SUM, 9)
     assert [job.expected for job in windows.flush()] == [40, 41]
@@ -51,7 +51,7 @@ def test_a_newcomer_starts_at_the_next_window_and_moves_nobody(windows):
 def test_any_churn_leaves_every_row_in_use_and_moves_few(fleets):
     windows, before = Windows(SETTINGS), set()
     for step, present in enumerate(fleets):
-        changed = set(windows.seat(sorted(present), 4 * step))
+        changed = set(windows.assign(sorted(present), 4 * step))
         assert present - before <= changed <= present
         assert len(changed & before) <= len(before - present)
         assert len({tuple(windows.row(name)[1]) for name in present}) == len(groups(4)[0])
@@ -60,9 +60,9 @@ def test_any_churn_leaves_every_row_in_use_and_moves_few(fleets):
 
 def test_a_small_fleet_is_told_and_sends_plain_averages_until_it_grows():
     windows = Windows(SETTINGS)
-    assert windows.seat(names(3), 0) == dict.fromkeys(names(3), (0, [0.25] * 4))
+    assert windows.assign(names(3), 0) == dict.fromkeys(names(3), (0, [0.25] * 4))
     assert "at least 8 sensors" in windows.warning
-    assert len(windows.seat(names(8), 4)) == 8
+    assert len(windows.assign(names(8), 4)) == 8
     assert windows.warning is None
 
 
@@ -92,10 +92,10 @@ def test_strange_packets_are_named_and_memory_is_bounded(windows):
     assert outcomes[-1] == "excess"
 
 
-def test_seats_outlast_a_restart_but_not_a_change_of_window(windows):
+def test_rows_outlast_a_restart_but_not_a_change_of_window(windows):
     saved = json.loads(json.dumps(windows.state()))
     restarted = Windows(SETTINGS, saved)
-    assert restarted.seat(names(40)[::-1], 100) == {}
+    assert restarted.assign(names(40)[::-1], 100) == {}
     assert restarted.row("s7") == windows.row("s7")
     assert Windows(FleetSettings(mode="sums", window=3), saved).row("s7") is None
 
