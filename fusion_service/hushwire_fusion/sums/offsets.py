@@ -6,12 +6,14 @@ which no offsets were removed, so errors cannot build up from one bulletin to th
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import astuple
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any, TypeVar
 
 from hushwire.protocol.sums import Bulletin
 from hushwire_fusion.sums.level import Level
+
+Record = TypeVar("Record")
 
 SPAN = 256
 """The windows that a bulletin covers, for each that passes without offsets while it is renewed."""
@@ -28,9 +30,9 @@ class Offsets:
     """Issues a bulletin when a window's shape is hidden, and pauses ever longer while they do not help."""
 
     def __init__(self, saved: Mapping[str, Any] | None) -> None:
-        self._bulletin = Bulletin(*saved["bulletin"]) if saved else Bulletin(0, 0.0, 0)
+        self._bulletin = _restore(Bulletin, saved["bulletin"]) if saved else Bulletin(0, 0.0, 0)
         # The level of the bulletin's window.
-        self._raw = Level(*saved["raw"]) if saved else Level(0.0, 0.0, 0.0, 0.0, 1)
+        self._raw = _restore(Level, saved["raw"]) if saved else Level(0.0, 0.0, 0.0, 0.0, 1)
         self._arrival = -math.inf  # the last window that the bulletin may miss
         self._resume = -math.inf  # the first window that the next may describe
         self._pause = 0
@@ -69,7 +71,7 @@ class Offsets:
         return self._bulletin
 
     def state(self) -> dict[str, Any]:
-        return {"bulletin": list(astuple(self._bulletin)), "raw": list(astuple(self._raw))}
+        return {"bulletin": asdict(self._bulletin), "raw": asdict(self._raw)}
 
     def _review(self, window: int, level: Level, trusted: bool, lag: int) -> Bulletin | None:
         # A flat signal has no shape to trust, but its narrow spread shows that the offsets still hold.
@@ -82,3 +84,8 @@ class Offsets:
         self._resume = window + 1 + 2 * lag + self._pause
         self._bulletin = Bulletin(window, self._bulletin.level, 0)
         return self._bulletin
+
+
+def _restore(record: Callable[..., Record], saved: dict[str, Any] | list[Any]) -> Record:
+    """Version 0.1.0 stored a record's fields as a list, in their order."""
+    return record(*saved) if isinstance(saved, list) else record(**saved)
