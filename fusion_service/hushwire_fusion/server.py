@@ -20,7 +20,8 @@ from hushwire_fusion.api.app import create_app
 from hushwire_fusion.api.backend import Backend
 from hushwire_fusion.config import FusionConfig, HttpConfig
 from hushwire_fusion.ingest.loop import IngestLoop
-from hushwire_fusion.outputs.mqtt import Publisher
+from hushwire_fusion.outputs.base import Runner, Source
+from hushwire_fusion.outputs.mqtt import MqttOutput
 from hushwire_fusion.store.catalogue import Catalogue
 from hushwire_fusion.store.database import open_database, sole_service
 from hushwire_fusion.store.reader import Reader
@@ -55,7 +56,7 @@ def _serve(config: FusionConfig, engine: Engine) -> None:
     app = create_app(config, backend)
     listener = _listen(config.http)
     port = listener.getsockname()[1]
-    publisher = [Publisher(config.republish, config.broker, backend, port)] if config.republish else []
+    outputs = list(_outputs(config, Source(catalogue, backend.snapshots, service), port))
     for name, settings in config.fleets.items():
         catalogue.put(name, settings, time.time(), from_config=True)
     server = uvicorn.Server(
@@ -67,9 +68,15 @@ def _serve(config: FusionConfig, engine: Engine) -> None:
         signal.signal(number, server.handle_exit)
     _tune_interpreter()
     retention = [Retention(engine, config.retention_days)] if config.retention_days else []
-    with _beside(server, [*publisher, service, *retention]):
+    with _beside(server, [*outputs, service, *retention]):
         log.info("listening on http://%s:%d", config.http.host, port)
         server.run([listener])
+
+
+def _outputs(config: FusionConfig, source: Source, port: int) -> Iterator[Runner]:
+    if republish := config.republish:
+        output = MqttOutput(republish, config.broker, port)
+        yield Runner(output, source, republish.interval_s, republish.fleets)
 
 
 @contextmanager

@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic_core import to_json
+
+from hushwire_fusion.query.encoding import as_json
 
 PAGE_ROWS = 1000
 MOST_PAGE_ROWS = 10_000
@@ -59,10 +60,6 @@ class Listing:
         pages = chain([rows], _remaining(pager, rest) if self.is_export else ())
         headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
         return StreamingResponse(csv_text(list(row.__annotations__), pages), 200, headers, "text/csv")
-
-
-def as_json(value: object) -> bytes:
-    return to_json(value, inf_nan_mode="null")
 
 
 def csv_text(columns: list[str], pages: Iterable[Rows]) -> Iterator[str]:

@@ -2,89 +2,71 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import StreamingResponse
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 from sqlalchemy.exc import SQLAlchemyError
 
 from hushwire.config import Name
 from hushwire_fusion.api.backend import Backend, TheBackend, TheFleet
 from hushwire_fusion.api.errors import RETRY_SOON, database_failure
-from hushwire_fusion.api.listing import as_json
-from hushwire_fusion.query.latest import news
+from hushwire_fusion.query.encoding import as_json
+from hushwire_fusion.query.feed import Difference, Feed
 
 router = APIRouter(tags=["values"])
 
 MOST_STREAMS = 64
-_NAP_S = 0.25
-_KEEPALIVE_S = 15.0
+_LONGEST_SLEEP_S = 0.25  # so that a stream soon notices that the service is stopping
+_LONGEST_INTERVAL_S = 15.0
 
 
-class EventStream(StreamingResponse):
-    media_type = "text/event-stream"
-
-
-async def _seat(request: Request) -> AsyncIterator[None]:
-    seats: asyncio.Semaphore = request.app.state.streams
-    if seats.locked():
+async def _limit_streams(request: Request) -> AsyncIterator[None]:
+    streams: asyncio.Semaphore = request.app.state.streams
+    if streams.locked():
         raise HTTPException(429, f"the service has reached its limit of {MOST_STREAMS} streams", RETRY_SOON)
-    async with seats:
+    async with streams:
         yield
 
 
 @router.get(
-    "/v1/fleets/{fleet}/stream", status_code=200, response_class=EventStream, dependencies=[Depends(_seat)]
+    "/v1/fleets/{fleet}/stream",
+    status_code=200,
+    response_class=EventSourceResponse,
+    dependencies=[Depends(_limit_streams)],
 )
 async def stream_estimates(
     request: Request,
     record: TheFleet,
     backend: TheBackend,
     prefix: Annotated[Name | None, Query(description="Only names that begin so.")] = None,
-    interval_s: Annotated[float, Query(ge=0.1, le=_KEEPALIVE_S, description="Between looks.")] = 1.0,
-) -> EventStream:
+    interval_s: Annotated[float, Query(ge=0.1, le=_LONGEST_INTERVAL_S, description="Between looks.")] = 1.0,
+) -> AsyncIterator[ServerSentEvent]:
     """Each event's data is `{"estimates": [...], "retired": [...]}`.
 
     The first has every estimate. Later ones have those whose value, bound or state changed, and the names of
     sensors that were retired. An `error` event, in the usual format, ends the stream.
     """
-    events = _events(_Watch(backend, record.name, prefix or ""), interval_s, request.app.state.is_stopping)
-    return EventStream(events, headers={"X-Accel-Buffering": "no"})
-
-
-class _Watch:
-    """What one listener has been told."""
-
-    def __init__(self, backend: Backend, fleet: str, prefix: str) -> None:
-        self._backend, self._fleet, self._prefix = backend, fleet, prefix
-        self._told: dict[str, object] | None = None
-
-    def look(self) -> bytes | None:
-        """The next event's data, if there is anything to tell."""
-        fleet = self._backend.catalogue.fleet(self._fleet)
-        found = self._backend.snapshots.take(fleet) if fleet and not fleet.retired else []
-        present = {item["sensor"]: item for item in found if item["sensor"].startswith(self._prefix)}
-        is_first, told = self._told is None, self._told or {}
-        self._told = {sensor: news(item) for sensor, item in present.items()}
-        changed = [item for sensor, item in present.items() if told.get(sensor) != self._told[sensor]]
-        retired = [sensor for sensor in told if sensor not in present]
-        return as_json({"estimates": changed, "retired": retired}) if changed or retired or is_first else None
-
-
-async def _events(watch: _Watch, interval_s: float, is_stopping: Callable[[], bool]) -> AsyncIterator[bytes]:
-    look_at = spoke_at = time.monotonic()
-    while not is_stopping():
-        if (now := time.monotonic()) < look_at:
-            await asyncio.sleep(min(look_at - now, _NAP_S))
+    feed, is_first, due = Feed(), True, time.monotonic()
+    while not request.app.state.is_stopping():
+        if (left_s := due - time.monotonic()) > 0:
+            await asyncio.sleep(min(left_s, _LONGEST_SLEEP_S))
             continue
         try:
-            data = await run_in_threadpool(watch.look)
+            changed, removed, _ = await run_in_threadpool(_advance, feed, backend, record.name, prefix or "")
         except SQLAlchemyError as error:
-            yield b"event: error\ndata: %b\n\n" % as_json({"detail": database_failure(error)})
+            yield ServerSentEvent(event="error", data={"detail": database_failure(error)})
             return
-        if data or now - spoke_at >= _KEEPALIVE_S:
-            spoke_at = now
-            yield b"data: %b\n\n" % data if data else b": proxies close a silent stream\n\n"
-        look_at = time.monotonic() + interval_s
+        if changed or removed or is_first:
+            data = {"estimates": [change.new for change in changed], "retired": removed}
+            # FastAPI's own encoder would hold up the event loop for a large fleet.
+            yield ServerSentEvent(raw_data=(await run_in_threadpool(as_json, data)).decode())
+        is_first, due = False, time.monotonic() + interval_s
+
+
+def _advance(feed: Feed, backend: Backend, name: str, prefix: str) -> Difference:
+    fleet = backend.catalogue.fleet(name)
+    found = backend.snapshots.take(fleet) if fleet and not fleet.retired else []
+    return feed.advance(estimate for estimate in found if estimate["sensor"].startswith(prefix))

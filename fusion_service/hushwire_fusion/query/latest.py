@@ -76,11 +76,6 @@ def count_states(found: list[Estimate]) -> dict[State, int]:
     return dict.fromkeys(get_args(State), 0) | Counter(estimate["state"] for estimate in found)
 
 
-def news(estimate: Estimate) -> tuple[float | None, float | None, State]:
-    """The part that is worth telling when it changes; time and age change by themselves."""
-    return estimate["value"], estimate["bound"], estimate["state"]
-
-
 class Snapshots:
     """All of a fleet's estimates, shared between the threads that want them.
 

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from hushwire.protocol import topics
 from hushwire.protocol.frames import Message
 from hushwire_fusion.config import FusionConfig, RepublishConfig
-from hushwire_fusion.outputs.home_assistant import Mirror
+from hushwire_fusion.outputs.base import FleetUpdate, Update
+from hushwire_fusion.outputs.mqtt import RetainedTopics
+from hushwire_fusion.query.feed import Feed
 from tests.support.rig import Rig, eventually
 from tests.support.scripted import THRESHOLD, ScriptedFleet
 
@@ -96,24 +98,30 @@ def test_it_is_off_by_default():
     assert FusionConfig().republish is None
 
 
-def test_only_news_is_published_and_discovery_only_if_asked_for():
-    mirror = Mirror(RepublishConfig(), "status")
-    first = mirror.update({("f", ""): [ESTIMATE]}, [])
-    assert [message.topic for message in first] == ["hushwire/estimates/f/a", "hushwire/availability/f/a"]
-    assert mirror.update({("f", ""): [ESTIMATE | {"age_s": 5.0}]}, []) == []
+def test_only_changes_are_published_and_discovery_only_if_asked_for():
+    retained, feed = RetainedTopics(RepublishConfig(), "status"), Feed()
+
+    def published(estimate):
+        update = Update([FleetUpdate("f", "", feed.advance([estimate]))], [], healthy=True)
+        return [message.topic for message in retained.update(update)]
+
+    assert published(ESTIMATE) == ["hushwire/estimates/f/a", "hushwire/availability/f/a", "status"]
+    assert published(ESTIMATE | {"age_s": 5.0}) == []
+    assert published(ESTIMATE | {"bound": 0.6}) == ["hushwire/estimates/f/a"]
 
 
 def test_leftovers_are_cleared_unless_another_instance_owns_them():
-    mirror = Mirror(RepublishConfig(), "status")
-    mirror.overhear(
+    retained = RetainedTopics(RepublishConfig(), "status")
+    retained.receive(
         Message(f"hushwire/estimates/{fleet}/old", b"{}") for fleet in ("mine", "theirs", "retired")
     )
-    cleared = mirror.update({("mine", ""): []}, ["retired"])
+    update = Update([FleetUpdate("mine", "", Feed().advance([]))], ["retired"], healthy=True)
+    *cleared, _status = retained.update(update)
     assert {(message.topic.split("/")[2], message.payload) for message in cleared} == {
         ("mine", b""),
         ("retired", b""),
     }
-    assert mirror.update({("mine", ""): []}, ["retired"]) == []
+    assert retained.update(update) == []
 
 
 @given(st.sets(st.text("a_.-", min_size=1, max_size=4), max_size=50))
