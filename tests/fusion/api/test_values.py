@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from hushwire.settings import FleetSettings, Schedule
 from hushwire_fusion.api.listing import csv_text
-from hushwire_fusion.api.time_range import Span
+from hushwire_fusion.api.time_range import TimeRange
 from hushwire_fusion.query.times import iso_times
 from tests.support.rig import eventually
 from tests.support.scripted import HOUR_S, THRESHOLD, ScriptedFleet
@@ -180,7 +180,7 @@ def test_a_printed_time_names_its_slot(period_s, slot):
 
 @given(st.integers(-50, 50), st.integers(-50, 50), st.integers(1, 9))
 def test_cutting_a_span_to_the_data_keeps_its_grid(first, earliest, step):
-    span = Span(Schedule(settings=FleetSettings(), origin_s=1e9), first, 40)
+    span = TimeRange(Schedule(settings=FleetSettings(), origin_s=1e9), first, 40)
     assert list(span.slots(step, earliest, 1)) == [
         slot for slot in range(first, 41, step) if slot >= earliest
     ]
