@@ -84,7 +84,7 @@ class _Stage(Generic[Core]):
         ]
         self._listeners: dict[str, list[Agent]] = {}
         for agent in self.agents:
-            agent.connected()
+            agent.connected(0.0)
             for topic in topics.downlink(_FLEET, agent.name):
                 self._listeners.setdefault(topic, []).append(agent)
         self.fleet.announce(1, 0.0)

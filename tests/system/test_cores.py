@@ -47,7 +47,7 @@ class Pair:
         self.agent = self.boot(Outbox(1000, self.agent.outbox.entries.values()), saved, wall_error_s)
 
     def connect(self):
-        self.agent.connected()
+        self.agent.connected(self.now)
         self.fleet.announce(int(self.now), self.now)
         self.exchange([])
 
@@ -122,7 +122,7 @@ def test_saved_state_holds_no_numpy_value():
 
 def test_a_backlog_goes_in_bursts_with_the_newest_first():
     pair = Pair(heartbeat_slots=1)
-    pair.agent.disconnected()
+    pair.agent.disconnected(pair.now)
     pair.read(*[1.0] * 1000)
     pair.connect()
     assert sorted(event.slot for event in pair.stored) == list(range(1, 1001))
@@ -133,7 +133,7 @@ def test_a_backlog_goes_in_bursts_with_the_newest_first():
 
 def test_a_full_buffer_drops_the_oldest():
     pair = Pair(capacity=10, heartbeat_slots=1)
-    pair.agent.disconnected()
+    pair.agent.disconnected(pair.now)
     pair.read(*[1.0] * 25)
     pair.connect()
     assert [event.slot for event in pair.stored] == list(range(16, 26))
@@ -164,7 +164,7 @@ def test_a_boot_that_never_met_the_service_is_kept_as_a_guess_and_never_in_the_f
 
 def test_events_keep_their_times_when_the_service_starts_from_an_empty_database():
     pair = Pair(heartbeat_slots=1)
-    pair.agent.disconnected()
+    pair.agent.disconnected(pair.now)
     pair.read(1.0, 2.0)
     pair.now = 100.0
     pair.fleet = new_fleet(origin_s=100)
@@ -175,7 +175,7 @@ def test_events_keep_their_times_when_the_service_starts_from_an_empty_database(
 def test_an_agent_that_missed_the_announcement_gets_it_with_its_welcome():
     pair = Pair()
     pair.agent = pair.boot(Outbox(100))
-    pair.agent.connected()
+    pair.agent.connected(pair.now)
     for pair.now in range(1, 8):
         pair.exchange(pair.agent.tick(pair.now))
     assert pair.agent.welcome

@@ -17,7 +17,7 @@ from hushwire.errors import MalformedPacket
 from hushwire.protocol import topics
 from hushwire.protocol.control import GOODBYE, Announcement, Notice, Presence
 from hushwire.protocol.frames import Event, Message, decode_ack, encode_event
-from hushwire_agent.core.handshake import Handshake
+from hushwire_agent.core.handshake import Handshake, Input, State
 from hushwire_agent.core.outbox import Entry, Outbox
 from hushwire_agent.core.slot_clock import SlotClock
 from hushwire_agent.events.sensor import EventsSensor, Report
@@ -48,7 +48,6 @@ class Agent:
         self.announcement: Announcement | None = None
         self.clock: SlotClock | None = None
         self.first_slot = 0
-        self.welcome = False
         self.refused: dict[str, str] = {}
         self.malformed = 0
         self._rng, self._wall_s = rng, wall_s
@@ -56,22 +55,23 @@ class Agent:
         self._summers: dict[str, SumsSensor] = {}
         self._summed: dict[str, int] = {}
         self._bulletin = b""
-        self._heartbeat_s = 0.0
-        self._connected = False
-        self._hellos = Handshake(rng)
-        self._unseated: set[str] = set()
+        self._handshake = Handshake(rng)
+        self._without_row: set[str] = set()
         self._said: str | None = None
         self._begin_boot()
         if saved:
             self._restore(saved, now)
 
-    def connected(self) -> None:
-        """There is a new connection. The hello follows the retained announcement, or a wait for it."""
-        self._connected, self.welcome = True, False
-        self._hellos.await_announcement()
+    @property
+    def welcome(self) -> bool:
+        return self._handshake.welcome
 
-    def disconnected(self) -> None:
-        self._connected = self.welcome = False
+    def connected(self, now: float) -> None:
+        """There is a new connection. The hello follows the retained announcement, or a wait for it."""
+        self._handshake.take(Input.CONNECTED, now)
+
+    def disconnected(self, now: float) -> None:
+        self._handshake.take(Input.DISCONNECTED, now)
 
     def receive(self, message: Message, now: float) -> list[Message]:
         topic, payload, _ = message
@@ -85,8 +85,7 @@ class Agent:
             elif topic == topics.announcement(self.fleet) and payload:
                 self._take_announcement(Announcement.decode(payload), now)
             elif topic == topics.announcement(self.fleet):
-                self.welcome = False
-                self._hellos.rest()
+                self._handshake.take(Input.WITHDRAWN, now)
                 self._say(f"the fleet {self.fleet!r} has been retired")
         except MalformedPacket as error:
             self.malformed += 1
@@ -107,22 +106,20 @@ class Agent:
             return []
         self._summed[sensor] = slot
         total = self._summers[sensor].observe(slot, value)
-        if total and self._connected and sensor not in self.refused:
+        if total and self._handshake.state is not State.OFFLINE and sensor not in self.refused:
             window, payload = total
             return [Message(topics.sums(self.fleet, window), payload)]
         return []
 
     def tick(self, now: float) -> list[Message]:
         """Call this about once a second, or once a slot."""
-        if not self._connected:
-            return []
-        if self.welcome and self.outbox.overdue(now, self._heartbeat_s):
-            self.welcome = False
-            self._hellos.hasten(now)
+        handshake = self._handshake
+        if self.outbox.overdue(now, handshake.heartbeat_s):
+            handshake.take(Input.OVERDUE, now)
         if self._summers and self.clock and self.clock.doubt_s(now) > self.clock.tolerance_s:
             # A sums agent gets no acknowledgements to check its clock by.
-            self._hellos.check_clock(now, self._heartbeat_s)
-        messages = [self._hello(now)] if self._hellos.is_due(now) else []
+            handshake.take(Input.DOUBTED, now)
+        messages = [] if (token := handshake.hello(now)) is None else [self._hello(token)]
         if self.welcome:
             messages += map(self._message, self.outbox.burst(now, self.refused))
         return messages
@@ -168,14 +165,12 @@ class Agent:
         before = self.announcement
         self._adopt(announcement, now)
         if not self.welcome or before is None or before.owner != announcement.owner:
-            # A whole fleet hears of a new owner at the same moment, so the hellos are spread out.
-            self._hellos.begin(now + (self._rng.random() if self.welcome else 0))
-            self.welcome = False
+            self._handshake.take(Input.ANNOUNCED, now)
 
     def _adopt(self, announcement: Announcement, now: float) -> None:
         before, self.announcement = self.announcement, announcement
         settings = announcement.settings
-        self._heartbeat_s = settings.heartbeat_s
+        self._handshake.heartbeat_s = settings.heartbeat_s
         if before and before.origin_s == announcement.origin_s and before.settings.fixed == settings.fixed:
             for reporter in self._reporters.values():
                 reporter.configure(settings)
@@ -183,11 +178,11 @@ class Agent:
         if before:
             self.outbox.revise(lambda event: _on_new_clock(event, before, announcement))
         self._begin_boot()
-        self.welcome = False
+        self._handshake.take(Input.ANNOUNCED, now)
         events, sums = (self.sensors, ()) if settings.mode == "events" else ((), self.sensors)
         self._reporters = {sensor: EventsSensor(settings) for sensor in events}
         self._summers = {sensor: SumsSensor(settings.window) for sensor in sums}
-        self._unseated = set(sums)
+        self._without_row = set(sums)
         # A Pi without a clock battery boots in the past, but no earlier than the events that it holds.
         held = (event.slot for _, event in self.outbox.entries.values())
         guess = max([announcement.position(self._wall_s()), *held])
@@ -203,35 +198,35 @@ class Agent:
         for summer in self._summers.values():
             summer.hear(bulletin)
 
-    def _hello(self, now: float) -> Message:
+    def _hello(self, token: int) -> Message:
         owner = self.announcement.owner if self.announcement else None
-        hello = Presence(token=self._hellos.ask(now, self._heartbeat_s), sensors=self.sensors, owner=owner)
+        hello = Presence(token=token, sensors=self.sensors, owner=owner)
         return Message(topics.presence(self.fleet, self.name), hello.encode())
 
     def _take_ack(self, payload: bytes, now: float) -> None:
         position, runs = decode_ack(payload)
         self.outbox.acknowledge(runs)
-        if self.welcome and self.clock and not self.clock.agrees(position, now):
-            self._hellos.check_clock(now, self._heartbeat_s)
+        if self.clock and not self.clock.agrees(position, now):
+            self._handshake.take(Input.DOUBTED, now)
 
     def _take_notice(self, notice: Notice, now: float) -> None:
         self._say(notice.error or notice.warning or next(iter(notice.refused.values()), None))
-        asked_at = None if notice.token is None else self._hellos.asked.get(notice.token)
+        asked_at = None if notice.token is None else self._handshake.asked.get(notice.token)
         if notice.announcement and asked_at is not None:
             self._take_announcement(notice.announcement, now)
         for sensor, (first_window, weights) in notice.rows.items():
             if sensor in self._summers:
                 self._summers[sensor].assign(first_window, weights)
-                self._unseated.discard(sensor)
+                self._without_row.discard(sensor)
         if self.clock and asked_at is not None and notice.position is not None:
             self._synchronise(notice.position, asked_at, now)
-            self._hellos.answered(now)
             if not self.welcome or self.refused:
                 self.outbox.resend()
-            self.welcome, self.refused = True, {}
+            self._handshake.answered(now)
+            self.refused = {}
         self.refused |= notice.refused
-        if self.welcome and not (self._hellos.asked or self._unseated or self.refused.keys() & self.sensors):
-            self._hellos.rest()
+        if not (self._handshake.asked or self._without_row or self.refused.keys() & self.sensors):
+            self._handshake.take(Input.SETTLED, now)
 
     def _synchronise(self, position: float, asked_at: float, now: float) -> None:
         assert self.clock

@@ -1,9 +1,11 @@
-"""When an agent says hello, and which of its hellos await an answer. `now` is monotonic seconds."""
+"""When an agent says hello, and whether the service is known to listen. `now` is monotonic seconds."""
 
 import math
+from enum import Enum, auto
 from random import Random
 
 ANNOUNCEMENT_WAIT_S = 5.0
+"""A retained announcement comes at once. Without one, the answer to a hello brings it."""
 FIRST_RETRY_S = 2.0
 LONGEST_RETRY_S = 30.0
 CLOCK_CHECK_S = 10.0
@@ -11,48 +13,94 @@ CLOCK_CHECK_S = 10.0
 TOKENS_KEPT = 4
 
 
+class State(Enum):
+    OFFLINE = auto()
+    GREETING = auto()
+    WELCOME = auto()
+    CHECKING = auto()
+    IDLE = auto()
+
+
+class Input(Enum):
+    CONNECTED = auto()
+    DISCONNECTED = auto()
+    ANNOUNCED = auto()
+    WITHDRAWN = auto()
+    ANSWERED = auto()
+    SETTLED = auto()
+    OVERDUE = auto()
+    DOUBTED = auto()
+
+
+# Readings are published in WELCOME and CHECKING. Hellos are repeated, ever more rarely, in GREETING and
+# CHECKING. An input that a state does not list is ignored.
+#
+# ANNOUNCED   the fleet has a new owner, or a new clock
+# WITHDRAWN   the fleet is gone, so a hello would be wasted
+# ANSWERED    a hello was answered, which sets the clock
+# SETTLED     nothing that a hello could bring is missing: no sensor is refused, or without its row
+# OVERDUE     an acknowledgement is late, so the service may have stopped listening
+# DOUBTED     the clock may have drifted
+_CONNECTED = {
+    Input.CONNECTED: State.GREETING,
+    Input.DISCONNECTED: State.OFFLINE,
+    Input.ANNOUNCED: State.GREETING,
+    Input.WITHDRAWN: State.IDLE,
+}
+_TRANSITIONS = {
+    State.OFFLINE: {Input.CONNECTED: State.GREETING},
+    State.GREETING: _CONNECTED | {Input.ANSWERED: State.CHECKING},
+    State.CHECKING: _CONNECTED | {Input.SETTLED: State.WELCOME, Input.OVERDUE: State.GREETING},
+    State.WELCOME: _CONNECTED | {Input.DOUBTED: State.CHECKING, Input.OVERDUE: State.GREETING},
+    State.IDLE: _CONNECTED,
+}
+
+
 class Handshake:
-    """A hello is repeated, ever more rarely, until `rest`. `asked` has the time at which each token left."""
+    """`asked` has the time at which each hello that awaits an answer left, by its token."""
 
     def __init__(self, rng: Random) -> None:
+        self.state = State.OFFLINE
         self.asked: dict[int, float] = {}
+        self.heartbeat_s = 0.0
         self._rng = rng
-        self._due_at: float | None = None
+        self._due_at = 0.0
         self._retry_s = FIRST_RETRY_S
         self._answered_at = -math.inf
 
-    def await_announcement(self) -> None:
-        """Hold the next hello back for a while, counted from the next `is_due`."""
-        self._due_at = None
+    @property
+    def welcome(self) -> bool:
+        return self.state in (State.WELCOME, State.CHECKING)
 
-    def begin(self, due_at: float) -> None:
-        self._due_at, self._retry_s = due_at, FIRST_RETRY_S
+    def take(self, event: Input, now: float) -> None:
+        """Change state, and plan the next hello."""
+        if event not in _TRANSITIONS[self.state]:
+            return
+        was_welcome, self.state = self.welcome, _TRANSITIONS[self.state][event]
+        match event:
+            case Input.CONNECTED:
+                self._due_at = now + ANNOUNCEMENT_WAIT_S
+            case Input.ANNOUNCED:
+                # A whole fleet hears of a new owner at the same moment, so the hellos are spread out.
+                self._due_at, self._retry_s = now + (self._rng.random() if was_welcome else 0), FIRST_RETRY_S
+            case Input.OVERDUE:
+                self._due_at = now
+            case Input.DOUBTED:
+                self._due_at = max(now, self._answered_at + max(self.heartbeat_s, CLOCK_CHECK_S))
+            case Input.SETTLED:
+                self._retry_s = FIRST_RETRY_S
 
-    def hasten(self, now: float) -> None:
-        """Make the next hello due, without shortening the waits that follow it."""
-        self._due_at = now
-
-    def check_clock(self, now: float, heartbeat_s: float) -> None:
-        """Plan a hello for the time in its answer, unless one is planned already."""
-        if self._due_at == math.inf:
-            self._due_at = max(now, self._answered_at + max(heartbeat_s, CLOCK_CHECK_S))
-
-    def rest(self) -> None:
-        self.begin(math.inf)
-
-    def is_due(self, now: float) -> bool:
-        if self._due_at is None:
-            self._due_at = now + ANNOUNCEMENT_WAIT_S
-        return now >= self._due_at
-
-    def ask(self, now: float, heartbeat_s: float) -> int:
-        """The token for a hello that leaves now."""
+    def hello(self, now: float) -> int | None:
+        """The token for a hello that leaves now, if one is due."""
+        if self.state not in (State.GREETING, State.CHECKING) or now < self._due_at:
+            return None
         token = self._rng.getrandbits(32)
         self.asked = dict([*self.asked.items(), (token, now)][-TOKENS_KEPT:])
         self._due_at = now + self._retry_s
-        self._retry_s = min(2 * self._retry_s, max(heartbeat_s, LONGEST_RETRY_S))
+        self._retry_s = min(2 * self._retry_s, max(self.heartbeat_s, LONGEST_RETRY_S))
         return token
 
     def answered(self, now: float) -> None:
         self.asked.clear()
         self._answered_at = now
+        self.take(Input.ANSWERED, now)

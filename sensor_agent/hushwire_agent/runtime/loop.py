@@ -91,9 +91,9 @@ class AgentLoop:
         now = time.monotonic()
         if self._session != self._link.session:
             self._session, self._unannounced_at = self._link.session, now + PATIENCE_S
-            self.agent.connected()
+            self.agent.connected(now)
         if not self._link.connected:
-            self.agent.disconnected()
+            self.agent.disconnected(now)
         answers = []
         for message in received:
             self._feeds.deliver(*message)

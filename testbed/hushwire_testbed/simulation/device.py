@@ -94,11 +94,11 @@ class Device:
 
     def on_connect(self) -> None:
         assert self.core
-        self.core.connected()
+        self.core.connected(self._now)
 
     def on_disconnect(self) -> None:
         assert self.core
-        self.core.disconnected()
+        self.core.disconnected(self._now)
 
     def on_message(self, message: Message) -> None:
         assert self.core

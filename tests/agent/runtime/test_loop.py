@@ -229,7 +229,8 @@ def test_the_watchdog_beats_four_times_a_timeout():
 
 
 def test_the_agent_imports_no_server_package():
-    code = "import sys, hushwire_agent.cli, hushwire_agent.runtime.loop, hushwire_agent.check; print(*sys.modules)"
+    code = "import sys, hushwire_agent.cli, hushwire_agent.runtime.loop, hushwire_agent.check;"
+    code += "print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     server = {"alembic", "fastapi", "hushwire_fusion", "hushwire_testbed", "scipy", "sqlalchemy", "uvicorn"}
     assert "paho" in loaded.split()

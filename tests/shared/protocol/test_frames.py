@@ -88,7 +88,7 @@ def test_framing_takes_a_second_length_byte_past_127():
 @pytest.mark.parametrize(
     ("topic", "parts"),
     [
-        (topics.events("f", "pi", "t1"), ("f", "pi", "t1", None)),
+        (topics.events("f", "pi", "t1"), topics.EventsTopic("f", "pi", "t1")),
         (topics.presence("f", "pi"), topics.PresenceTopic("f", "pi")),
         (topics.sums("f", 255), topics.SumsTopic("f", 255)),
         ("hw/f/s/-1", topics.SumsTopic("f", None)),
