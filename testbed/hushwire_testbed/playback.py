@@ -105,7 +105,7 @@ class _Stage(Generic[Core]):
                     messages = collide(messages, settings.capacity)
                 yield self.exchange(messages, now)
             for agent in self.agents:
-                agent.outbox.changes.clear()  # there is no journal to take them
+                agent.outbox.drain()  # there is no journal to take them
             if progress:
                 progress(len(rows))
 

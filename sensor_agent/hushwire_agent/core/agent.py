@@ -18,7 +18,7 @@ from hushwire.protocol import topics
 from hushwire.protocol.control import GOODBYE, Announcement, Notice, Presence
 from hushwire.protocol.frames import Event, Message, decode_ack, encode_event
 from hushwire_agent.core.handshake import Handshake, Input, State
-from hushwire_agent.core.outbox import Entry, Outbox
+from hushwire_agent.core.outbox import Entry, Outbox, Writes
 from hushwire_agent.core.slot_clock import SlotClock
 from hushwire_agent.events.sensor import EventsSensor, Report
 from hushwire_agent.sums import SumsSensor
@@ -27,6 +27,9 @@ log = logging.getLogger(__name__)
 
 LONGEST_WAIT_S = 5.0
 """After a small step back of the slot clock the agent waits for it; after a larger one it starts afresh."""
+STATE_INTERVAL_S = 900.0
+"""Learned state is saved this often, or once a heartbeat if that is longer; also on a clean stop, and when
+the fleet's settings change."""
 
 
 class Agent:
@@ -61,6 +64,7 @@ class Agent:
         self._begin_boot()
         if saved:
             self._restore(saved, now)
+        self._saved_at = now
 
     @property
     def welcome(self) -> bool:
@@ -126,11 +130,20 @@ class Agent:
 
     def stop(self, now: float) -> list[Message]:
         """Confirm every sensor's silence. Send `goodbye()` once these have been acknowledged."""
+        self._saved_at = -math.inf
         return [
             message
             for sensor, reporter in self._reporters.items()
             for message in self._publish(sensor, reporter.stop(), now, urgent=sensor == self.sensors[-1])
         ]
+
+    def drain(self, now: float) -> Writes:
+        """What must be written before the messages returned so far are published."""
+        writes = self.outbox.drain()
+        if now - self._saved_at < max(STATE_INTERVAL_S, self._handshake.heartbeat_s):
+            return writes
+        self._saved_at = now
+        return writes._replace(state=self.state())
 
     def goodbye(self) -> Message:
         return Message(topics.presence(self.fleet, self.name), GOODBYE)
@@ -171,6 +184,8 @@ class Agent:
         before, self.announcement = self.announcement, announcement
         settings = announcement.settings
         self._handshake.heartbeat_s = settings.heartbeat_s
+        if not before or (before.origin_s, before.settings) != (announcement.origin_s, settings):
+            self._saved_at = -math.inf
         if before and before.origin_s == announcement.origin_s and before.settings.fixed == settings.fixed:
             for reporter in self._reporters.values():
                 reporter.configure(settings)

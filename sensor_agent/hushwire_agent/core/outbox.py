@@ -6,7 +6,7 @@ each burst waits for its acknowledgement, so that a long backlog never overflows
 
 from collections import OrderedDict
 from collections.abc import Callable, Container, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hushwire.protocol.frames import Event
 
@@ -26,19 +26,24 @@ class Entry(NamedTuple):
         return self.event.boot, self.event.seq
 
 
-class Outbox:
-    """Holds at most `capacity` events; beyond that the oldest is `dropped`.
+class Writes(NamedTuple):
+    """What the journal must take before the core's messages are published."""
 
-    `changes` collects what the journal has yet to learn: an entry to write, or None to delete. Once
-    entries have been `revised`, it must reach the disk before they are published: the service would store
-    the version that a power cut brought back as another event.
-    """
+    entries: dict[Key, Entry | None]
+    """An entry to write, or None to delete."""
+    state: dict[str, Any] | None = None
+    sync: bool = False
+    """They must reach the disk too. The service would store a revised entry twice if a power cut undid it."""
+
+
+class Outbox:
+    """Holds at most `capacity` events; beyond that the oldest is `dropped`."""
 
     def __init__(self, capacity: int, saved: Iterable[Entry] = ()) -> None:
         self.entries = OrderedDict((entry.key, entry) for entry in saved)
-        self.changes: dict[Key, Entry | None] = {}
+        self._changes: dict[Key, Entry | None] = {}
         self.dropped = 0
-        self.revised = False
+        self._revised = False
         self._capacity = capacity
         self._crowded = max(1, min(capacity // 4, 2 * BURST_EVENTS))
         self._waiting = dict.fromkeys(self.entries)
@@ -47,7 +52,7 @@ class Outbox:
 
     def add(self, entry: Entry) -> None:
         key = entry.key
-        self.entries[key] = self.changes[key] = entry
+        self.entries[key] = self._changes[key] = entry
         self._waiting[key] = None
         while len(self.entries) > self._capacity:
             self._remove(next(iter(self.entries)))
@@ -105,11 +110,16 @@ class Outbox:
     def revise(self, change: Callable[[Event], Event]) -> None:
         for key, (sensor, event) in list(self.entries.items()):
             if (revised := change(event)) != event:
-                self.entries[key] = self.changes[key] = Entry(sensor, revised)
-                self.revised = True
+                self.entries[key] = self._changes[key] = Entry(sensor, revised)
+                self._revised = True
+
+    def drain(self) -> Writes:
+        writes = Writes(self._changes, sync=self._revised)
+        self._changes, self._revised = {}, False
+        return writes
 
     def _remove(self, key: Key) -> None:
         del self.entries[key]
-        self.changes[key] = None
+        self._changes[key] = None
         self._waiting.pop(key, None)
         self._flight.pop(key, None)

@@ -20,7 +20,7 @@ from typing import Any
 from hushwire.errors import InputError, MalformedPacket
 from hushwire.protocol.frames import decode_event, encode_event
 from hushwire.protocol.topics import checked_name
-from hushwire_agent.core.outbox import Entry, Outbox
+from hushwire_agent.core.outbox import Entry, Outbox, Writes
 
 log = logging.getLogger(__name__)
 
@@ -81,9 +81,9 @@ class Journal:
                 log.error("the learned state in %s cannot be read", self._path)
         return None
 
-    def record(self, outbox: Outbox, state: dict[str, Any] | None = None) -> None:
-        """Take the outbox's changes, and the state if one is given, in one transaction."""
-        changes, outbox.changes = outbox.changes, {}
+    def record(self, writes: Writes) -> None:
+        """In one transaction."""
+        changes, state, _ = writes
         if self.behind or self._db is None or not (changes or state):
             return
         self.unsynced = True

@@ -23,9 +23,6 @@ from hushwire_agent.sources import Feeds
 log = logging.getLogger(__name__)
 
 LONGEST_WAIT_S = 1.0
-STATE_INTERVAL_S = 900.0
-"""Learned state is saved this often, or once a heartbeat if that is longer; also on a clean stop, and when
-the fleet's settings change."""
 PARTING_S = 2.0
 PATIENCE_S = 10.0
 KEEPALIVE_S = (30, 65_535)
@@ -58,8 +55,7 @@ class AgentLoop:
         self._sampler = Sampler(sources, self._link.wake)
         self._session = 0
         self._unannounced_at = math.inf
-        self._saved_announcement = self.agent.announcement
-        self._save_at, self._sync_at = now + self._state_interval_s(), now
+        self._sync_at = now
         self._faults: dict[str, str | None] = {}
         self._dropped = 0
         self._stopping = False
@@ -75,7 +71,9 @@ class AgentLoop:
                     self._turn()
             except Exception:
                 # If restored state was the cause, it would end every later run in the same way.
-                self._journal.record(self.agent.outbox, _unlearned(self._journal.state()))
+                self._journal.record(
+                    self.agent.outbox.drain()._replace(state=_unlearned(self._journal.state()))
+                )
                 raise
             self._part()
 
@@ -119,18 +117,8 @@ class AgentLoop:
     def _send(self, messages: list[Message], now: float) -> None:
         """The journal comes first, so that a crash cannot lose an event that the service may not get."""
         agent, journal = self.agent, self._journal
-        changed = agent.announcement and (
-            not self._saved_announcement
-            or agent.announcement.settings != self._saved_announcement.settings
-            or agent.announcement.origin_s != self._saved_announcement.origin_s
-        )
-        state = None
-        if changed or now >= self._save_at:
-            state, self._saved_announcement = agent.state(), agent.announcement
-            self._save_at = now + self._state_interval_s()
-        journal.record(agent.outbox, state)
-        if agent.outbox.revised or (journal.unsynced and now >= self._sync_at):
-            agent.outbox.revised = False
+        journal.record(writes := agent.drain(now))
+        if writes.sync or (journal.unsynced and now >= self._sync_at):
             journal.sync(agent.outbox, agent.state() if journal.behind else None)
             self._sync_at = now + max(self._config.sync_s - LONGEST_WAIT_S, LONGEST_WAIT_S * journal.behind)
         self._link.publish(self._channel(messages))
@@ -151,16 +139,13 @@ class AgentLoop:
     def _keepalive_s(self) -> int:
         return self._config.keepalive_s or min(max(self._heartbeat_s(), KEEPALIVE_S[0]), KEEPALIVE_S[1])
 
-    def _state_interval_s(self) -> float:
-        return max(STATE_INTERVAL_S, self._heartbeat_s())
-
     def _log_fault(self, reading: Reading) -> None:
         if bool(reading.error) != bool(self._faults.get(reading.sensor)):
             self._faults[reading.sensor] = reading.error
             log.warning("sensor %s: %s", reading.sensor, reading.error or "reading again")
 
     def _part(self) -> None:
-        now = self._save_at = time.monotonic()
+        now = time.monotonic()
         self._send(self.agent.stop(now), now)
         while self.agent.welcome and self.agent.outbox.entries and time.monotonic() < now + PARTING_S:
             self._send(self._listen(0.1), time.monotonic())

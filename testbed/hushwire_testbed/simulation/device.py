@@ -141,16 +141,17 @@ class Device:
     def _send(self, messages: list[Message]) -> None:
         assert self.core
         outbox = self.core.outbox
-        for key, entry in outbox.changes.items():
+        writes = self.core.drain(self._now)
+        for key, entry in writes.entries.items():
             if entry:
                 self._journal[key] = self.chosen[key] = entry
             else:
                 self._journal.pop(key, None)
                 if outbox.dropped:
                     self.forfeited.add(key)
-        if outbox.revised:
+        if writes.sync:
             self._sync()
-        outbox.changes, outbox.dropped, outbox.revised = {}, 0, False
+        outbox.dropped = 0
         self._network.publish(self, messages)
 
     def _sync(self) -> None:

@@ -24,7 +24,7 @@ def journal_with(path, count, state=None):
     journal, outbox = Journal(path), Outbox(10_000)
     for seq in range(count):
         outbox.add(entry(seq))
-    journal.record(outbox, state)
+    journal.record(outbox.drain()._replace(state=state))
     return journal, outbox
 
 
@@ -63,7 +63,7 @@ def test_a_crash_leaves_what_the_outbox_held(tmp_path_factory, steps):
         elif step == "acknowledge":
             outbox.acknowledge([(1, 0, seq - 2)])
         elif step == "record":
-            journal.record(outbox)
+            journal.record(outbox.drain())
         else:
             journal.sync(outbox, None)
     shutil.copytree(folder / "live", folder / "crashed")
@@ -144,7 +144,7 @@ def test_a_restart_on_a_full_disk_still_has_its_events(path, disk):
         {"learned": 1},
     )
     outbox.add(entry(3, boot=2))
-    journal.record(outbox)
+    journal.record(outbox.drain())
     assert journal.behind
     disk.free(0)
     journal.sync(outbox, None)
