@@ -9,7 +9,7 @@ import numpy as np
 
 from hushwire.arrays import Floats
 from hushwire.protocol.rounds import FULL_SHARE, MAX_REFERENCE, RUNGS, RUNGS_PER_OCTAVE
-from hushwire_agent.forecasters.ridge import LARGEST, in_thresholds
+from hushwire_agent.forecasters.history import LARGEST, in_thresholds
 
 Size = TypeVar("Size", float, Floats)
 

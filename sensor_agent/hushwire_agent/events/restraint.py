@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hushwire.settings import HEARTBEAT_EVENTS
-from hushwire_agent.forecasters.ridge import LARGEST, History
+from hushwire_agent.forecasters.history import LARGEST, History
 
 _WINDOW = 48
 _GAIN = 0.2

@@ -12,12 +12,13 @@ from hushwire.threshold import learn
 from hushwire.threshold.channels import MAX_SENSORS
 from hushwire_agent.events.error_buffer import UNREST_GAIN, ErrorBuffer, calm_slots
 from hushwire_agent.events.restraint import Restraint
-from hushwire_agent.forecasters.ridge import History, Ridge, best_centre
+from hushwire_agent.forecasters.base import Forecaster
+from hushwire_agent.forecasters.constant import Constant
+from hushwire_agent.forecasters.history import History
+from hushwire_agent.forecasters.ridge import Ridge
 
 _REVIEW_READINGS, _SETTLED_REVIEW_READINGS, _SETTLED_READINGS = 16, 64, 256
-_CENTRE_READINGS = 2000
 _FEWEST_ERRORS = 8
-_LARGEST_WEIGHT = 1e12
 
 
 class Trigger:
@@ -29,7 +30,7 @@ class Trigger:
 
     def __init__(self, settings: FleetSettings) -> None:
         self._history = History()
-        self._predictor = Ridge(self._history)
+        self._forecaster = _forecaster(self._history, settings)
         self._buffer = ErrorBuffer(settings.buffer)
         self._restraint = Restraint(self._history, settings.budget)
         self._bulletin: rounds.Bulletin | None = None
@@ -37,18 +38,20 @@ class Trigger:
         self._answered: int | None = None
         self._forecast = forecast.Forecast(0.0, 0.0, (0.0,))
         self._silence: list[float] = []
-        self._centre = self._limit = self._haste = 0.0
+        self._limit = self._haste = 0.0
         self._slot: int | None = None
         self._summed_slot: int | None = None
         self._value, self._unrest = math.nan, 1.0
         self._ask_slot, self._was_wild = math.inf, False
-        self._next_review = self._centred = 0
+        self._next_review = 0
         self._readings = self._changes = self._crossings = 0
         self.configure(settings)
 
     def configure(self, settings: FleetSettings) -> None:
         self._settings = settings
-        self._learned = settings.forecast == "learned" and settings.channel == "budget"
+        if not ((chosen := _forecaster(self._history, settings)).renews and self._forecaster.renews):
+            self._forecaster = chosen
+            chosen.learn(0)
         self._buffer.size, self._restraint.budget = settings.buffer, settings.budget
         self._restraint.wild &= settings.channel == "budget"
         self._set_limit()
@@ -76,7 +79,7 @@ class Trigger:
             self._review()
         silent, limit = len(silence), self._limit
         error = value - self._forecast.at(silent + 1) if unbroken else 0.0
-        if value != self._value if self._learned else error:
+        if value != self._value if self._forecaster.renews else error:
             self._changes += 1
         self._slot, self._value, size = slot, value, abs(error)
         if haste := self._haste:
@@ -100,7 +103,7 @@ class Trigger:
             return None
         readings, waited = self._readings, slot - heard.deadline_slot + heard.window_slots
         reference, demand = self._buffer.demand(
-            readings, waited, self._threshold(), self._settings.silence_slots, self._learned
+            readings, waited, self._threshold(), self._settings.silence_slots, self._forecaster.renews
         )
         counts = self._crossings, self._changes
         shares = [rounds.FULL_SHARE * min(count, readings) // max(readings, 1) for count in counts]
@@ -118,22 +121,18 @@ class Trigger:
         return {
             "threshold": self._fleet_threshold,
             "persistence": self._buffer.persistence,
-            "weights": self._predictor.weights.round(4).tolist(),
-            "trust": self._predictor.trust,
-        }
+        } | self._forecaster.state()
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from a saved `state`, or raise `InputError` and change nothing."""
         try:
-            weights = np.array(state["weights"], dtype=float).reshape(self._predictor.weights.shape)
-            persistence, trust = float(state["persistence"]), float(state["trust"])
+            persistence = float(state["persistence"])
             threshold = None if state["threshold"] is None else float(state["threshold"])
+            if not (0 <= persistence <= 1 and 0 <= (threshold or 0) < math.inf):
+                raise ValueError("a number is out of range")
+            self._forecaster.restore(state)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"the saved state of a trigger cannot be read: {error!r}") from None
-        shares = 0 <= persistence <= 1 and 0 <= trust <= 1
-        if not (shares and np.abs(weights).max() < _LARGEST_WEIGHT and 0 <= (threshold or 0) < math.inf):
-            raise InputError("the saved state of a trigger holds a number that is out of range")
-        self._predictor.weights, self._predictor.trust = weights, trust
         self._buffer.persistence = persistence
         if self._bulletin is None:
             self._fleet_threshold = threshold
@@ -150,11 +149,7 @@ class Trigger:
                 self._was_wild = True
                 self._next_review = min(self._next_review, self._history.count + _REVIEW_READINGS)
         threshold = forecast.representable(self._threshold())
-        if self._learned:
-            moves = self._predictor.moves(threshold) if threshold else ()
-            body = forecast.encode(value, threshold, moves, silence, self._forecast.threshold)
-        else:
-            body = forecast.constant(value, threshold, self._centre)
+        body = self._forecaster.forecast(value, threshold, silence, self._forecast.threshold)
         self._forecast, self._silence = forecast.decode(body), []
         self._limit = threshold
         return body
@@ -170,20 +165,15 @@ class Trigger:
         if alone:
             self._restraint.review(self._fleet_threshold)
             if wild and not self._restraint.wild:
-                self._predictor.forget()
-        if self._learned:
-            if count >= _REVIEW_READINGS:
-                self._predictor.learn(self._threshold())
+                self._forecaster = _forecaster(self._history, self._settings)
+        self._forecaster.learn(self._threshold())
+        if self._forecaster.renews:
             self._buffer.measure(self._limit)
-        elif count - self._centred >= min(self._centred // 4, _SETTLED_READINGS):
-            silent_share = 1 - self._settings.budget if self._settings.channel == "budget" else 1
-            readings = self._history.last(max(self._settings.buffer, _CENTRE_READINGS))
-            self._centre, self._centred = best_centre(readings, silent_share), count
         self._set_limit()
 
     def _set_limit(self) -> None:
         self._limit = min(self._threshold(), self._forecast.threshold)
-        self._haste = self._buffer.haste if self._learned and not self._capped() else 0.0
+        self._haste = self._buffer.haste if self._forecaster.renews and not self._capped() else 0.0
 
     def _threshold(self) -> float:
         """The threshold that the next message will name."""
@@ -208,3 +198,9 @@ class Trigger:
         sensors = min(max(sensors, 1), MAX_SENSORS)
         budget = settings.budget if settings.channel == "budget" else None
         return learn(errors, sensors=sensors, capacity=settings.capacity, budget=budget)
+
+
+def _forecaster(history: History, settings: FleetSettings) -> Forecaster:
+    if settings.forecast == "learned" and settings.channel == "budget":
+        return Ridge(history)
+    return Constant(history, settings)

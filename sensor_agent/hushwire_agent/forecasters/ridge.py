@@ -1,67 +1,41 @@
-"""What a sensor expects of its next readings: a learned path, or the paper's constant centre."""
+"""What a sensor expects of its next readings: a path, learned by ridge regression."""
 
 import math
-from array import array
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from hushwire.arrays import Floats
+from hushwire.protocol import forecast
 from hushwire.protocol.forecast import KNOTS
 from hushwire_agent.forecasters import season
+from hushwire_agent.forecasters.history import FAR, KEPT, LARGEST, PAST, History, in_thresholds
 
-LARGEST = 1e300
-"""Readings and errors are learned from as if no larger, so that their sums stay finite."""
-
-_KEPT = 4096
+_FEWEST_READINGS = 16
+_LARGEST_WEIGHT = 1e12
 _BLOCK, _STRIDE, _GROWTH = 512, 4, 4
 _MEMORY, _TRUST_MEMORY = 4000, 2000
 _PERIOD_FROM, _PERIOD_EVERY = 64, 2048
 _MISS_COST, _LEVERAGE_COST = 1.5, 0.001
 _TRUSTS = np.array([0.5, 0, 0.25, 0.75, 1])  # a tie goes to the first
 _MISSED = 0.7  # squared thresholds
-_FAR = 1e6  # thresholds
-_LAGS, _MEANS = (1, 2, 3), (8, 32, 128)
-_PAST = max(_MEANS)
+_LAGS, _MEANS = (1, 2, 3), (8, 32, PAST)
 _AGES = np.array(KNOTS)[:, None]
 # Examples overlap more at later knots, so they are weaker evidence there and the ridge is higher.
 _RIDGE, _FADING_RIDGE = 0.5 * _AGES**0.25, 12 * _AGES**0.5
 _NOW_AND_KNOTS = np.array([0, *KNOTS])[:, None]
-_BACK = np.arange(_PAST)[::-1]
+_BACK = np.arange(PAST)[::-1]
 _FILTERS = [lag == _BACK for lag in _LAGS] + [(count > _BACK) / count for count in _MEANS]
 # Each filter twice, free and clipped to ±1, and then a column clipped to exactly 1: the constant.
-_AVERAGES = np.array([*_FILTERS, *_FILTERS, np.zeros(_PAST)]).T
-_HIGHEST = np.array([_FAR] * len(_FILTERS) + [1] * len(_FILTERS) + [1])
+_AVERAGES = np.array([*_FILTERS, *_FILTERS, np.zeros(PAST)]).T
+_HIGHEST = np.array([FAR] * len(_FILTERS) + [1] * len(_FILTERS) + [1])
 _LIMITS = np.array([[*-_HIGHEST[:-1], 1], _HIGHEST])
 _RECENT = len(_HIGHEST)
 _FEATURES = _RECENT + 2
 _DIAGONAL = np.arange(_FEATURES)
-
-
-class History:
-    """A sensor's latest readings, one for each slot. The first is repeated to give it a past."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self._readings = array("d")
-
-    def add(self, value: float) -> None:
-        if not -LARGEST < value < LARGEST:
-            value = math.copysign(LARGEST, value)
-        if not self.count % _BLOCK:
-            self._readings = self._readings[-_KEPT:] or array("d", [value] * _PAST)
-        self._readings.append(value)
-        self.count += 1
-
-    def skip(self, slots: int) -> None:
-        """Hold the last reading over missing ones, which keeps a cycle in phase."""
-        for _ in range(min(slots, _KEPT) if self.count else 0):
-            self.add(self._readings[-1])
-
-    def last(self, count: int, *, padded: bool = False) -> Floats:
-        """A copy of at most `count` readings, oldest first; without the made-up past unless `padded`."""
-        return np.frombuffer(self._readings[-(count if padded else min(count, self.count)) :])
 
 
 class Ridge:
@@ -79,18 +53,32 @@ class Ridge:
     `trust`, from 0 to 1, that the fit has earned at the moments when forecasts were really made.
     """
 
+    renews = True
+
     def __init__(self, history: History) -> None:
         self._history = history
         self._searched = self._fitted = 0
         self._cycle = np.zeros(1)
-        self.forget()
+        self._forget()
 
-    def moves(self, threshold: float) -> list[float]:
+    def forecast(self, value: float, threshold: float, errors: Sequence[float], bound: float) -> bytes:
+        return forecast.encode(value, threshold, self._moves(threshold) if threshold else (), errors, bound)
+
+    def state(self) -> dict[str, Any]:
+        return {"weights": self.weights.round(4).tolist(), "trust": self.trust}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        weights, trust = np.array(state["weights"], dtype=float), float(state["trust"])
+        if not (0 <= trust <= 1 and np.abs(weights).max() < _LARGEST_WEIGHT):
+            raise ValueError("a number is out of range")
+        self.weights, self.trust = weights.reshape(self.weights.shape), trust
+
+    def _moves(self, threshold: float) -> list[float]:
         """The expected change from the latest reading at each knot, in thresholds; none for a hold."""
         self._renewals.append(self._history.count)
         if not self.trust:
             return []
-        moves = self.weights[:, :_RECENT] @ _recent(self._history.last(_PAST, padded=True), threshold)
+        moves = self.weights[:, :_RECENT] @ _recent(self._history.last(PAST, padded=True), threshold)
         if self._period:
             height, change = self._seasonal(self._history.count - self._fitted, threshold)
             moves += self.weights[:, -2] * height + self.weights[:, -1] * change[:, 0]
@@ -101,19 +89,19 @@ class Ridge:
         count = self._history.count
         fresh = count - self._fitted
         restored = not self._examples and self.weights.any()
-        if fresh < (_BLOCK if restored else min(_BLOCK, self._fitted // _GROWTH)):
+        if count < _FEWEST_READINGS or fresh < (_BLOCK if restored else min(_BLOCK, self._fitted // _GROWTH)):
             return
         if threshold > 0:
             self._fit(min(fresh, 2 * _BLOCK), fresh, threshold)
         self._fitted = count
         del self._renewals[: -KNOTS[-1]]
-        readings = self._history.last(_KEPT)
+        readings = self._history.last(KEPT)
         if count >= _PERIOD_FROM and count - self._searched >= min(self._searched // 2, _PERIOD_EVERY):
             self._period, self._searched = season.find_period(readings), count
         if self._period:
             self._cycle = season.fold(readings, self._period)
 
-    def forget(self) -> None:
+    def _forget(self) -> None:
         """Go back to a hold, and learn afresh from the readings to come."""
         self.weights: Floats = np.zeros((len(KNOTS), _FEATURES))
         self.trust = 0.0
@@ -132,7 +120,7 @@ class Ridge:
         """Add the examples whose outcomes are the last `targets` readings, and solve."""
         count = self._history.count
         span = min(targets + KNOTS[-1], count)
-        readings = self._history.last(span + _PAST - 1, padded=True)
+        readings = self._history.last(span + PAST - 1, padded=True)
         self._renewals = [renewal for renewal in self._renewals if renewal > count - span]
         renewed = np.zeros(span, bool)
         renewed[np.array(self._renewals, int) - count - 1] = True
@@ -140,7 +128,7 @@ class Ridge:
         stride = 1 if self._examples < 2 * _BLOCK else _STRIDE
         origins = np.flatnonzero(renewed | (np.arange(span) % stride == 0))
         features = np.zeros((len(KNOTS), len(origins), _FEATURES))
-        features[:, :, :_RECENT] = _recent(sliding_window_view(readings, _PAST)[origins], threshold)
+        features[:, :, :_RECENT] = _recent(sliding_window_view(readings, PAST)[origins], threshold)
         if self._period:
             features[:, :, -2], features[:, :, -1] = self._seasonal(origins + fresh - span + 1, threshold)
         latest, outcomes = readings[-span:], origins + _AGES
@@ -173,31 +161,9 @@ class Ridge:
         self.weights = np.linalg.solve(system, self._moment[:, :, None])[:, :, 0].astype(float, copy=False)
 
 
-def best_centre(readings: Floats, silent_share: float) -> float:
-    """The constant forecast with the least squared error when all but `silent_share` of readings are sent.
-
-    The silent readings are then a run of the sorted ones, and the centre is their mean. Trying every run
-    finds the global optimum, of which a skewed density can have several local ones.
-    """
-    ordered = np.sort(readings)
-    middle = float(ordered[len(ordered) // 2])
-    scale = float(np.abs(ordered - middle).max()) or 1.0
-    scaled = (ordered - middle) / scale
-    run = max(math.ceil(silent_share * len(ordered)), 1)
-    sums, squares = (np.concatenate([[0], np.cumsum(terms)]) for terms in (scaled, scaled**2))
-    first = int(np.argmin(squares[run:] - squares[:-run] - (sums[run:] - sums[:-run]) ** 2 / run))
-    kept = ordered[first : first + run]
-    return float(kept[0] + (kept - kept[0]).mean())
-
-
 def _recent(pasts: Floats, threshold: float) -> Floats:
     """The features that all knots share, from the last axis of `pasts`."""
     changes = (pasts - pasts[..., -1:]) @ _AVERAGES
     lowest, highest = _LIMITS * min(threshold, LARGEST)
     limited: Floats = np.minimum(np.maximum(changes, lowest), highest)
     return limited / threshold
-
-
-def in_thresholds(values: Floats, threshold: float, limit: float = _FAR) -> Floats:
-    """`values` over `threshold`, held within ±`limit` so that nothing overflows."""
-    return np.minimum(np.maximum(values, -limit * threshold), limit * threshold) / threshold

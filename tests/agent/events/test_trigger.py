@@ -13,7 +13,7 @@ from hushwire.protocol.rounds import Bulletin
 from hushwire.settings import FleetSettings
 from hushwire_agent.events.trigger import Trigger
 from hushwire_agent.forecasters import season
-from hushwire_agent.forecasters.ridge import best_centre
+from hushwire_agent.forecasters.constant import best_centre
 
 pytestmark = pytest.mark.filterwarnings("error")
 
