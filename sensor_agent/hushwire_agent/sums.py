@@ -22,6 +22,7 @@ class SumsSensor:
     def __init__(self, window: int) -> None:
         self._slots = window
         self._rows: dict[int, list[float]] = {}  # by first window
+        self._read_slot = -math.inf
         self._window: int | None = None
         self._readings: dict[int, float | None] = {}  # by position in the window
         # Rings of recent whole windows and their means, compact because an agent may have thousands.
@@ -47,6 +48,9 @@ class SumsSensor:
 
     def observe(self, slot: int, value: float | None) -> tuple[int, bytes] | None:
         """Take a reading, or None for a failed read. Returns (window, payload) when a sum is due."""
+        if slot <= self._read_slot:
+            return None
+        self._read_slot = slot
         window, position = divmod(slot, self._slots)
         if window != self._window:
             self._window, self._readings = window, {}
@@ -65,6 +69,9 @@ class SumsSensor:
         offset = self._offset if self._bulletin and self._bulletin.covers(window) else 0.0
         total = sum(weight * (readings.get(k, mean) - offset) for k, weight in enumerate(row))
         return (window, encode_sum(total)) if row and abs(total) <= LARGEST_SUM else None
+
+    def forget_slots(self) -> None:
+        self._read_slot = -math.inf
 
     def state(self) -> dict[str, Any]:
         """What should outlast a restart. It changes only with an assignment or a bulletin."""

@@ -54,9 +54,8 @@ class Agent:
         self.refused: dict[str, str] = {}
         self.malformed = 0
         self._rng, self._wall_s = rng, wall_s
-        self._reporters: dict[str, EventsSensor] = {}
-        self._summers: dict[str, SumsSensor] = {}
-        self._summed: dict[str, int] = {}
+        self._events: dict[str, EventsSensor] = {}
+        self._sums: dict[str, SumsSensor] = {}
         self._bulletin = b""
         self._handshake = Handshake(rng)
         self._without_row: set[str] = set()
@@ -103,13 +102,12 @@ class Agent:
             return []
         if value is not None and not math.isfinite(value):
             value = None
-        if reporter := self._reporters.get(sensor):
+        if reporter := self._events.get(sensor):
             reports = reporter.observe(slot, value)
             return self._publish(sensor, reports, now) if reports else []
-        if not self.clock.synchronised or slot <= self._summed.get(sensor, -math.inf):
+        if not self.clock.synchronised:
             return []
-        self._summed[sensor] = slot
-        total = self._summers[sensor].observe(slot, value)
+        total = self._sums[sensor].observe(slot, value)
         if total and self._handshake.state is not State.OFFLINE and sensor not in self.refused:
             window, payload = total
             return [Message(topics.sums(self.fleet, window), payload)]
@@ -120,7 +118,7 @@ class Agent:
         handshake = self._handshake
         if self.outbox.overdue(now, handshake.heartbeat_s):
             handshake.take(Input.OVERDUE, now)
-        if self._summers and self.clock and self.clock.doubt_s(now) > self.clock.tolerance_s:
+        if self._sums and self.clock and self.clock.doubt_s(now) > self.clock.tolerance_s:
             # A sums agent gets no acknowledgements to check its clock by.
             handshake.take(Input.DOUBTED, now)
         messages = [] if (token := handshake.hello(now)) is None else [self._hello(token)]
@@ -133,7 +131,7 @@ class Agent:
         self._saved_at = -math.inf
         return [
             message
-            for sensor, reporter in self._reporters.items()
+            for sensor, reporter in self._events.items()
             for message in self._publish(sensor, reporter.stop(), now, urgent=sensor == self.sensors[-1])
         ]
 
@@ -152,17 +150,17 @@ class Agent:
         """What is worth keeping across a restart, as JSON values."""
         if self.announcement is None:
             return None
-        learned = {sensor: reporter.trigger.state() for sensor, reporter in self._reporters.items()}
-        learned |= {sensor: summer.state() for sensor, summer in self._summers.items()}
+        learned = {sensor: reporter.trigger.state() for sensor, reporter in self._events.items()}
+        learned |= {sensor: summer.state() for sensor, summer in self._sums.items()}
         return {"announcement": self.announcement.model_dump(mode="json"), "learned": learned}
 
     def _restore(self, saved: Mapping[str, Any], now: float) -> None:
         self._adopt(Announcement.model_validate(saved["announcement"]), now)
         for sensor, learned in saved["learned"].items():
-            if sensor in self._reporters:
-                self._reporters[sensor].trigger.restore(learned)
-            elif sensor in self._summers:
-                self._summers[sensor].restore(learned)
+            if sensor in self._events:
+                self._events[sensor].trigger.restore(learned)
+            elif sensor in self._sums:
+                self._sums[sensor].restore(learned)
 
     def _begin_boot(self) -> None:
         taken = {boot for boot, _ in self.outbox.entries}
@@ -170,8 +168,9 @@ class Agent:
             pass
         # Sequence numbers start at random too, so that boots with one id cannot be mistaken for each other.
         self._boot, self._seq = boot, self._rng.getrandbits(30)
-        self._summed.clear()
-        for reporter in self._reporters.values():
+        for summer in self._sums.values():
+            summer.forget_slots()
+        for reporter in self._events.values():
             reporter.forget_slots()
 
     def _take_announcement(self, announcement: Announcement, now: float) -> None:
@@ -187,7 +186,7 @@ class Agent:
         if not before or (before.origin_s, before.settings) != (announcement.origin_s, settings):
             self._saved_at = -math.inf
         if before and before.origin_s == announcement.origin_s and before.settings.fixed == settings.fixed:
-            for reporter in self._reporters.values():
+            for reporter in self._events.values():
                 reporter.configure(settings)
             return
         if before:
@@ -195,8 +194,8 @@ class Agent:
         self._begin_boot()
         self._handshake.take(Input.ANNOUNCED, now)
         events, sums = (self.sensors, ()) if settings.mode == "events" else ((), self.sensors)
-        self._reporters = {sensor: EventsSensor(settings) for sensor in events}
-        self._summers = {sensor: SumsSensor(settings.window) for sensor in sums}
+        self._events = {sensor: EventsSensor(settings) for sensor in events}
+        self._sums = {sensor: SumsSensor(settings.window) for sensor in sums}
         self._without_row = set(sums)
         # A Pi without a clock battery boots in the past, but no earlier than the events that it holds.
         held = (event.slot for _, event in self.outbox.entries.values())
@@ -208,9 +207,9 @@ class Agent:
 
     def _hear(self, bulletin: bytes) -> None:
         self._bulletin = b"" if self.announcement else bulletin  # retained messages come in any order
-        for reporter in self._reporters.values():
+        for reporter in self._events.values():
             reporter.trigger.hear(bulletin)
-        for summer in self._summers.values():
+        for summer in self._sums.values():
             summer.hear(bulletin)
 
     def _hello(self, token: int) -> Message:
@@ -230,8 +229,8 @@ class Agent:
         if notice.announcement and asked_at is not None:
             self._take_announcement(notice.announcement, now)
         for sensor, (first_window, weights) in notice.rows.items():
-            if sensor in self._summers:
-                self._summers[sensor].assign(first_window, weights)
+            if sensor in self._sums:
+                self._sums[sensor].assign(first_window, weights)
                 self._without_row.discard(sensor)
         if self.clock and asked_at is not None and notice.position is not None:
             self._synchronise(notice.position, asked_at, now)
@@ -270,7 +269,7 @@ class Agent:
             return event._replace(slot=event.slot - excess[event.boot]) if event.unplaced else event
 
         self.outbox.revise(placed)
-        for reporter in self._reporters.values():
+        for reporter in self._events.values():
             reporter.shift(shift)
 
     def _publish(self, sensor: str, reports: list[Report], now: float, urgent: bool = False) -> list[Message]:

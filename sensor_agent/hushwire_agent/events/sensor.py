@@ -20,11 +20,14 @@ class Report(NamedTuple):
 
 
 class EventsSensor:
+    """The one owner of the sensor's slots: those last read, last sent, and last read well."""
+
     def __init__(self, settings: FleetSettings) -> None:
         self.trigger = Trigger(settings)
         self._silence_slots = settings.silence_slots
         self._read_slot: int | None = None
         self._sent_slot: int | None = None
+        self._good_slot: int | None = None
         self._faulted = False
 
     def configure(self, settings: FleetSettings) -> None:
@@ -45,7 +48,10 @@ class EventsSensor:
         if value is None:
             if due or not self._faulted:
                 reports.append(self._report(FAULT, slot))
-        elif (body := self.trigger.observe(slot, value, due or self._faulted)) is not None:
+            return reports
+        missed = None if self._good_slot is None else slot - self._good_slot - 1
+        self._good_slot = slot
+        if (body := self.trigger.observe(slot, value, due or self._faulted, missed)) is not None:
             reports.append(self._report(READING, slot, body))
         return reports
 
@@ -58,9 +64,11 @@ class EventsSensor:
         if self._read_slot is not None and self._sent_slot is not None:
             self._read_slot += slots
             self._sent_slot += slots
+        if self._good_slot is not None:
+            self._good_slot += slots
 
     def forget_slots(self) -> None:
-        self._read_slot = self._sent_slot = None
+        self._read_slot = self._sent_slot = self._good_slot = None
 
     def _report(self, kind: int, slot: int, body: bytes = b"") -> Report:
         span = 0 if self._sent_slot is None else slot - self._sent_slot

@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from hushwire.errors import InputError
 from hushwire.protocol import forecast, rounds
 from hushwire.settings import FleetSettings
@@ -39,7 +37,6 @@ class Trigger:
         self._forecast = forecast.Forecast(0.0, 0.0, (0.0,))
         self._silence: list[float] = []
         self._limit = self._haste = 0.0
-        self._slot: int | None = None
         self._summed_slot: int | None = None
         self._value, self._unrest = math.nan, 1.0
         self._ask_slot, self._was_wild = math.inf, False
@@ -64,15 +61,15 @@ class Trigger:
         self._ask_slot = heard.deadline_slot - heard.window_slots // 2 if asked else math.inf
         self._set_limit()
 
-    def observe(self, slot: int, value: float, force: bool) -> bytes | None:
+    def observe(self, slot: int, value: float, force: bool, missed: int | None = 0) -> bytes | None:
         """Take a finite reading, and return the body of its event if it is to be sent.
 
-        Unless `force` is set, the reading follows the last one with no slot between.
+        `missed` counts the slots since the last reading that had none. It is None for the first.
         """
         history, silence = self._history, self._silence
-        unbroken = self._slot is not None and (not force or slot == self._slot + 1)
-        if not unbroken and self._slot is not None:
-            history.skip(slot - self._slot - 1)
+        unbroken = missed == 0 and history.count > 0
+        if missed:
+            history.skip(missed)
         self._readings += 1
         history.add(value)
         if history.count >= self._next_review:
@@ -81,7 +78,7 @@ class Trigger:
         error = value - self._forecast.at(silent + 1) if unbroken else 0.0
         if value != self._value if self._forecaster.renews else error:
             self._changes += 1
-        self._slot, self._value, size = slot, value, abs(error)
+        self._value, size = value, abs(error)
         if haste := self._haste:
             surprise = abs(error - silence[-1]) if silent else size
             self._unrest += UNREST_GAIN * ((surprise / limit if surprise < limit else 1.0) - self._unrest)

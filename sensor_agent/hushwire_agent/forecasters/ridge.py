@@ -59,7 +59,13 @@ class Ridge:
         self._history = history
         self._searched = self._fitted = 0
         self._cycle = np.zeros(1)
-        self._forget()
+        self.weights: Floats = np.zeros((len(KNOTS), _FEATURES))
+        self.trust = 0.0
+        self._gram: Floats = np.zeros((len(KNOTS), _FEATURES, _FEATURES))
+        self._moment: Floats = np.zeros((len(KNOTS), _FEATURES))
+        self._losses: Floats = np.zeros(len(_TRUSTS))
+        self._renewals: list[int] = []
+        self._examples, self._fitted, self._period = 0.0, self._history.count, 0
 
     def forecast(self, value: float, threshold: float, errors: Sequence[float], bound: float) -> bytes:
         return forecast.encode(value, threshold, self._moves(threshold) if threshold else (), errors, bound)
@@ -100,16 +106,6 @@ class Ridge:
             self._period, self._searched = season.find_period(readings), count
         if self._period:
             self._cycle = season.fold(readings, self._period)
-
-    def _forget(self) -> None:
-        """Go back to a hold, and learn afresh from the readings to come."""
-        self.weights: Floats = np.zeros((len(KNOTS), _FEATURES))
-        self.trust = 0.0
-        self._gram: Floats = np.zeros((len(KNOTS), _FEATURES, _FEATURES))
-        self._moment: Floats = np.zeros((len(KNOTS), _FEATURES))
-        self._losses: Floats = np.zeros(len(_TRUSTS))
-        self._renewals: list[int] = []
-        self._examples, self._fitted, self._period = 0.0, self._history.count, 0
 
     def _seasonal(self, phases: NDArray[np.intp] | int, threshold: float) -> tuple[Floats, Floats]:
         """The cycle's height, and its change until each knot. `phases` count from when it was folded."""
