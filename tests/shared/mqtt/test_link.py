@@ -11,8 +11,8 @@ import threading
 
 import pytest
 
-from hushwire import broker as dialling
 from hushwire.config import checked
+from hushwire.mqtt import connect as dialling
 from hushwire.mqtt.connect import BrokerConfig, Dialler
 from hushwire.mqtt.link import Link
 from hushwire.protocol.frames import Message
