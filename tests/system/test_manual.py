@@ -79,5 +79,6 @@ def test_every_option_of_a_command_that_is_shown_exists():
 def test_every_key_is_documented():
     sources = get_args(get_args(SourceConfig)[0])
     models = [FleetSettings, FusionConfig, HttpConfig, Limits, AgentConfig, BrokerConfig, *sources]
-    words = set(re.findall(r"\w+", (ROOT / "docs/configuration.md").read_text()))
+    pages = [(ROOT / "docs" / page).read_text() for page in ("configuration.md", "sources.md")]
+    words = set(re.findall(r"\w+", " ".join(pages)))
     assert {key for model in models for key in model.model_fields} <= words
