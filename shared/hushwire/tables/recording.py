@@ -14,7 +14,7 @@ from hushwire.tables.clock import Clock, find_clock
 from hushwire.tables.doubt import Doubt
 from hushwire.tables.grid import Grid, read_grid
 from hushwire.tables.numbers import Decimal
-from hushwire.tables.sensors import Sensors
+from hushwire.tables.sensors import Sensors, unlike
 from hushwire.tables.slots import Series
 from hushwire.tables.times import DateOrder, Seconds
 
@@ -29,7 +29,8 @@ class Recording:
     """`values` [slots, sensors], oldest first, with NaN for no reading.
 
     `times` labels the slots, under the heading `time_name`; a file without times has None there, and its
-    slots are numbered from 0. `notes` are sentences on what was assumed or left out.
+    slots are numbered from 0. `notes` are sentences on what was assumed or left out. `units` has one unit for
+    each column, "" if unknown. `device` says that the columns are one device's unlike quantities.
     """
 
     names: list[str]
@@ -39,6 +40,8 @@ class Recording:
     period_s: float
     unit: str
     notes: list[str]
+    units: list[str]
+    device: bool
 
 
 @np.errstate(over="ignore", invalid="ignore")  # huge cells give an infinite step, which is harmless
@@ -50,6 +53,7 @@ def read_recording(
     period_s: float | None = None,
     decimal: Decimal | None = None,
     dates: DateOrder | None = None,
+    device: bool = False,
 ) -> Recording:
     """Read a wide table (a column for each sensor) or a long one (a row for each reading).
 
@@ -65,6 +69,7 @@ def read_recording(
         clock = find_clock(grid, dates, notes)
         sensors = Sensors(grid, clock, [str(marker) for marker in missing])
         series = sensors.choose(columns, notes)
+        device = device or unlike(series)
         if not series:
             raise InputError("no sensor gives numbers")
         if sensors.is_long or (period_s and clock.seconds is not None):
@@ -86,7 +91,15 @@ def read_recording(
     units = {each.unit for each in series}
     unit = units.pop() if len(units) == 1 else ""
     return Recording(
-        [each.name for each in series], values, labels, clock.name, period_s or step_s or 1.0, unit, notes
+        [each.name for each in series],
+        values,
+        labels,
+        clock.name,
+        period_s or step_s or 1.0,
+        unit,
+        notes,
+        [each.unit for each in series],
+        device,
     )
 
 

@@ -78,8 +78,6 @@ class Sensors:
                     )
         if wordy:
             notes.append(f"Left out sensors that give no numbers: {names.listing(wordy)}.")
-        if not chosen_groups and len(columns) == 1:
-            _require_one_quantity([(each.name, each.unit) for each in series], "sensors")
         return series
 
     def _is_tag(self, column: _Column) -> bool:
@@ -169,20 +167,12 @@ class Sensors:
         filled = {name: column for name, column in self._readings.items() if not column.is_empty}
         if not filled:
             raise InputError(f"no column holds readings. The columns are {names.listing(self._grid.header)}")
-        _require_one_quantity([(name, self._unit(column)) for name, column in filled.items()], "columns")
         # An id or a place on every row suggests one device, whose columns are what it measures.
         marks = [
             name
             for name, column in self._columns.items()
             if names.is_coordinate(name) or (names.is_id(name) and not counts_rows(self._grid, column.index))
         ]
-        if len(filled) > 1 and (self._groups or (marks and not all(map(names.quantity, filled)))):
-            beside = f", beside {names.listing(marks)}," if marks else ""
-            raise Doubt(
-                f"the columns {names.listing(list(filled))}{beside} may be different quantities",
-                "columns",
-                f"Name the ones that are one fleet, as in: --columns {next(iter(filled))!r}",
-            )
         chosen = filled if marks or self._groups else self._readings
         if not self._groups and (others := [name for name in self._columns if name not in chosen]):
             notes.append(f"Left out columns that are not readings: {names.listing(others)}.")
@@ -218,17 +208,7 @@ def _codes(labels: Sequence[object]) -> NDArray[np.intp]:
     return np.array([seen.setdefault(label, len(seen)) for label in labels], np.intp)
 
 
-def _require_one_quantity(sensors: Sequence[tuple[str, str]], noun: str) -> None:
-    kinds = [(names.quantity(name), unit or names.unit(name)) for name, unit in sensors]
-    if all(len(set(part) - {""}) <= 1 for part in zip(*kinds, strict=True)):
-        return
-    by_kind: dict[str, list[str]] = {}
-    for (name, _), kind in zip(sensors, kinds, strict=True):
-        by_kind.setdefault(" in ".join(filter(None, kind)) or "other", []).append(name)
-    found = "".join(f"\n  {kind}: {names.listing(members)}" for kind, members in by_kind.items())
-    example = ",".join(max(by_kind.values(), key=len)[:2])
-    raise Doubt(
-        f"a fleet measures one quantity in one unit, and these {noun} differ:{found}",
-        "columns",
-        f"Name the ones to use, as in: --columns {example!r}",
-    )
+def unlike(series: Sequence[Series]) -> bool:
+    """Whether the names or the units show more than one quantity."""
+    kinds = [(names.quantity(each.name), each.unit or names.unit(each.name)) for each in series]
+    return any(len(set(part) - {""}) > 1 for part in zip(*kinds, strict=True))

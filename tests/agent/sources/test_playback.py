@@ -58,7 +58,7 @@ def test_a_bad_file_or_column_is_refused_at_once(open_source, path):
     [
         ("t,a\n0,1\n1,ERR\n2,3\n", "line 3.*list it in missing$"),
         ('t,a\n0,"1,234"\n1,"2,500"\n', 'Set decimal to "." or ","$'),
-        ("t,Temp (°C),RH (%)\n0,1.5,40\n1,2.5,41\n", "\nSet column to one of them$"),
+        ("t,Temp (°C),RH (%)\n0,1.5,40\n1,2.5,41\n", "set column to one of Temp"),
     ],
 )
 def test_advice_on_a_file_names_keys_and_no_flags(open_source, path, text, advice):

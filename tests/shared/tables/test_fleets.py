@@ -52,14 +52,11 @@ def test_columns_without_names_or_with_the_same_name_are_told_apart(saved):
         "in (°C),out (°F)",
         "airTemp,batteryVoltage",
         "PM2.5,PM10",
-        "lat,lon,p,q",
     ],
 )
-def test_unlike_columns_are_listed_and_can_be_chosen(saved, header):
+def test_unlike_columns_are_a_device_and_can_be_chosen(saved, header):
     last = header.split(",")[-1]
-    with pytest.raises(InputError, match="--columns") as refusal:
-        read_recording(saved(wide(header)))
-    assert last in str(refusal.value)
+    assert read_recording(saved(wide(header))).device
     assert read_recording(saved(wide(header)), columns=last).names == [last]
 
 
@@ -143,17 +140,16 @@ def test_keys_that_differ_only_in_case_stay_apart_if_both_speak_at_once(saved):
     assert read_recording(saved("time,sensor,value\n0,a,1\n0,A,2\n1,a,3\n1,A,4\n")).names == ["a", "A"]
 
 
-def test_a_long_table_of_several_quantities_needs_a_choice(saved):
+def test_a_long_table_of_several_quantities_is_a_device(saved):
     path = saved("time,id,temp,rh\n0,a,20,50\n0,b,21,51\n1,a,22,52\n1,b,23,53\n")
-    with pytest.raises(InputError, match="humidity: 'rh'"):
-        read_recording(path)
+    assert read_recording(path).device
     assert read_recording(path, columns="rh").values.tolist() == [[50, 51], [52, 53]]
     assert read_recording(path, columns="rh,b").values.tolist() == [[51], [53]]
 
 
 def test_a_column_of_units_tells_quantities_apart(saved):
-    with pytest.raises(InputError, match="hPa: 'b'"):
-        read_recording(saved("time,sensor,value,unit\n0,a,20,°C\n0,b,990,hPa\n1,a,21,°C\n1,b,991,hPa\n"))
+    path = saved("time,sensor,value,unit\n0,a,20,°C\n0,b,990,hPa\n1,a,21,°C\n1,b,991,hPa\n")
+    assert (read_recording(path).units, read_recording(path).device) == (["°C", "hPa"], True)
 
 
 def test_a_log_of_changes_holds_each_state_until_the_next(saved):
@@ -193,6 +189,3 @@ def test_files_as_other_tools_saved_them(recordings, name, columns, shape, first
     path = recordings / "as-saved" / f"{name}.csv"
     recording = read_recording(path, columns=columns)
     assert (recording.values.shape, recording.values[0, 0]) == (shape, first)
-    if columns:
-        with pytest.raises(InputError, match=columns.split(",")[0]):
-            read_recording(path)
