@@ -74,7 +74,8 @@ class Ridge:
         return {"weights": self.weights.round(4).tolist(), "trust": self.trust}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        weights, trust = np.array(state["weights"], dtype=float), float(state["trust"])
+        weights = np.array(state.get("weights", self.weights), dtype=float)
+        trust = float(state.get("trust", 0))
         if not (0 <= trust <= 1 and np.abs(weights).max() < _LARGEST_WEIGHT):
             raise ValueError("a number is out of range")
         self.weights, self.trust = weights.reshape(self.weights.shape), trust

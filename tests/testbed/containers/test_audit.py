@@ -100,7 +100,7 @@ def test_the_witness_follows_an_agent_whose_clock_was_wrong():
         witness.read(slot, "a", value := 1000.0 * slot**2)
         witness.channel(agent.observe("a", slot, value, now))
 
-    agent.connected()
+    agent.connected(0)
     announcement = Announcement(settings=FleetSettings(heartbeat_slots=1), origin_s=900, owner=1)
     (hello,) = agent.receive(Message(topics.announcement("f"), announcement.encode()), 0.0)
     read(101, 1.0)
