@@ -53,8 +53,8 @@ def survey(sysfs: Path, say: Say) -> None:
         say("Linux offers no 1-Wire, hwmon, IIO or thermal sensor here.")
         return
     say("Sensors on this machine:")
-    sources = {str(number): config.open(Feeds()) for number, (_, config) in enumerate(found)}
-    for (description, config), reading in zip(found, _read_once(sources, time.sleep), strict=True):
+    sources = {str(number): config.open(Feeds()) for number, (_, config, *_) in enumerate(found)}
+    for (description, config, *_), reading in zip(found, _read_once(sources, time.sleep), strict=True):
         options = {"kind": config.kind} | config.model_dump(mode="json", exclude_defaults=True)
         say(f"  {description}: {_shown(reading)}")
         say(f"    {{ {', '.join(f'{key} = {json.dumps(value)}' for key, value in options.items())} }}")
@@ -93,6 +93,7 @@ class _Check:
 
     def close(self) -> None:
         self._link.close()
+        self._feeds.close()
 
     def connect(self) -> str:
         while not self._link.connected:
@@ -170,7 +171,7 @@ class _Check:
 
 def _read_once(sources: Mapping[str, Source], wait: Callable[[float], object]) -> list[Reading]:
     """In the order of `sources`. They are read side by side, each under its own timeout."""
-    sampler = Sampler(sources, wake=lambda: None)
+    sampler = Sampler(sources, wake=lambda: None, quiet=True)
     sampler.start(0, time.monotonic(), period_s=0)
     readings: dict[str, Reading] = {}
     while len(readings) < len(sources):

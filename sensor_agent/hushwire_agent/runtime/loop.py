@@ -17,7 +17,7 @@ from hushwire_agent.config import AgentConfig
 from hushwire_agent.core.agent import Agent
 from hushwire_agent.core.outbox import Outbox
 from hushwire_agent.runtime.journal import Journal
-from hushwire_agent.runtime.sampler import Reading, Sampler
+from hushwire_agent.runtime.sampler import Sampler
 from hushwire_agent.sources import Feeds
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,6 @@ class AgentLoop:
         self._session = 0
         self._unannounced_at = math.inf
         self._sync_at = now
-        self._faults: dict[str, str | None] = {}
         self._dropped = 0
         self._stopping = False
 
@@ -65,7 +64,7 @@ class AgentLoop:
         self._link.wake()
 
     def run(self) -> None:
-        with closing(self._journal), closing(self._link):
+        with closing(self._journal), closing(self._link), closing(self._feeds):
             try:
                 while not self._stopping:
                     self._turn()
@@ -110,7 +109,6 @@ class AgentLoop:
             self._sampler.start(slot, now, clock.period_s)
         messages = []
         for reading in self._sampler.collect(now):
-            self._log_fault(reading)
             messages += self.agent.observe(reading.sensor, reading.slot, reading.value, now)
         return messages
 
@@ -138,11 +136,6 @@ class AgentLoop:
 
     def _keepalive_s(self) -> int:
         return self._config.keepalive_s or min(max(self._heartbeat_s(), KEEPALIVE_S[0]), KEEPALIVE_S[1])
-
-    def _log_fault(self, reading: Reading) -> None:
-        if bool(reading.error) != bool(self._faults.get(reading.sensor)):
-            self._faults[reading.sensor] = reading.error
-            log.warning("sensor %s: %s", reading.sensor, reading.error or "reading again")
 
     def _part(self) -> None:
         now = time.monotonic()

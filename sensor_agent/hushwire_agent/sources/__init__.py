@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from hushwire_agent.sources.feeds import Feeds
-from hushwire_agent.sources.kernel import W1, Hwmon, Iio, Thermal, discover
+from hushwire_agent.sources.kernel import W1, Found, Hwmon, Iio, Thermal, discover
 from hushwire_agent.sources.local import Command, File, Python
 from hushwire_agent.sources.playback import Csv, Synthetic
 from hushwire_agent.sources.pushed import Mqtt, Stdin
@@ -22,6 +22,7 @@ __all__ = [
     "Csv",
     "Feeds",
     "File",
+    "Found",
     "Hwmon",
     "Iio",
     "Mqtt",

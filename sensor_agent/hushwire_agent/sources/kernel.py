@@ -10,38 +10,60 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from hushwire_agent.sources.feeds import Feeds
+from hushwire_agent.sources.numbers import number, scaled
 from hushwire_agent.sources.source import Blocking, Reader, ReadError
-from hushwire_agent.sources.text import number
 
 SYSFS = Path("/sys")
 
-_W1_THERMOMETERS = {"10": "DS18S20", "22": "DS1822", "28": "DS18B20", "3b": "DS1825", "42": "DS28EA00"}
+_W1_THERMOMETERS = {
+    "10": "DS18S20",
+    "22": "DS1822",
+    "28": "DS18B20",
+    "3b": "DS1825 or MAX31850",
+    "42": "DS28EA00",
+}
 _W1_REPORT = re.compile(r"(?P<bytes>(?:[0-9a-f]{2} ){9}): crc=.. YES\n.*t=(?P<t>-?\d+)")
 
-# For each type of channel, our unit and how many of the kernel's make one.
-_HWMON_UNITS = {
-    "temp": ("°C", 1e3),
-    "in": ("V", 1e3),
-    "curr": ("A", 1e3),
-    "power": ("W", 1e6),
-    "energy": ("J", 1e6),
-    "humidity": ("%", 1e3),
-    "fan": ("rpm", 1),
+_MAX31850_FAULTS = {1: "is not connected", 2: "is shorted to ground", 4: "is shorted to the supply"}
+
+
+class Measure(NamedTuple):
+    """What a type of channel measures, our unit, and the size of the kernel's unit in ours."""
+
+    quantity: str
+    unit: str | None
+    scale: float = 1.0
+
+
+_TEMPERATURE = Measure("temperature", "°C", 1e-3)
+_HUMIDITY = Measure("humidity", "%", 1e-3)
+_VOLTAGE = Measure("voltage", "V", 1e-3)
+_CURRENT = Measure("current", "A", 1e-3)
+_HWMON_MEASURES = {
+    "temp": _TEMPERATURE,
+    "in": _VOLTAGE,
+    "curr": _CURRENT,
+    "power": Measure("power", "W", 1e-6),
+    "energy": Measure("energy", "J", 1e-6),
+    "humidity": _HUMIDITY,
+    "fan": Measure("fan-speed", "rpm"),
 }
-_IIO_UNITS = {
-    "temp": ("°C", 1e3),
-    "humidityrelative": ("%", 1e3),
-    "voltage": ("V", 1e3),
-    "altvoltage": ("V", 1e3),
-    "current": ("A", 1e3),
-    "power": ("W", 1e3),
-    "pressure": ("kPa", 1),
-    "illuminance": ("lx", 1),
-    "accel": ("m/s²", 1),
-    "anglvel": ("rad/s", 1),
+_IIO_MEASURES = {
+    "temp": _TEMPERATURE,
+    "humidityrelative": _HUMIDITY,
+    "voltage": _VOLTAGE,
+    "altvoltage": _VOLTAGE,
+    "current": _CURRENT,
+    "power": Measure("power", "W", 1e-3),
+    "pressure": Measure("pressure", "kPa"),
+    "illuminance": Measure("illuminance", "lx"),
+    "accel": Measure("acceleration", "m/s²"),
+    "anglvel": Measure("angular-velocity", "rad/s"),
+    "resistance": Measure("resistance", "Ω"),
+    "distance": Measure("distance", "m"),
 }
 
 
@@ -50,7 +72,8 @@ class Probe:
     """One channel that is present now, with the values that a config's options would need to select it."""
 
     options: dict[str, str | None]
-    description: str
+    name: str
+    measure: Measure
     read: Callable[[], float]
 
 
@@ -93,7 +116,9 @@ class W1(Kernel):
     def probes(self) -> Iterator[Probe]:
         for device in sorted(self.sysfs.glob("bus/w1/devices/*-*")):
             if chip := _W1_THERMOMETERS.get(device.name[:2]):
-                yield Probe({"id": device.name}, f"{chip} {device.name} (°C)", partial(_read_w1, device))
+                yield Probe(
+                    {"id": device.name}, f"{chip} {device.name}", _TEMPERATURE, partial(_read_w1, device)
+                )
 
 
 def _read_w1(device: Path) -> float:
@@ -103,11 +128,22 @@ def _read_w1(device: Path) -> float:
     scratchpad, millidegrees = bytes.fromhex(report["bytes"]), int(report["t"])
     if not any(scratchpad):
         raise ReadError(f"{device.name} answered with zeros: its data line is held low")
+    if device.name.startswith("3b") and _is_max31850(scratchpad) and scratchpad[0] & 1:
+        fault = next((text for bit, text in _MAX31850_FAULTS.items() if scratchpad[2] & bit), "has failed")
+        raise ReadError(f"the thermocouple of {device.name} {fault}")
     if millidegrees == 85_000 and scratchpad[6] == 0x0C:
         raise ReadError(f"{device.name} gave its power-on value of 85 °C; check its supply")
     if scratchpad.startswith(b"\xff\x07"):
         raise ReadError(f"{device.name} ran short of power while converting")
     return millidegrees / 1000
+
+
+def _is_max31850(scratchpad: bytes) -> bool:
+    """Its lowest bit flags a fault, where the others of its family count sixteenths of a degree.
+
+    The DS1825 has the top bit of byte 4 clear. The MAX31826 has it set, but has all ones in bytes 2 and 3.
+    """
+    return bool(scratchpad[4] & 0x80) and scratchpad[2:4] != b"\xff\xff"
 
 
 class Hwmon(Kernel):
@@ -126,19 +162,20 @@ class Hwmon(Kernel):
             # Some power meters offer only an average.
             files = [*chip.glob("power*_average"), *chip.glob("*_input")]
             for channel, file in sorted({file.name.rpartition("_")[0]: file for file in files}.items()):
-                if units := _HWMON_UNITS.get(channel.rstrip("0123456789")):
+                if measure := _HWMON_MEASURES.get(channel.rstrip("0123456789")):
                     label = _identity(chip / f"{channel}_label")
                     yield Probe(
                         {"name": name, "label": label, "channel": channel, "device": device},
-                        f"{name} {label or channel} ({units[0]})",
-                        partial(_read_hwmon, file, chip / f"{channel}_fault", units[1]),
+                        f"{name} {label or channel}",
+                        measure,
+                        partial(_read_hwmon, file, chip / f"{channel}_fault", measure.scale),
                     )
 
 
-def _read_hwmon(file: Path, fault: Path, per_unit: float) -> float:
+def _read_hwmon(file: Path, fault: Path, scale: float) -> float:
     if fault.exists() and _text(fault) == "1":
         raise ReadError(f"the chip reports a fault in {fault}")
-    return _read_scaled(file, per_unit)
+    return _read_scaled(file, scale)
 
 
 class Iio(Kernel):
@@ -156,18 +193,20 @@ class Iio(Kernel):
             for channel in sorted({file.name.removeprefix("in_").rpartition("_")[0] for file in files}):
                 # The channel's type: "accel" for accel_x, "voltage-voltage" for voltage0-voltage1.
                 family = re.sub(r"\d+|_.*", "", channel)
-                unit, per_unit = _IIO_UNITS.get(family.partition("-")[0], ("the kernel's unit", 1))
+                quantity = family.partition("-")[0]
+                measure = _IIO_MEASURES.get(quantity, Measure(quantity, None))
                 yield Probe(
                     {"name": name, "channel": channel, "device": device},
-                    f"{name} {channel} ({unit})",
-                    partial(_read_iio, chip, channel, family, per_unit),
+                    f"{name} {channel}",
+                    measure,
+                    partial(_read_iio, chip, channel, family, measure.scale),
                 )
 
 
-def _read_iio(chip: Path, channel: str, family: str, per_unit: float) -> float:
+def _read_iio(chip: Path, channel: str, family: str, scale: float) -> float:
     """The processed value if the driver has one, otherwise (raw + offset) × scale."""
     if (processed := chip / f"in_{channel}_input").exists():
-        return _read_scaled(processed, per_unit)
+        return _read_scaled(processed, scale)
 
     # A mean, peak or trough is converted like the channel that it is taken from.
     plain = re.sub(r"_(mean|peak|trough)$", "", channel)
@@ -178,7 +217,8 @@ def _read_iio(chip: Path, channel: str, family: str, per_unit: float) -> float:
         return next((number(_text(file)) for file in files if file.exists()), absent)
 
     raw = number(_text(chip / f"in_{channel}_raw"))
-    return (raw + most_specific("offset", 0)) * most_specific("scale", 1) / per_unit
+    shifted = scaled(raw, 1, most_specific("offset", 0))
+    return scaled(scaled(shifted, most_specific("scale", 1)), scale)
 
 
 class Thermal(Kernel):
@@ -191,12 +231,21 @@ class Thermal(Kernel):
     def probes(self) -> Iterator[Probe]:
         for zone in sorted(self.sysfs.glob("class/thermal/thermal_zone*")):
             name = _identity(zone / "type")
-            read = partial(_read_scaled, zone / "temp", 1e3)
-            yield Probe({"type": name, "zone": zone.name}, f"thermal zone {name} (°C)", read)
+            read = partial(_read_scaled, zone / "temp", _TEMPERATURE.scale)
+            yield Probe({"type": name, "zone": zone.name}, f"thermal zone {name}", _TEMPERATURE, read)
 
 
-def discover(sysfs: Path = SYSFS) -> list[tuple[str, W1 | Hwmon | Iio | Thermal]]:
-    """Each sensor that the kernel offers: a description, and a config that selects it alone.
+class Found(NamedTuple):
+    """`quantity`, like "temperature", is fit to name a fleet. `unit` is None where it is not known."""
+
+    description: str
+    config: W1 | Hwmon | Iio | Thermal
+    quantity: str
+    unit: str | None
+
+
+def discover(sysfs: Path = SYSFS) -> list[Found]:
+    """Each sensor that the kernel offers, with a config that selects it alone.
 
     A config sets only what it needs, so its kind and the keys that differ from their defaults are
     what a user would write.
@@ -206,7 +255,10 @@ def discover(sysfs: Path = SYSFS) -> list[tuple[str, W1 | Hwmon | Iio | Thermal]
         # hwmon repeats each 1-Wire thermometer, without the bytes that expose a false reading.
         probes = [probe for probe in anything.probes() if probe.options.get("name") != "w1_slave_temp"]
         for probe in probes:
-            found.append((probe.description, anything.model_copy(update=_distinguishing(probe, probes))))
+            config = anything.model_copy(update=_distinguishing(probe, probes))
+            quantity, unit, _ = probe.measure
+            shown_unit = unit or "the kernel's unit"
+            found.append(Found(f"{probe.name} ({shown_unit})", config, quantity, unit))
     return found
 
 
@@ -222,8 +274,8 @@ def _distinguishing(probe: Probe, probes: list[Probe]) -> dict[str, Any]:
     return chosen
 
 
-def _read_scaled(file: Path, per_unit: float) -> float:
-    return number(_text(file)) / per_unit
+def _read_scaled(file: Path, scale: float) -> float:
+    return scaled(number(_text(file)), scale)
 
 
 def _text(file: Path) -> str:

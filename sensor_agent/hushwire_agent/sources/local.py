@@ -17,8 +17,9 @@ from pydantic import Field
 
 from hushwire.errors import InputError
 from hushwire_agent.sources.feeds import Feeds
+from hushwire_agent.sources.numbers import number
 from hushwire_agent.sources.source import Blocking, Reader, ReadError
-from hushwire_agent.sources.text import MAX_BYTES, Textual, number
+from hushwire_agent.sources.text import MAX_BYTES, Parser, Textual
 
 
 class File(Textual):
@@ -29,11 +30,13 @@ class File(Textual):
     max_age_s: float | None = Field(default=None, gt=0)
 
     def reader(self, feeds: Feeds) -> Reader:
+        parser = Parser(self)
+
         def read(slot: int) -> float:
             if self.max_age_s is not None and time.time() - self.path.stat().st_mtime > self.max_age_s:
                 raise ReadError(f"{self.path} was not written for more than max_age_s = {self.max_age_s:g}")
             with self.path.open("rb") as file:
-                return self.parse(file.read(MAX_BYTES + 1))
+                return parser.parse(file.read(MAX_BYTES + 1))
 
         return read
 
@@ -45,7 +48,8 @@ class Command(Textual):
     command: list[Annotated[str, Field(pattern=r"^[^\x00]*$")]] = Field(min_length=1)
 
     def reader(self, feeds: Feeds) -> Reader:
-        return lambda slot: self.parse(_output_of(self.command, self.timeout_s))
+        parser = Parser(self)
+        return lambda slot: parser.parse(_output_of(self.command, self.timeout_s))
 
 
 class Python(Blocking):

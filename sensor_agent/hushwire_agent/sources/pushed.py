@@ -1,19 +1,27 @@
-"""Sources that are told their values. A reading is the latest one, until it is `max_age_s` old."""
+"""Sources that are told their values, and so need no thread of their own."""
 
-from typing import Literal, Self
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator
 
-from hushwire_agent.sources.feeds import Feeds, Latest
-from hushwire_agent.sources.source import Reader
-from hushwire_agent.sources.text import Textual
+from hushwire_agent.sources.feeds import Feeds
+from hushwire_agent.sources.inbox import Inbox, Reduction
+from hushwire_agent.sources.source import Source
+from hushwire_agent.sources.subscriptions import Follower, SourceBroker
+from hushwire_agent.sources.text import Parser, Textual
 
 
 class Pushed(Textual):
     max_age_s: float = Field(default=60.0, gt=0)
+    reduce: Reduction = "last"
 
-    def _latest(self, feeds: Feeds) -> Latest:
-        return Latest(self.parse, self.max_age_s, self.timeout_s, feeds.clock)
+    def _inbox(self, feeds: Feeds, parser: Parser) -> Inbox:
+        """Each value is calibrated as it comes, so that one out of range cannot hide in a mean."""
+        return Inbox(
+            lambda text: self.calibrate(parser.parse(text)), self.reduce, self.max_age_s, feeds.clock
+        )
 
 
 class Stdin(Pushed):
@@ -21,30 +29,41 @@ class Stdin(Pushed):
 
     kind: Literal["stdin"] = "stdin"
 
-    def reader(self, feeds: Feeds) -> Reader:
-        latest = self._latest(feeds)
-        feeds.listen_to_stdin(latest)
+    def open(self, feeds: Feeds) -> Source:
+        inbox = self._inbox(feeds, Parser(self))
+        feeds.stdin.inboxes.append(inbox)
 
-        def read(slot: int) -> float:
-            feeds.start_stdin()
-            return latest.read(slot)
+        def when_heard(call: Callable[[], None]) -> None:
+            feeds.stdin.start()
+            inbox.when_heard(call)
 
-        return read
+        return Source(inbox.read, self.timeout_s, when_heard=when_heard)
 
 
 class Mqtt(Pushed):
-    """A topic that something else publishes on the agent's broker."""
+    """What something else publishes on the agent's broker, or on `broker`."""
 
     kind: Literal["mqtt"] = "mqtt"
     topic: str = Field(min_length=1, max_length=1024)
+    broker: SourceBroker | None = None
 
-    @model_validator(mode="after")
-    def _check_topic(self) -> Self:
-        if set(self.topic) & set("+#") or not self.topic.isprintable():
-            raise ValueError("a sensor reads one topic, with no wildcard (+ or #) or control character")
-        return self
+    @field_validator("topic")
+    @classmethod
+    def _check_topic(cls, topic: str) -> str:
+        levels = topic.split("/")
+        if not topic.isprintable():
+            raise ValueError("a topic holds no control character")
+        if "#" in levels[:-1] or any(len(level) > 1 and set(level) & set("+#") for level in levels):
+            raise ValueError("a wildcard stands for a whole level: + for any one, and # only at the end")
+        if levels[0] == "$share":
+            raise ValueError("a shared subscription would give the sensor only some of its messages")
+        return topic
 
-    def reader(self, feeds: Feeds) -> Reader:
-        latest = self._latest(feeds)
-        feeds.listen_to_topic(self.topic, latest)
-        return latest.read
+    def open(self, feeds: Feeds) -> Source:
+        mixed = self.field is not None and bool(set(self.topic) & set("+#"))
+        inbox = self._inbox(feeds, Parser(self, mixed=mixed))
+        if self.broker:
+            feeds.share(self.broker, partial(Follower, self.broker)).add(self.topic, inbox)
+        else:
+            feeds.subscriptions.add(self.topic, inbox)
+        return Source(inbox.read, self.timeout_s, when_heard=inbox.when_heard)

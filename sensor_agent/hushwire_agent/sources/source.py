@@ -1,36 +1,33 @@
 """What every kind of source has in common: calibration, a valid range, and one way to fail."""
 
 import math
-from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, model_validator
 
 from hushwire.config import Strict
+from hushwire_agent.sources.errors import ReadError as ReadError
+from hushwire_agent.sources.numbers import number, scaled
 
 if TYPE_CHECKING:
     from hushwire_agent.sources.feeds import Feeds
 
 Reader = Callable[[int], float]
-"""Gives the uncalibrated value for a slot, or raises ReadError or OSError."""
-
-
-class ReadError(Exception):
-    """This read gave no usable value. The message names the cause, and the next read tries again."""
+"""Gives the value for a slot, or raises ReadError or OSError."""
 
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """An open source. One with no `timeout_s` is instant."""
+    """An open source. It is instant with no `timeout_s`, pushed with `when_heard`, and otherwise blocks."""
 
     reader: Reader
     timeout_s: float | None = None
-    scale: float = 1.0
-    offset: float = 0.0
-    lowest: float = -math.inf
-    highest: float = math.inf
+    bus: Hashable = None
+    """Sources on one bus take turns, so they need only one thread."""
+    when_heard: Callable[[Callable[[], None]], None] | None = None
+    """Takes a function to call once there is something to read. The read itself never blocks."""
 
     @property
     def instant(self) -> bool:
@@ -38,16 +35,11 @@ class Source:
         return self.timeout_s is None
 
     def read(self, slot: int) -> float:
-        """The calibrated value, finite and in range, or ReadError."""
+        """A finite value, or ReadError."""
         try:
-            value = self.reader(slot) * self.scale + self.offset
+            return number(self.reader(slot))
         except OSError as error:
             raise ReadError(str(error)) from None
-        if not math.isfinite(value):
-            raise ReadError(f"{value} is not a finite number")
-        if not self.lowest <= value <= self.highest:
-            raise ReadError(f"{value:g} is outside the valid range, {self.lowest:g} to {self.highest:g}")
-        return value
 
 
 class Calibrated(Strict):
@@ -66,17 +58,21 @@ class Calibrated(Strict):
 
     def open(self, feeds: "Feeds") -> Source:
         """Raises InputError for what waiting cannot cure. Absent hardware only makes reads fail."""
-        return Source(
-            self.reader(feeds),
-            self.timeout_s if isinstance(self, Blocking) else None,
-            self.scale,
-            self.offset,
-            -math.inf if self.min is None else self.min,
-            math.inf if self.max is None else self.max,
-        )
+        read = self.reader(feeds)
+        timeout_s = self.timeout_s if isinstance(self, Blocking) else None
+        return Source(lambda slot: self.calibrate(read(slot)), timeout_s)
 
-    @abstractmethod
-    def reader(self, feeds: "Feeds") -> Reader: ...
+    def calibrate(self, raw: float) -> float:
+        value = number(scaled(number(raw), self.scale, self.offset))
+        lowest = -math.inf if self.min is None else self.min
+        highest = math.inf if self.max is None else self.max
+        if not lowest <= value <= highest:
+            raise ReadError(f"{value:g} is outside the valid range, {lowest:g} to {highest:g}")
+        return value
+
+    def reader(self, feeds: "Feeds") -> Reader:
+        """Reads the uncalibrated value. A kind defines either this or `open`."""
+        raise NotImplementedError
 
 
 class Blocking(Calibrated):

@@ -7,7 +7,7 @@ import sys
 import time
 from enum import Enum
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 import paho.mqtt.client as paho
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
@@ -38,6 +38,8 @@ class Fate(Enum):
 class BrokerConfig(Strict):
     """The password comes from `password_file` or HUSHWIRE_MQTT_PASSWORD. Naming a certificate implies TLS."""
 
+    password_variable: ClassVar[str] = "HUSHWIRE_MQTT_PASSWORD"
+
     host: str = Field(default="127.0.0.1", pattern=r"^[A-Za-z0-9_.:%-]{1,253}$")
     port: int | None = Field(default=None, ge=1, le=65_535)
     username: str | None = None
@@ -66,7 +68,7 @@ class Dialler:
     def __init__(self, config: BrokerConfig, client_id: str, will: Message | None = None) -> None:
         self._config, self._client_id, self._will = config, client_id, will
         self._port = config.port or (8883 if config.secure else 1883)
-        self._password = secret(config.password_file, "HUSHWIRE_MQTT_PASSWORD")
+        self._password = secret(config.password_file, config.password_variable)
         self._tls = _tls_context(config) if config.secure else None
         self.address = f"{config.host}:{self._port}"
 

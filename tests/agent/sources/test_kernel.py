@@ -76,6 +76,26 @@ def test_w1_refuses_a_false_reading_and_recovers(sysfs, report, cause):
     assert source.read(1) == 23.125
 
 
+@pytest.mark.parametrize(
+    ("scratchpad", "millidegrees", "outcome"),
+    [
+        ("fd 7f 81 17 f0 ff ff ff 00", 2_047_750, "not connected"),
+        ("91 01 82 17 f0 ff ff ff 00", 25_000, "shorted to ground"),
+        ("91 01 84 17 f3 ff ff ff 00", 25_062, "shorted to the supply"),
+        ("80 3e 80 17 f0 ff ff ff 00", 1_000_000, 1000),
+        ("91 01 4b 46 70 ff 0f 10 00", 25_062, 25.062),  # a DS1825
+        ("91 01 ff ff f0 ff ff ff 00", 25_062, 25.062),  # a MAX31826
+    ],
+)
+def test_w1_heeds_the_fault_bit_of_a_max31850_alone(sysfs, scratchpad, millidegrees, outcome):
+    sysfs.write("bus/w1/devices/3b-000000000001", {"w1_slave": w1_slave(scratchpad, millidegrees)})
+    if isinstance(outcome, str):
+        with pytest.raises(ReadError, match=outcome):
+            sysfs.open("w1").read(0)
+    else:
+        assert sysfs.open("w1").read(0) == outcome
+
+
 def test_w1_blocks_so_it_is_not_read_inline(sysfs):
     assert not sysfs.open("w1").instant
 
@@ -159,7 +179,7 @@ def test_hwmon_heeds_the_chips_fault_flag(sysfs):
 )
 def test_iio_applies_the_most_specific_offset_and_scale(sysfs, files, channel, value):
     sysfs.iio(0, "1-0076", name="chip", **files)
-    assert sysfs.open("iio", name="chip", channel=channel).read(0) == pytest.approx(value)
+    assert sysfs.open("iio", name="chip", channel=channel).read(0) == value
 
 
 def test_iio_never_takes_an_unreadable_scale_for_one(sysfs):
@@ -185,8 +205,9 @@ def test_discover_gives_a_working_config_for_each_sensor(sysfs):
     sysfs.iio(0, "1-0076", name="bme280", in_pressure_input=4, in_temp_input=5000)
     sysfs.iio(1, "1-0077", name="bme280", in_temp_input=6000)
     sysfs.write("class/thermal/thermal_zone0", {"type": "cpu-thermal", "temp": 7000})
-    descriptions, configs = zip(*discover(sysfs.root), strict=True)
+    descriptions, configs, quantities, units = zip(*discover(sysfs.root), strict=True)
     assert [config.open(Feeds()).read(0) for config in configs] == [1, 2, 3, 4, 5, 6, 7]
+    assert (quantities[3:5], units[3:5]) == (("pressure", "temperature"), ("kPa", "°C"))
     assert descriptions[0] == "DS18B20 28-0316a2794cff (°C)"
     assert [
         {"kind": config.kind}

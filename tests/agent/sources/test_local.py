@@ -3,12 +3,15 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import psutil
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from hushwire.errors import InputError
-from hushwire_agent.sources import ReadError
+from hushwire_agent.sources import File, ReadError, Source
 
 
 @pytest.fixture
@@ -60,6 +63,19 @@ def test_a_bad_file_is_a_fault_until_it_is_good(open_source, file, content, caus
     assert source.read(1) == 0
 
 
+@given(st.integers(-99_999, 99_999), st.integers(-999, 999), st.integers(-999, 999))
+def test_scale_and_offset_apply_in_decimal(hundredths, scale, offset):
+    config = File(path="unread", scale=scale / 1000, offset=offset / 10)
+    assert config.calibrate(hundredths / 100) == (hundredths * scale + offset * 10_000) / 100_000
+
+
+@given(st.integers(-999_999, 999_999), st.integers(-20, 20))
+def test_a_float32_is_its_shortest_decimal(digits, exponent):
+    written = float(f"{digits}e{exponent}")
+    for value in (np.float32(written), np.array(written, np.float32)):
+        assert Source(lambda slot, value=value: value).read(0) == written
+
+
 def test_an_abandoned_file_is_not_fresh(open_source, file):
     file.write_text("5")
     source = open_source("file", path=file, max_age_s=600)
@@ -80,7 +96,12 @@ def test_an_abandoned_file_is_not_fresh(open_source, file):
         ("synthetic", {"timeout_s": 1}, "timeout_s"),
         ("command", {"command": "cat a | head"}, "valid list"),
         ("python", {"callable": "os.getpid"}, "callable"),
-        ("mqtt", {"topic": "tele/+/SENSOR"}, "wildcard"),
+        ("mqtt", {"topic": "tele/plug+/SENSOR"}, "whole level"),
+        ("mqtt", {"topic": "tele/#/SENSOR"}, "only at the end"),
+        ("mqtt", {"topic": "t", "broker": {"password": "x"}}, "broker.password"),
+        ("stdin", {"pattern": "("}, "not a regular expression"),
+        ("stdin", {"pattern": "(a)(b)"}, "only the value"),
+        ("stdin", {"reduce": "median"}, "'mean', 'min', 'max' or 'sum'"),
     ],
 )
 def test_a_bad_config_names_its_cause(open_source, kind, options, cause):

@@ -1,24 +1,16 @@
 import contextlib
+import itertools
 import json
 import math
+import threading
 import time
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from paho.mqtt.client import topic_matches_sub
 
 from hushwire_agent.sources import Feeds, ReadError
-
-
-@pytest.fixture
-def clock():
-    return SimpleNamespace(now=0.0)
-
-
-@pytest.fixture
-def feeds(clock):
-    return Feeds(lambda: clock.now)
 
 
 @pytest.mark.parametrize(
@@ -72,6 +64,78 @@ def test_a_bad_message_is_a_fault_at_once(open_source, feeds, payload):
     assert source.read(1) == 2
 
 
+def test_match_takes_one_device_from_a_shared_topic(open_source, feeds):
+    source = open_source("mqtt", feeds, topic="events", field="t", match={"id": 7, "radio": {"band": "A"}})
+    feeds.deliver("events", b'{"id":8,"radio":{"band":"A"},"t":-16.0}', retained=False)
+    with pytest.raises(ReadError, match="its id is not 7"):
+        source.read(0)
+    feeds.deliver("events", b'{"id":"7","radio":{"band":"A"},"t":19.5}', retained=False)
+    for other in (b'{"id":7,"radio":{"band":"B"},"t":1}', b'{"id":8,"t":null}', b'{"t":2}', b"Online", b"3"):
+        feeds.deliver("events", other, retained=False)
+    assert source.read(1) == 19.5
+
+
+def test_a_wildcard_gives_the_latest_message_that_has_the_field(open_source, feeds):
+    source = open_source("mqtt", feeds, topic="tele/+/#", field="t")
+    for topic, payload in [
+        ("tele/a/SENSOR", b'{"t":1}'),
+        ("tele/b/SENSOR", b'{"t":2}'),
+        ("tele/b/LWT", b"Online"),
+        ("stat/a/SENSOR", b'{"t":3}'),
+    ]:
+        feeds.deliver(topic, payload, retained=False)
+    assert source.read(0) == 2
+
+
+FILTERS = st.builds(
+    lambda levels, tail: "/".join(levels + tail),
+    st.lists(st.sampled_from("ab+"), min_size=1, max_size=2),
+    st.sampled_from([[], ["#"]]),
+) | st.just("#")
+
+
+@given(st.lists(FILTERS, min_size=1, max_size=4))
+def test_the_subscriptions_lose_no_topic_and_each_sensor_hears_it_once(open_source, filters):
+    feeds = Feeds()
+    sources = [open_source("mqtt", feeds, topic=each, reduce="sum") for each in filters]
+    topics = ["/".join(levels) for depth in (1, 2, 3) for levels in itertools.product("abc", repeat=depth)]
+    for topic in topics:
+        if any(topic_matches_sub(each, topic) for each in feeds.topics):
+            feeds.deliver(topic, b"1", retained=False)
+    for each, source in zip(filters, sources, strict=True):
+        assert source.read(0) == sum(topic_matches_sub(each, topic) for topic in topics)
+
+
+@given(st.lists(st.lists(st.integers(-9999, 9999), max_size=4), max_size=4))
+def test_each_period_is_reduced_exactly(open_source, periods):
+    feeds = Feeds(lambda: 0)
+    ways = ("last", "mean", "min", "max", "sum")
+    sources = [open_source("mqtt", feeds, topic="t", reduce=way, scale=0.1) for way in ways]
+    for tenths in [[7], *periods]:
+        for value in tenths:
+            feeds.deliver("t", b"%d" % value, retained=False)
+        if tenths:
+            last = tenths[-1] / 10
+            expected = [
+                last,
+                sum(tenths) / (10 * len(tenths)),
+                *(way(tenths) / 10 for way in (min, max, sum)),
+            ]
+        else:
+            expected = [last, last, last, last, 0]
+        assert [source.read(0) for source in sources] == expected
+
+
+def test_a_reduction_leaves_out_bad_values_and_keeps_an_early_spike(open_source, feeds, clock):
+    mean, peak = (open_source("mqtt", feeds, topic="t", reduce=way, min=-40) for way in ("mean", "max"))
+    for payload in (b"90", b"-127", b"garbage", b"10"):
+        feeds.deliver("t", payload, retained=False)
+    clock.now = 600
+    assert (mean.read(0), peak.read(0)) == (50, 90)
+    with pytest.raises(ReadError, match="max_age_s"):
+        peak.read(1)
+
+
 DOCUMENTS = st.recursive(
     st.none() | st.floats() | st.text(max_size=3),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("a0"), inner),
@@ -96,6 +160,7 @@ def test_sensors_share_stdin_and_its_end_shows_as_a_fault(open_source, clock, tm
     with lines.open() as stdin:
         feeds = Feeds(lambda: clock.now, stdin.fileno())
         a, b = (open_source("stdin", feeds, field=field, timeout_s=60) for field in "ab")
+        await_value(b)
         assert (a.read(0), b.read(0)) == (1, 2)
         clock.now = 61
         assert "max_age_s" in fault_once_ended(a)
@@ -106,7 +171,14 @@ def test_the_tail_of_an_overlong_line_is_not_a_value(open_source, tmp_path):
     lines.write_text("x" * 65_537 + "42\n")
     with lines.open() as stdin:
         source = open_source("stdin", Feeds(stdin_fd=stdin.fileno()), timeout_s=60)
-        assert fault_once_ended(source) == "standard input has ended"
+        await_value(source)
+        assert fault_once_ended(source).startswith("more than 65,536 bytes")
+
+
+def await_value(source):
+    heard = threading.Event()
+    source.when_heard(heard.set)
+    assert heard.wait(60)
 
 
 def fault_once_ended(source):
