@@ -17,6 +17,8 @@ _EXTRA_OF = {
     "threadpoolctl": "fusion",
     "uvicorn": "fusion",
     "psycopg": "postgres",
+    "pymodbus": "modbus",
+    "gpiod": "gpio",
     "amqtt": "all",
     "docker": "all",
     "matplotlib": "all",

@@ -5,14 +5,16 @@ from typing import Annotated
 from pydantic import Field
 
 from hushwire_agent.sources.feeds import Feeds
+from hushwire_agent.sources.gpio import Gpio
 from hushwire_agent.sources.kernel import W1, Found, Hwmon, Iio, Thermal, discover
 from hushwire_agent.sources.local import Command, File, Python
+from hushwire_agent.sources.modbus import Modbus
 from hushwire_agent.sources.playback import Csv, Synthetic
 from hushwire_agent.sources.pushed import Mqtt, Stdin
 from hushwire_agent.sources.source import ReadError, Source
 
 SourceConfig = Annotated[
-    W1 | Hwmon | Iio | Thermal | File | Command | Stdin | Mqtt | Python | Csv | Synthetic,
+    W1 | Hwmon | Iio | Thermal | File | Command | Stdin | Mqtt | Modbus | Gpio | Python | Csv | Synthetic,
     Field(discriminator="kind"),
 ]
 
@@ -23,8 +25,10 @@ __all__ = [
     "Feeds",
     "File",
     "Found",
+    "Gpio",
     "Hwmon",
     "Iio",
+    "Modbus",
     "Mqtt",
     "Python",
     "ReadError",

@@ -102,6 +102,8 @@ def test_an_abandoned_file_is_not_fresh(open_source, file):
         ("stdin", {"pattern": "("}, "not a regular expression"),
         ("stdin", {"pattern": "(a)(b)"}, "only the value"),
         ("stdin", {"reduce": "median"}, "'mean', 'min', 'max' or 'sum'"),
+        ("gpio", {"line": 4, "total": True}, "needs count"),
+        ("gpio", {"line": 4, "count": "both", "reduce": "max"}, "is for levels"),
     ],
 )
 def test_a_bad_config_names_its_cause(open_source, kind, options, cause):
