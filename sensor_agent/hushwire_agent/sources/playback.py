@@ -27,7 +27,7 @@ _ADVICE = {
     "missing": "Correct it, or if it means no reading, list it in missing",
     "period_s": "Set a longer period_s",
     "decimal": 'Set decimal to "." or ","',
-    "dates": 'Set dates to "dmy" or "mdy"',
+    "dates": 'Set dates to "dmy", "mdy" or "ymd"',
 }
 
 
@@ -40,7 +40,7 @@ class Csv(Calibrated):
     missing: tuple[float | str, ...] = ()
     period_s: float | None = Field(default=None, gt=0)
     decimal: Literal[".", ","] | None = None
-    dates: Literal["dmy", "mdy"] | None = None
+    dates: Literal["dmy", "mdy", "ymd"] | None = None
 
     def reader(self, feeds: Feeds) -> Reader:
         values = self._values()
@@ -58,7 +58,7 @@ class Csv(Calibrated):
         return read
 
     def _values(self) -> NDArray[np.float64]:
-        # An agent on real sensors saves a megabyte without these.
+        # These need the files extra, which an agent on real sensors does without.
         from hushwire.tables import Doubt, read_recording
 
         options = {key: getattr(self, key) for key in ("missing", "period_s", "decimal", "dates")}

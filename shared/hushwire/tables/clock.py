@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushwire.tables import names, times
-from hushwire.tables.grid import Grid
-from hushwire.tables.numbers import read_numbers
+from hushwire.tables.numbers import Cells, Column
 from hushwire.tables.times import DateOrder, Seconds
 
 _SAMPLE_ROWS = 15
 _LARGEST_TIME = 1e20
+_FEWEST_COUNTED_ROWS = 4
 
 
 @dataclass(frozen=True)
@@ -20,30 +20,33 @@ class Clock:
     `seconds` is NaN where the time cannot be read, and None if the rows have only an order.
     """
 
-    columns: list[int]
+    columns: list[Column]
     name: str | None
-    labels: list[str]
+    labels: Cells
     seconds: Seconds | None = None
     dated: bool = False
 
 
-def find_clock(grid: Grid, order: DateOrder | None, notes: list[str]) -> Clock:
-    """Written dates and times first, then numbers under a time's name, then row numbers."""
-    return (
-        _written(grid, order, notes)
-        or _calendar(grid)
-        or _numeric(grid, order, notes)
-        or _ordinal(grid)
-        or Clock([], None, [str(row) for row in range(len(grid.cells))])
-    )
+def find_clock(columns: list[Column], order: DateOrder | None, notes: list[str]) -> Clock:
+    """Written dates and times first, then numbers under a time's name, then anything that labels the rows."""
+    if clock := _written(columns, order, notes) or _calendar(columns) or _numeric(columns, order, notes):
+        return clock
+    for column in columns:
+        if (names.is_only_time(column.title) and names.is_time(column.title)) or counts_rows(columns, column):
+            return Clock([column], column.title, column.cells)
+    return Clock([], None, np.arange(len(columns[0].cells)).astype(str).astype(object))
 
 
-def counts_rows(grid: Grid, column: int) -> bool:
-    """Whether the column is named as a row number and runs like one."""
-    if not names.is_row_number(grid.header[column]) or not any(grid.header) or grid.header[column].isdigit():
+def counts_rows(columns: list[Column], column: Column) -> bool:
+    """Whether the column is named as a row number and runs like one, or has no name and counts by ones."""
+    if names.is_record_number(column.title):
+        return not (column.values % 1 > 0).any() and not column.is_text()
+    if len(columns) == 1 or not names.is_row_number(column.title):
         return False
-    steps = np.diff(read_numbers(grid.cells[:, column], grid.decimal).values)
-    return len(grid.header) > 1 and bool((steps % 1 == 0).all() and ((steps > 0).all() or (steps < 0).all()))
+    steps = np.diff(column.values)
+    if not any(each.title for each in columns):
+        return len(steps) >= _FEWEST_COUNTED_ROWS and column.cells[0].isdigit() and (steps == 1).mean() > 0.9
+    return bool((steps % 1 == 0).all() and ((steps > 0).all() or (steps < 0).all()))
 
 
 def tells_time(name: str, values: Seconds) -> bool:
@@ -54,63 +57,64 @@ def tells_time(name: str, values: Seconds) -> bool:
     steps = np.sign(np.diff(known))
     if not steps.any() or abs(steps.sum()) < 0.8 * abs(steps).sum():
         return False
-    like_unix = any(1e9 < known.min() / per_s < known.max() / per_s < 2.2e9 for per_s in (1, 1000))
+    like_unix = any(1e9 < known.min() / per_s < known.max() / per_s < 2.2e9 for per_s in (1, 1e3, 1e9))
     return names.is_time(name) or names.is_elapsed(name) or like_unix
 
 
-def _written(grid: Grid, order: DateOrder | None, notes: list[str]) -> Clock | None:
-    sample = grid.cells[:: max(1, len(grid.cells) // _SAMPLE_ROWS)]
-    found: dict[tuple[bool, bool], int] = {}
-    for column in sorted(range(len(grid.header)), key=lambda column: not names.is_time(grid.header[column])):
-        kinds = [times.parts(cell) for cell in sample[:, column].tolist() if cell]
-        if kinds:
+def _written(columns: list[Column], order: DateOrder | None, notes: list[str]) -> Clock | None:
+    found: dict[tuple[bool, bool], Column] = {}
+    for column in sorted(columns, key=lambda column: not names.is_time(column.title)):
+        sample = column.cells[:: max(1, len(columns[0].cells) // _SAMPLE_ROWS)]
+        if kinds := [times.parts(cell) for cell in sample if cell]:
             found.setdefault(max(sorted(set(kinds)), key=kinds.count), column)
     both, date, clock = found.get((True, True)), found.get((True, False)), found.get((False, True))
-    if both is None and date is not None and clock is not None:
-        columns, name = [date, clock], "time"
-        labels = np.strings.strip(grid.cells[:, date] + " " + grid.cells[:, clock]).tolist()
-    elif columns := [column for column in (both, date, clock) if column is not None][:1]:
-        name, labels = grid.header[columns[0]] or "time", grid.cells[:, columns[0]].tolist()
-    else:
+    if date and not clock and not both:  # a time of day that cannot be read must not pass for a sensor's name
+        clock = next(
+            (
+                each
+                for each in columns
+                if each is not date and names.is_time(each.title) and each.is_text() and ":" in each.cells[0]
+            ),
+            None,
+        )
+    if not (used := [both] if both else [each for each in (date, clock) if each]):
         return None
+    labels = (
+        used[0].cells
+        if len(used) == 1
+        else np.frompyfunc(str.strip, 1, 1)(used[0].cells + " " + used[1].cells)
+    )
     seconds = times.read_times(labels, order, notes)
-    return Clock(columns, name, labels, None if np.isnan(seconds).all() else seconds, columns != [clock])
+    name = used[0].title if len(used) == 1 and used[0].title else "time"
+    return Clock(used, name, labels, None if np.isnan(seconds).all() else seconds, used != [clock])
 
 
-def _calendar(grid: Grid) -> Clock | None:
+def _calendar(columns: list[Column]) -> Clock | None:
     """Columns named year, month and day, and perhaps hour, minute and second."""
-    named = {name.casefold(): column for column, name in enumerate(grid.header)}
-    if not {"year", "month", "day"} <= named.keys():
+    parts = ("year", "month", "day", "hour", "minute", "second")
+    named = {column.title.casefold(): column for column in columns if column.title.casefold() in parts}
+    if not {*parts[:3]} <= named.keys():
         return None
-    columns = [named[part] for part in ("year", "month", "day", "hour", "minute", "second") if part in named]
-    year, month, day, *clock = (grid.cells[:, column] for column in columns)
-    seconds = times.read_times((year + "/" + month + "/" + day).tolist(), "dmy", [])
-    for part, part_s in zip(clock, (3600, 60, 1), strict=False):
-        seconds += read_numbers(part, grid.decimal).values * part_s
+    seconds = times.read_times(
+        named["year"].cells + "-" + named["month"].cells + "-" + named["day"].cells, None, []
+    )
+    for part, part_s in zip(parts[3:], (3600, 60, 1), strict=True):
+        seconds += named[part].values * part_s if part in named else 0
     if np.isnan(seconds).any():
         return None
-    return Clock(columns, "time", times.iso_labels(seconds, zoned=False), seconds, dated=True)
+    return Clock([*named.values()], "time", np.array(times.iso_labels(seconds, False), object), seconds, True)
 
 
-def _numeric(grid: Grid, order: DateOrder | None, notes: list[str]) -> Clock | None:
-    for column, name in enumerate(grid.header):
-        if column and not (names.is_time(name) or names.is_elapsed(name)):
+def _numeric(columns: list[Column], order: DateOrder | None, notes: list[str]) -> Clock | None:
+    for column in columns if len(columns) > 1 else []:
+        if column is not columns[0] and not (names.is_time(column.title) or names.is_elapsed(column.title)):
             continue
-        values = read_numbers(grid.cells[:, column], grid.decimal).values
-        values[abs(values) > _LARGEST_TIME] = np.nan
-        if len(grid.header) == 1 or np.isnan(values).all() or not tells_time(name, values):
+        values = np.where(abs(column.values) > _LARGEST_TIME, np.nan, column.values)
+        if np.isnan(values).all() or not tells_time(column.title, values):
             continue
-        name = name or "time"
-        labels = grid.cells[:, column].tolist()
+        name = column.title or "time"
         if np.nanmin(values) > 1900_00_00 and np.nanmax(values) < 2100_00_00 and "date" in names.words(name):
-            return Clock([column], name, labels, times.read_times(labels, order, notes), dated=True)
-        return Clock([column], name, labels, *times.numeric_times(values, name, notes))
-    return None
-
-
-def _ordinal(grid: Grid) -> Clock | None:
-    """A column that labels the rows and tells no time."""
-    for column, name in enumerate(grid.header):
-        if (names.is_only_time(name) and names.is_time(name)) or counts_rows(grid, column):
-            return Clock([column], name, grid.cells[:, column].tolist())
+            return Clock([column], name, column.cells, times.read_times(column.cells, order, notes), True)
+        unit = column.suffixes[0] or column.unit
+        return Clock([column], name, column.cells, *times.numeric_times(values, name, unit, notes))
     return None

@@ -1,5 +1,7 @@
-"""What a table leaves open, and one option of `read_recording` settles."""
+"""Errors in reading a table, above all those that one option of `read_recording` settles."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 from hushwire.errors import InputError
@@ -19,4 +21,15 @@ class Doubt(InputError):
 
     def advising(self, advice: str) -> str:
         """The message, with other advice."""
-        return self.cause + ("\n" if "\n" in self.cause else ". ") + advice
+        return f"{self.cause}. {advice}"
+
+
+@contextmanager
+def naming(path: object) -> Iterator[None]:
+    """Put the file's name before each error."""
+    try:
+        yield
+    except Doubt as doubt:
+        raise Doubt(f"{path}: {doubt.cause}", doubt.option, doubt.advice) from doubt
+    except (InputError, OSError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error

@@ -1,226 +1,198 @@
-"""A text file as a grid of cells: its separator, its header, and the rows that are no part of the table."""
+"""A file as named columns of cells, without the rows that are no part of the table."""
 
 import csv
+import io
+import json
 import re
-from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import chain, islice, takewhile, zip_longest
+from itertools import dropwhile, islice, pairwise, zip_longest
+from operator import not_
 from pathlib import Path
+from statistics import mode
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from hushwire.errors import InputError
-from hushwire.tables.doubt import Doubt
-from hushwire.tables.heading import Row, find_heading, is_footer, is_value, usual_width
-from hushwire.tables.numbers import Cells, Decimal, Numbers, decimal_mark, is_number
+from hushwire.tables import heading, names
+from hushwire.tables.files import MAX_CELLS, check_limit, read_text
+from hushwire.tables.heading import Row
+from hushwire.tables.numbers import Cells, Column, Decimal, file_decimal
 
-MAX_BYTES = 500_000_000
-MAX_CELLS = 30_000_000
 MAX_COLUMNS = 20_000
 MAX_LINE = 2_000_000
 
-_SEPARATORS = "\t;|, "
-_SAMPLE_LINES = 200
+_SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 100_000
-_BLOCK_CELLS = 50_000
 _MOST_LINES_IN_ROW = 20
-_ASIDE = re.compile(r"\s*(?:```|sep=.\s*$|#(?: +[^,;\s]|[A-Za-z ]+:|\s*$)|$)")
-_SAVE_AS = "Save or export it as 'CSV UTF-8'"
+_ASIDE = re.compile(
+    r"\n[ \t]*(?:```|sep=.|#(?: +[^,;\s]|[A-Za-z ]+:| *(?=\n)|(?:group|datatype|default)\b)).*"
+)
+_AS_TEXT: dict[str, Any] = {
+    "dtype": object,
+    "na_filter": False,
+    "skip_blank_lines": False,
+    "skipinitialspace": True,
+}
 
 
-@dataclass(frozen=True)
-class Grid:
-    """Stripped `cells` [rows, columns], and each row's line in the file. A `header` cell may be empty."""
-
-    header: list[str]
-    units: list[str]
-    cells: Cells
-    lines: Sequence[int]
-    decimal: Decimal | None
-    notes: list[str]
-
-    def name(self, column: int) -> str:
-        return self.header[column] or f"column{column + 1}"
-
-    def where(self, row: int, column: int) -> str:
-        return f"line {self.lines[row]}, column {self.name(column)!r}"
-
-    def why_unreadable(self, row: int, column: int, numbers: Numbers) -> str:
-        cell = str(self.cells[row, column])[:80]
-        if not is_number(cell):
-            return f"{self.where(row, column)}: {cell!r} is not a number"
-        if numbers.unit and not re.search(rf"\d ?{re.escape(numbers.unit)}$", cell):
-            return f"{self.where(row, column)}: {cell!r} is not in {numbers.unit}, as the cells above it are"
-        return f"{self.where(row, column)}: the comma in {cell!r} may mark decimals or thousands"
-
-
-def check_size(path: Path) -> None:
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"the file is larger than the limit of {MAX_BYTES // 10**6} MB; use a part of it")
-
-
-def read_grid(path: Path, decimal: Decimal | None = None) -> Grid:
-    """Read delimited UTF-8 text, in one pass after a look at its first lines."""
-    check_size(path)
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            return _grid(_checked(iter(lambda: file.readline(MAX_LINE), "")), decimal)
-    except UnicodeDecodeError as error:
-        raise InputError(f"the file is not UTF-8 text. {_SAVE_AS}") from error
-
-
-def _checked(lines: Iterable[str]) -> Iterator[str]:
-    for number, line in enumerate(lines, 1):
-        if "\0" in line:
-            raise InputError(f"line {number} has a zero byte, so it is not UTF-8 text. {_SAVE_AS}")
-        if len(line) >= MAX_LINE:
-            raise InputError(f"line {number} is longer than the limit of {MAX_LINE:,} characters")
-        yield line
-
-
-def _rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, Row]]:
-    """Each row that holds anything, after the number of the line that it ends on."""
-    # Comments are emptied, not dropped, so that the other lines keep their numbers.
-    table = ("" if _ASIDE.match(line) else line for line in lines)
-    reader = csv.reader(table, delimiter=separator, skipinitialspace=True)
-    ended = 0
-    try:
-        for row in reader:
-            if reader.line_num > ended + _MOST_LINES_IN_ROW:
-                raise csv.Error(f"the row runs on for over {_MOST_LINES_IN_ROW} lines")
-            ended = reader.line_num
-            if any(stripped := list(map(str.strip, row))):
-                yield ended, stripped
-    except csv.Error as error:
-        raise InputError(f"line {ended + 1} has an unclosed quote or a huge cell ({error})") from error
-
-
-def _grid(lines: Iterator[str], decimal: Decimal | None) -> Grid:
-    sample = _sample(lines)
-    separator = _separator(sample)
-    top = [row for _, row in _rows(sample, separator)]
-    if not top:
-        raise InputError("the file is empty")
-    if max(map(len, top)) > MAX_COLUMNS:
-        raise InputError(f"the table is wider than the limit of {MAX_COLUMNS:,} columns")
-    header, units, start = find_heading(top)
-    notes = []
-    if above := [row for row in top[:start] if row is not header and row is not units]:
-        notes.append(
-            f"Skipped {len(above)} row(s) above the table, from {' '.join(above[0]).strip()[:60]!r}."
-        )
-    width = len(header) or usual_width(top[start:])
-    header = header or _commented_header(sample, separator, width)
-    decimal = decimal or _decimal(top[start:], separator, notes)
-    overrun = ["\n"] * _MOST_LINES_IN_ROW  # shows up a quote that opens near the end and never closes
-    rows = _rows(chain(sample, lines, overrun), separator)
-    cells, numbers = _cells(islice(rows, start, None), header, width)
-    end = len(cells)
-    while end and is_footer(cells[end - 1].tolist()):
-        end -= 1
-    if not end:
-        raise InputError("the file has no rows of numbers")
-    if end < len(cells):
-        notes.append(f"Skipped the totals or remarks from line {numbers[end]} on.")
-    return Grid(_padded(header, width), _padded(units, width), cells[:end], numbers[:end], decimal, notes)
-
-
-def _sample(lines: Iterator[str]) -> list[str]:
-    sample = []
-    filled = size = 0
-    for line in lines:
-        sample.append(line)
-        filled, size = filled + (not _ASIDE.match(line)), size + len(line)
-        if filled >= _SAMPLE_LINES or (size > _SAMPLE_CHARACTERS and filled >= 10):
-            break
-    return sample
-
-
-def _separator(sample: list[str]) -> str:
-    """The separator that splits most rows and leaves the largest share of cells as numbers and times."""
-    best, best_share = ";", -1.0
-    for separator in _SEPARATORS:
-        if (separator == " " and best_share > 0) or separator not in "".join(sample):
-            continue
-        rows = []
-        with suppress(InputError):  # it is raised again if this separator wins
-            for _, row in _rows(sample, separator):
-                rows.append(row)
-        late = rows[len(rows) // 2 :]
-        if 2 * sum(len(row) > 1 for row in late) < max(len(late), 1):
-            continue
-        cells = [cell for row in late for cell in row[:100] if cell]
-        share = sum(map(is_value, cells)) / max(len(cells), 1)
-        if share > best_share:
-            best, best_share = separator, share
-    return ";" if best == "," and _is_one_column(sample) else best
-
-
-def _is_one_column(sample: list[str]) -> bool:
-    """Whether lines such as `21,5` are numbers with a decimal comma, rather than pairs of whole numbers."""
-    first, *rest = (line.strip() for line in sample if not _ASIDE.match(line))
-    if not all(re.fullmatch(r"-?\d+(?:,\d+)?", line) for line in rest) or not re.fullmatch(
-        r"[^,]*|[-\d,]+", first
-    ):
-        return False
-    return "," not in first or any(re.search(r"^-0,|,0\d|^[^,]+$", line) for line in (first, *rest))
-
-
-def _commented_header(sample: list[str], separator: str, width: int) -> Row:
-    """Names in the last comment above the table, where NumPy and gnuplot put them."""
-    comments = [line.lstrip("# ") for line in takewhile(_ASIDE.match, sample) if line.startswith("#")]
-    return next((row for _, row in _rows(comments[-1:], separator) if len(row) == width > 1), [])
-
-
-def _decimal(rows: list[Row], separator: str, notes: list[str]) -> Decimal | None:
-    """The decimal mark that the first rows show. Where commas do not separate, 1.234 may be a thousand."""
-    decimal = decimal_mark(chain.from_iterable(rows))
-    if decimal or separator != ";":
-        return decimal
-    doubtful = ""
-    for column in zip_longest(*rows, fillvalue=""):
-        cell = next((cell for cell in column if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell)), "")
-        if cell and any(re.fullmatch(r"-?\d{3}", other) for other in column):
-            raise Doubt(
-                f"the point in {cell!r} may mark decimals or thousands", "decimal", "Say which with --decimal"
+def read_columns(
+    path: Path, notes: list[str], decimal: Decimal | None = None, missing: Sequence[str] = ()
+) -> list[Column]:
+    """Read delimited text, JSON records or a workbook. `missing` lists the cells that mean no reading."""
+    text = f"\n{read_text(path, notes)}\n"  # so that a line's number is the count of line feeds before it
+    check_limit(text.count("\n"), MAX_CELLS, "lines")
+    if len(re.findall(r"\nname: .*\n(?:tags: .*\n)?time ", text)) > 1:
+        raise InputError("the file has several series as the influx shell prints them. Add -format csv there")
+    units: Row = []
+    if re.search(r'(?:\A\s*\[\s*|\n)\{\s*"', text[:_SAMPLE_CHARACTERS]):
+        frame = _records(text, notes)
+    else:
+        table = _ASIDE.sub("\n", text)
+        separator = _separator(table)
+        cells, lines, bounds = _split(table[1:], separator)
+        top = [_trimmed(row) for row in cells[:_SAMPLE_ROWS]]
+        widths = [int(most) - "".join(row).count(separator) for most, row in zip(bounds, top, strict=False)]
+        at, units, start = heading.find(top, notes)
+        if at is None:
+            header = heading.from_comment(
+                text.split("\n", lines[0] + 1)[lines[0] - 1], separator, top[start:]
             )
-        doubtful = doubtful or cell
-    if doubtful:
-        notes.append(
-            f"Took the point in {doubtful!r} to mark decimals; if it marks thousands, add --decimal=,"
-        )
-    return None
+            header += [""] * (mode(widths[start:] or [1]) - len(header))
+        else:
+            header = list(cells[at, : max(widths[at], len(top[at]))])
+        frame = _body(header, cells[start:], lines[start:], notes)
+        decimal = decimal or file_decimal(frame.iloc[:_SAMPLE_ROWS, :100].to_numpy(), separator, notes)
+    tags, plumbing = _flux(text, set(frame.columns))
+    lines = frame.index.to_numpy()
+    columns = [
+        Column(name, unit or "", name in tags, frame[name].to_numpy(), lines, decimal, missing)
+        for name, unit in zip_longest(frame.columns, units[: frame.shape[1]])
+        if name not in plumbing
+    ]
+    if columns := [each for each in columns if each.title or not each.is_empty()]:
+        return columns
+    raise InputError("the file has no rows of numbers")
 
 
-def _cells(rows: Iterable[tuple[int, Row]], header: Row, width: int) -> tuple[Cells, Sequence[int]]:
-    text = np.dtypes.StringDType()
-    blocks = []
-    block: list[str] = []
-    lines = array("q")
-    for line, row in rows:
-        if row == header:  # exports joined end to end
-            continue
-        if len(row) != width:
-            if any(row[width:]):
-                raise InputError(
-                    f"line {line} has {len(row)} cells, but the table has {width} columns. "
-                    "A cell that holds the separator, such as a decimal comma, needs quotes"
-                )
-            row = _padded(row, width)
-        block += row
-        lines.append(line)
-        if len(block) >= _BLOCK_CELLS:
-            blocks.append(np.array(block, dtype=text))
-            block = []
-            if len(lines) * width > MAX_CELLS:
-                raise InputError(
-                    f"the table has more than the limit of {MAX_CELLS:,} cells; use a part of it"
-                )
-    blocks.append(np.array(block, dtype=text))
-    return np.concatenate(blocks).reshape(-1, width), lines
+def _flux(text: str, titles: set[str]) -> tuple[set[str], set[str]]:
+    """An InfluxDB export's tags, and the columns that only number its tables and repeat the query's range."""
+    if not titles & {"_time", "_value"}:
+        return set(), set()
+    tags = {
+        title
+        for flags, header in set(re.findall(r"\n#group(,.*)\n(?:#.*\n)*(.*)", text))
+        for flag, title in zip(*csv.reader([flags, header]), strict=False)
+        if flag == "true"
+    }
+    tags = tags or (titles - {"_value"} if "_field" in titles else set())
+    return tags | {"result"}, {"table", "_start", "_stop" if "_time" in titles else ""}
 
 
-def _padded(row: Row, width: int) -> Row:
-    return row[:width] + [""] * (width - len(row))
+def _records(text: str, notes: list[str]) -> pd.DataFrame:
+    """A JSON object on each line, or one list of them. Numbers stay as they were written."""
+    decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
+    lines = {1: text} if text.lstrip()[0] == "[" else dict(enumerate(text.split("\n")))
+    records: dict[int, dict[str, Any]] = {}
+    for number, line in lines.items():
+        with suppress(ValueError, RecursionError):
+            found = enumerate(decode(line) if len(lines) == 1 else [decode(line.rstrip(", "))], number)
+            records.update((at, each) for at, each in found if isinstance(each, dict))
+    if not any(records.values()):
+        raise InputError("the JSON is neither an object on each line nor one list of objects")
+    if skipped := [number for number, line in lines.items() if line.strip() and number not in records]:
+        notes.append(f"Skipped {len(skipped):,} line(s) with no whole JSON object, from line {skipped[0]}.")
+    _check_shape(len(records), len(set().union(*records.values())))
+    frame = pd.json_normalize(list(records.values())).set_axis(list(records))
+    frame = frame.astype(object).fillna("").map(str).astype(object)
+    if {"time", "model"} <= set(frame.columns) and (again := frame.duplicated()).any():
+        notes.append(f"Skipped {again.sum():,} repeat(s) of a message, as radio sensors send them.")
+        return frame[~again]
+    return frame
+
+
+def _separator(text: str) -> str:
+    """The separator that splits most rows and leaves the largest share of cells as numbers and times."""
+    sample = [line[0][:_SAMPLE_CHARACTERS] for line in islice(re.finditer(r"\S.*", text), _SAMPLE_ROWS)]
+    late = sample[len(sample) // 2 :][:30]
+    shares: dict[str, float] = {}
+    for separator in "\t;|, ":
+        rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in late]
+        cells = [cell.strip() for row in rows for cell in row[:100] if cell.strip()]
+        if 2 * sum(len(row) > 1 for row in rows) >= len(rows) and (
+            separator != " " or not any(shares.values())
+        ):
+            shares[separator] = len(re.findall("[nt]", heading.kinds(cells))) / max(len(cells), 1)
+    best = max(shares, key=shares.__getitem__, default="\t" if "\t" in "".join(sample) else ";")
+    # Lines such as 21,5 may be one column with a decimal comma, rather than pairs of whole numbers.
+    lines = "\n".join(map(str.strip, sample))
+    one_column = re.fullmatch(r"(?:[^,\n]*|[-\d,]+)(?:\n-?\d+(?:,\d+)?)*", lines)
+    return ";" if best == "," and one_column and re.search(r"(?m)^-0,|,0\d|^[^,\n]+$", lines) else best
+
+
+def _split(text: str, separator: str) -> tuple[Cells, NDArray[np.intp], NDArray[np.intp]]:
+    """The rows that hold anything, their lines, and the most cells that each can have."""
+    content, mark = (re.sub("  +", " ", text) if separator == " " else text).encode(), separator.encode()
+    check_limit(max(map(len, io.BytesIO(content))), MAX_LINE, "bytes in a line")
+    widths = np.fromiter((line.count(mark) + 1 for line in io.BytesIO(content)), np.intp)
+    _check_shape(len(widths), widths.max() // 2)  # a quoted decimal comma counts twice
+    try:
+        cells = pd.read_csv(
+            io.BytesIO(content), sep=separator, names=range(widths.max()), **_AS_TEXT
+        ).to_numpy(copy=True)
+    except pd.errors.ParserError as error:
+        odd = (number for number, line in enumerate(io.BytesIO(content), 1) if line.count(b'"') % 2)
+        raise InputError(f"line {next(odd, 1)} has an unclosed quote") from error
+    lines = np.arange(1, len(cells) + 1)
+    if len(cells) < len(widths):
+        breaks = np.array(["".join(row).count("\n") for row in cells.tolist()])
+        lines += breaks.cumsum() - breaks
+        if breaks.max() > _MOST_LINES_IN_ROW:
+            raise InputError(f"line {lines[breaks.argmax()]} has an unclosed quote")
+    filled = np.frompyfunc(str.strip, 1, 1)(cells, out=cells)[:, 0].astype(bool)
+    filled[~filled] = cells[~filled].astype(bool).any(axis=1)
+    if not filled.any():
+        raise InputError("the file is empty")
+    return cells.T.compress(filled, axis=1).T, lines[filled], widths[lines[filled] - 1]
+
+
+def _body(header: Row, cells: Cells, lines: NDArray[np.intp], notes: list[str]) -> pd.DataFrame:
+    """The readings by line. Where exports are joined end to end, their columns are lined up by name."""
+    end = len(cells)
+    while end and heading.is_footer(list(cells[end - 1, : len(header)])):
+        end -= 1
+    if end < len(cells):
+        notes.append(f"Skipped the totals or remarks from line {lines[end]} on.")
+    headers = {-1: header}
+    for first in [at for at, title in enumerate(header) if title][:1]:
+        for at in np.flatnonzero(cells[:end, first] == header[first]):
+            if not set(heading.kinds(row := _trimmed(cells[at]))) & {"n", "t"} or row == _trimmed(header):
+                headers[int(at)] = row + [""] * (len(header) - len(row))
+    parts = []
+    for (above, below), row in zip(pairwise([*headers, end]), headers.values(), strict=True):
+        part = slice(above + 1, below)
+        if (over := cells[part, len(row) :].astype(bool).any(axis=1)).any():
+            raise InputError(
+                f"line {lines[part][over][0]} has {len(_trimmed(cells[part][over][0]))} cells, but the "
+                f"table has {len(row)} columns. A cell that holds the separator, such as a decimal comma, "
+                "needs quotes"
+            )
+        titles = names.distinct(title or f"column{at}" for at, title in enumerate(row, 1))
+        parts.append(pd.DataFrame(cells[part, : len(row)], lines[part], titles, object, copy=False))
+    _check_shape(end, len({name for part in parts for name in part}))
+    frame = parts[0] if len(parts) == 1 else pd.concat(parts).fillna("")
+    if frame.empty:
+        raise InputError("the file has no rows of numbers")
+    return frame
+
+
+def _check_shape(rows: int, columns: int) -> None:
+    check_limit(columns, MAX_COLUMNS, "columns")
+    check_limit(rows * columns, MAX_CELLS, "cells")
+
+
+def _trimmed(row: Iterable[str]) -> Row:
+    return list(dropwhile(not_, reversed(list(row))))[::-1]

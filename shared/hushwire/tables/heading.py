@@ -1,113 +1,119 @@
 """Telling a table's header from the titles above it, and its rows from the totals below."""
 
+import csv
 import re
-from collections import Counter
+from itertools import zip_longest
+from statistics import mode
 
 from hushwire.tables import names, times
 from hushwire.tables.numbers import NO_READING, is_number
 
 Row = list[str]
 
-_VOTING_ROWS = 20
-_NOT_WORDS = NO_READING | {"inf", "infinity"}
-_FRACTION = re.compile(r"\b\d+[.,]\d")
-_SUMMARY = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|average|avg|mean|min|max)\b.*", re.IGNORECASE)
+_SUMMARY = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|average|avg|mean|min|max)\b", re.IGNORECASE)
 
 
-def find_heading(top: list[Row]) -> tuple[Row, Row, int]:
-    """Among a file's first rows: the header, the row of units, and the index at which the data start.
+def kinds(row: Row) -> str:
+    """A letter for each cell: `n`umber, `t`ime, `w`ord, `x` for other marks, and `-` for no reading."""
+    return "".join(map(_kind, row))
+
+
+def find(top: list[Row], notes: list[str]) -> tuple[int | None, Row, int]:
+    """Among a file's first rows: the header's index, the units, and the index of the first data.
 
     The later rows show which columns hold numbers or times. The header is the likeliest row above the first
-    that has no word in those columns. It and the units may be absent, and are then empty.
+    that has no word in those columns.
     """
-    late = top[len(top) // 2 :]
-    width = _usual_length(late)
-    votes = [0] * width
-    for row in late[:_VOTING_ROWS]:
-        for column, cell in enumerate(row[:width]):
-            votes[column] += is_value(cell) - _is_word(cell)
-    majority = min(1, max(votes))
+    top = _first_table(top)
+    late = top[len(top) // 2 :][:20]
+    width = mode(map(len, late))
+    columns = map("".join, zip_longest(*map(kinds, late), fillvalue="-"))
+    votes = [2 * len(re.findall("[nt]", each)) - len(each.replace("-", "")) for each in columns][:width]
+    least = min(1, max(votes))
 
     def is_data(row: Row) -> bool:
-        if width == 1 and _FRACTION.search(row[0]) and not names.quantity(row[0]):
-            return True  # a spoilt number, which nothing else would tell from a header
-        cells = [cell for cell, vote in zip(row, votes, strict=False) if vote >= majority]
-        return any(map(is_value, cells)) and not any(map(_is_word, cells))
+        found = {kind for kind, vote in zip(kinds(row), votes, strict=False) if vote >= least}
+        spoilt = width == len(row) == 1 and re.search(r"\b\d+[.,]\d", row[0]) and not names.quantity(row[0])
+        return bool(spoilt) or {"-"} < found | {"-"} <= {"n", "t", "-"}
 
-    first = next((index for index, row in enumerate(top) if is_data(row)), len(top))
+    first = next((at for at, row in enumerate(top) if is_data(row)), len(top))
     if first == 0 and _counts_columns(top):
-        return top[0], [], 1
-    candidates = [index for index, row in enumerate(top[:first]) if _may_be_header(row, width)]
-    if not candidates:
-        titles = (any(map(_is_word, row)) and not any(map(is_value, row)) for row in top[:first])
-        return (
-            [],
-            [],
-            next((index for index, is_title in enumerate(titles) if not is_title), first % len(top)),
-        )
-    if first == len(top):
-        return top[candidates[0]], [], candidates[0] + 1
-    at = max(candidates, key=lambda index: (*_merit(top[index], width), index))
-    start = at + 1
-    while start < first and _is_caption(top[start]):
+        return 0, [], 1
+    candidates = [at for at in range(first) if _may_be_header(top[at], width)]
+    header = max(
+        candidates if first < len(top) else candidates[:1],
+        key=lambda at: (*_merit(top[at], width), at),
+        default=None,
+    )
+    start = 0 if header is None else header + 1
+    while start < first < len(top) and _is_caption(top[start], header is not None):
         start += 1
-    return top[at], top[at + 1] if start > at + 1 else [], start
+    captioned = header is not None and start > header + 1
+    if skipped := start - (header is not None) - captioned:
+        notes.append(
+            f"Skipped {skipped} row(s) above the table, of which the first is {' '.join(top[0])[:60]!r}."
+        )
+    # One known unit shows that the other captions are units too. TS is Campbell's for the time stamp.
+    units = [cell.strip("()[]") for cell in top[(header or 0) + 1]] if captioned else []
+    return header, units if "TS" in units or any(map(names.UNIT.fullmatch, units)) else [], start
 
 
-def usual_width(rows: list[Row]) -> int:
-    """The number of columns in a table that has no header to say."""
-    length = _usual_length(rows)
-    return max(column for row in rows if len(row) == length for column, cell in enumerate(row, 1) if cell)
+def from_comment(line: str, separator: str, rows: list[Row]) -> Row:
+    """Names in the comment above a table, as NumPy and gnuplot write them, with or without the time's."""
+    comment = re.sub(r"^#\s*(?:[\w ]+: )?", "", line[:100_000]) if line.startswith("#") else ""
+    cells = next(csv.reader([comment], delimiter=separator, skipinitialspace=True))
+    titles = [cell.strip() for cell in cells if cell.strip()]
+    found = kinds(max(rows, key=len))
+    if len(titles) == len(found) - found.count("t") > 1:
+        return ["" if kind == "t" else titles.pop(0) for kind in found]
+    return titles if len(titles) == len(found) > 1 else []
 
 
 def is_footer(row: Row) -> bool:
     """Whether a row at the end of a table holds totals or a remark."""
-    words = [cell for cell in row if _is_word(cell)]
-    if _has_time(row) or not words:
-        return False
-    return any(map(_SUMMARY.fullmatch, words)) or (len(words) < len(row) and not any(map(is_number, row)))
+    found = set(kinds(row))
+    return "t" not in found and (
+        any(map(_SUMMARY.match, row)) or ("-" in found and found - {"-"} in ({"w"}, {"x"}, {"w", "x"}))
+    )
 
 
-def is_value(cell: str) -> bool:
-    return is_number(cell) or any(times.parts(cell))
+def _kind(cell: str) -> str:
+    if is_number(cell):
+        return "n"
+    if cell.casefold().lstrip("+-") in NO_READING:
+        return "-"
+    return "t" if any(times.parts(cell)) else "w" if re.search(r"[^\W\d_]", cell) else "x"
 
 
-def _is_word(cell: str) -> bool:
-    return cell.casefold().lstrip("+-") not in _NOT_WORDS and not is_value(cell)
-
-
-def _has_time(row: Row) -> bool:
-    return any(any(times.parts(cell)) for cell in row)
-
-
-def _usual_length(rows: list[Row]) -> int:
-    return Counter(map(len, rows)).most_common(1)[0][0]
+def _first_table(top: list[Row]) -> list[Row]:
+    """The rows before a second header that starts as the first does, whose columns may be others."""
+    timed = [at for at, row in enumerate(top) if len(row) > 1 and {"time", "_time"} & set(row[:20])]
+    again = (at for at in timed[1:] if at > timed[0] + 1 and top[at][0] == top[timed[0]][0])
+    return top[: next(again, None)]
 
 
 def _may_be_header(row: Row, width: int) -> bool:
     """Sensors may be named 1, 2, 3, but only beside a time are they named 0.5 or -3."""
-    words = [cell for cell in row if _is_word(cell)]
-    if not words or _has_time(row) or (len(row) < width and sum(map(bool, row)) == 1):
+    if "w" not in kinds(row) or "t" in kinds(row) or (len(row) < width and sum(map(bool, row)) == 1):
         return False
-    return any(map(names.is_time, words)) or all(cell.isdigit() for cell in row if is_number(cell))
+    return any(map(names.is_time, row)) or all(cell.isdigit() for cell in row if is_number(cell))
 
 
 def _merit(row: Row, width: int) -> tuple[bool, bool, int]:
-    filled = [cell for cell in row if cell]
-    named = {cell for cell in filled if not is_number(cell) and not names.UNIT.fullmatch(cell.strip("()[]"))}
-    return len(row) == width and 2 * len(filled) > width, any(map(names.is_time, named)), len(named)
+    named = {
+        cell for cell in row if cell and not is_number(cell) and not names.UNIT.fullmatch(cell.strip("()[]"))
+    }
+    return len(row) >= width and 2 * sum(map(bool, row)) > width, any(map(names.is_time, named)), len(named)
 
 
-def _is_caption(row: Row) -> bool:
-    """Whether a row just under the header gives units or the like, rather than failed readings."""
-    if any(is_value(part) for cell in row for part in (cell, *cell.split())):
-        return False
-    return any(map(_is_word, row)) or set(row) <= {"", "-"}
+def _is_caption(row: Row, under_header: bool) -> bool:
+    """Whether a row gives a title, units or the like, rather than failed readings."""
+    parts = [part.strip("()") for cell in row for part in [cell, *(cell.split() if under_header else [])]]
+    return not set(kinds(parts)) & {"n", "t"} and (set(kinds(row)) != {"-"} or not "".join(row).strip("-"))
 
 
 def _counts_columns(top: list[Row]) -> bool:
     """Whether the first row is 0, 1, 2… as a data frame names its columns, and unlike the rows below."""
     first = top[0][1:] if top[0][0] == "" else top[0]
-    if first != [str(column) for column in range(len(first))] or len(top[0]) < 2 or len(top) < 3:
-        return False
-    return all("." in cell for row in top[1:] for cell in row[-len(first) :])
+    counts = first == [str(at) for at in range(len(first))] and len(top[0]) > 1 and len(top) > 2
+    return counts and all("." in cell for row in top[1:] for cell in row[-len(first) :] if cell)

@@ -8,29 +8,28 @@ from numpy.typing import NDArray
 
 from hushwire.errors import InputError
 from hushwire.tables import names
-from hushwire.tables.doubt import Doubt
-from hushwire.tables.grid import check_size, read_grid
-from hushwire.tables.numbers import read_numbers
+from hushwire.tables.doubt import Doubt, naming
+from hushwire.tables.files import MAX_BYTES, check_limit
+from hushwire.tables.grid import read_columns
+from hushwire.tables.numbers import Column, is_number
 
 
-def read_matrix(path: str | os.PathLike[str]) -> NDArray[np.float64]:
-    """A finite [rows, columns] array from delimited text, with or without a header, or from `.npy`.
+def read_matrix(path: str | os.PathLike[str], notes: list[str] | None = None) -> NDArray[np.float64]:
+    """A finite [rows, columns] array from a table, with or without a header, or from `.npy`.
 
     A vector comes back as one column. Columns of labels, of row numbers or of nothing are left out.
+    `notes` receives a sentence on each part of the file that was skipped.
     """
-    path = Path(path)
-    try:
-        return _from_npy(path) if path.suffix.lower() == ".npy" else _from_text(path)
-    except Doubt as doubt:
-        raise InputError(f"{path}: {doubt.cause}. Save it with commas between the cells") from doubt
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+    path, notes = Path(path), [] if notes is None else notes
+    with naming(path):
+        try:
+            return _from_npy(path) if path.suffix.lower() == ".npy" else _from_table(path, notes)
+        except Doubt as doubt:
+            raise InputError(doubt.advising("Save it with commas between the cells")) from doubt
 
 
 def _from_npy(path: Path) -> NDArray[np.float64]:
-    check_size(path)
+    check_limit(path.stat().st_size, MAX_BYTES, "bytes")
     try:
         # Mapping runs no pickle, and allocates nothing on the word of a header.
         array = np.lib.format.open_memmap(path, mode="r")
@@ -47,29 +46,26 @@ def _from_npy(path: Path) -> NDArray[np.float64]:
     return matrix
 
 
-def _from_text(path: Path) -> NDArray[np.float64]:
-    grid = read_grid(path)
-    columns = []
-    for column, name in enumerate(grid.header):
-        cells = grid.cells[:, column]
-        numbers = read_numbers(cells, grid.decimal)
-        gaps = np.isnan(numbers.values)
-        if (
-            gaps.all()
-            and "," not in cells[0]
-            and (numbers.unreadable.any() or not name or names.is_remark(name))
-        ):
-            continue
-        if numbers.unreadable.any():
-            raise InputError(grid.why_unreadable(int(numbers.unreadable.argmax()), column, numbers))
-        if gaps.any():
-            row = int(gaps.argmax())
-            raise InputError(
-                f"{grid.where(row, column)}: expected a finite number, found {str(cells[row])!r}"
-            )
-        counts_rows = any(np.array_equal(numbers.values, np.arange(len(cells)) + base) for base in (0, 1))
-        if column or not (counts_rows and any(grid.header[1:]) and names.is_row_number(name)):
-            columns.append(numbers.values)
+def _from_table(path: Path, notes: list[str]) -> NDArray[np.float64]:
+    table = read_columns(path, notes)
+    columns = [column for column in table if not _is_aside(column)]
+    first = table[0]
+    numbered = first.values[0] in (0, 1) and (np.diff(first.values) == 1).all()
+    if numbered and names.is_row_number(first.title) and any(column.title for column in columns[1:]):
+        del columns[0]
     if not columns:
         raise InputError("the file has no column of numbers")
-    return np.column_stack(columns)
+    matrix = np.column_stack([column.values for column in columns])
+    if np.isnan(matrix).any():
+        row, at = np.argwhere(np.isnan(matrix))[0]
+        raise InputError(columns[at].fault(row))
+    return matrix
+
+
+def _is_aside(column: Column) -> bool:
+    """Whether the column holds labels or times, or nothing and is not named as a weight."""
+    if not np.isnan(column.values).all():
+        return False
+    if column.unreadable.any():
+        return not is_number(column.cells[column.unreadable.argmax()].strip("()[]"))
+    return not column.title or names.is_remark(column.title)

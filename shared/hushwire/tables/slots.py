@@ -21,6 +21,7 @@ class Series:
     """One sensor's `values`, and the table's `rows` that they come from."""
 
     name: str
+    quantity: str
     unit: str
     rows: NDArray[np.intp]
     values: NDArray[np.float64]
@@ -39,9 +40,9 @@ def row_order(seconds: Seconds, notes: list[str]) -> NDArray[np.intp]:
         rows, gaps = rows[::-1], -gaps
     step = step_s(seconds) or math.inf
     if uneven := int(((gaps < step / 2) | (gaps > 1.5 * step)).sum()):
+        advice = "" if np.isnan(seconds).any() else "; --period places the rows by their times"
         notes.append(
-            f"The time repeats, goes back or jumps at {uneven:,} row(s). "
-            "Each row is still one slot; --period places the rows by their times."
+            f"The time repeats, goes back or jumps at {uneven:,} row(s). Each row is still one slot{advice}."
         )
     return rows
 
@@ -52,16 +53,16 @@ def pivot(
     """If the sensors share their time stamps: a row for each stamp, and the values at each."""
     rows = np.concatenate([each.rows for each in series])
     stamps, first = np.unique(seconds[rows], return_index=True)
-    if len(rows) <= 0.6 * len(stamps) * len(series):
+    own = [np.searchsorted(stamps, seconds[each.rows]) for each in series]
+    filled = sum(len(np.unique(slots)) for slots in own)
+    if filled <= 0.6 * len(stamps) * len(series):
         return None
     values = np.full((len(stamps), len(series)), np.nan)
-    repeats = 0
-    for sensor, each in enumerate(series):
-        slots = np.searchsorted(stamps, seconds[each.rows])
-        values[slots, sensor] = each.values
-        repeats += len(slots) - len(np.unique(slots))
-    if repeats:
-        notes.append(f"{repeats:,} row(s) repeat a sensor and a time; the last of each was kept.")
+    for sensor, (each, slots) in enumerate(zip(series, own, strict=True)):
+        known = ~np.isnan(each.values)
+        values[slots[known], sensor] = each.values[known]
+    if filled < len(rows):
+        notes.append(f"{len(rows) - filled:,} row(s) repeat a sensor and a time; the last number was kept.")
     return rows[first], values
 
 
@@ -88,7 +89,7 @@ def resample(
             f"{span_s:g} s of {len(series):,} sensor(s) at a period of {period_s:g} s is more than the limit "
             f"of {MAX_READINGS:,} readings",
             "period_s",
-            "Give a longer --period",
+            f"Give a longer one, such as --period {2 * span_s * len(series) / MAX_READINGS:.2g}",
         )
     slack_s = min(1e-6, period_s / 100)  # seconds since 1970 are rounded at about this size
     offsets_s = np.arange(math.floor((span_s + slack_s) / period_s) + 1) * period_s

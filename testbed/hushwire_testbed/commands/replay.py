@@ -24,7 +24,7 @@ def _seconds(text: str) -> float:
 @click.option("--missing", multiple=True, metavar="V", help="A word or number that means no reading.")
 @click.option("--period", type=_seconds, metavar="TIME", help="Resample, for example every 30s, 5min or 1h.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if 1,234 is unclear.")
-@click.option("--dates", type=click.Choice(["dmy", "mdy"]), help="The order, if 01/02/2024 is unclear.")
+@click.option("--dates", type=click.Choice(["dmy", "mdy", "ymd"]), help="The order, if 01/02/24 is unclear.")
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -44,7 +44,7 @@ def command(
     missing: tuple[str, ...],
     period: float | None,
     decimal: Literal[".", ","] | None,
-    dates: Literal["dmy", "mdy"] | None,
+    dates: Literal["dmy", "mdy", "ymd"] | None,
     out: Path | None,
     **options: Any,
 ) -> None:

@@ -31,12 +31,15 @@ def command(a_file: Path, y_file: Path, as_json: bool, method: str, time_limit_s
     """Recover x from the shuffled values of A x + noise.
 
     A_FILE has a row of weights for each sensor. Y_FILE has the values received, in any order, as one
-    column or one row; it may be shorter or longer than A. Both are CSV or .npy files.
+    column or one row; it may be shorter or longer than A. Both are tables or .npy files.
     """
     from hushwire.tables import read_matrix
     from hushwire_fusion import aiem
 
-    weights, packets = read_matrix(a_file), read_matrix(y_file)
+    notes: list[str] = []
+    weights, packets = read_matrix(a_file, notes), read_matrix(y_file, notes)
+    for note in notes:
+        click.echo(f"Note: {note}", err=True)
     if min(packets.shape) > 1:
         rows, columns = packets.shape
         raise InputError(f"{y_file} must be one column or one row, but it has {rows} rows of {columns}")

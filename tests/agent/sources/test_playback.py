@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -32,6 +35,16 @@ def test_sensors_on_one_file_parse_it_once(open_source, path):
     open_source("csv", path=path, column="a")
     path.unlink()
     assert open_source("csv", path=path, column="b").read(0) == 10
+
+
+def test_without_the_files_extra_the_agent_names_it(tmp_path, path):
+    config = tmp_path / "agent.toml"
+    config.write_text(f'fleet = "f"\n[sensors.a]\nkind = "csv"\npath = "{path}"\ncolumn = "a"\n')
+    program = "import sys; sys.modules['pandas'] = None; from hushwire_agent.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", program, "check", config], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "[files]" in done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def test_a_lone_column_needs_no_name(open_source, path):

@@ -52,6 +52,7 @@ def test_columns_without_names_or_with_the_same_name_are_told_apart(saved):
         "in (°C),out (°F)",
         "airTemp,batteryVoltage",
         "PM2.5,PM10",
+        "lat,lon,p,q",
     ],
 )
 def test_unlike_columns_are_a_device_and_can_be_chosen(saved, header):
@@ -107,7 +108,7 @@ def test_resampling_takes_no_later_reading_and_leaves_an_outage_empty(saved):
 
 
 @pytest.mark.parametrize(
-    ("period_s", "cause"), [(1e-9, "longer --period"), (0, "positive"), (NAN, "positive")]
+    ("period_s", "cause"), [(1e-9, "such as --period 6e-06"), (0, "positive"), (NAN, "positive")]
 )
 def test_an_impossible_period_is_refused(saved, period_s, cause):
     with pytest.raises(InputError, match=cause):
@@ -173,7 +174,18 @@ def test_every_public_fleet_reads_as_numpy_reads_it(recordings):
     assert paths
     for path in paths:
         expected = np.genfromtxt(path, delimiter=",", skip_header=1)[:, 1:]
-        np.testing.assert_array_equal(read_recording(path).values, expected)
+        recording = read_recording(path)
+        np.testing.assert_array_equal(recording.values, expected)
+        assert not recording.device
+
+
+def test_every_public_device_is_known_for_one(recordings):
+    found = [read_recording(path) for path in (recordings / "devices").glob("*.csv")]
+    assert {(each.device, len(each.names)) for each in found} == {(True, 5)}
+
+
+def test_any_columns_can_be_called_a_device(saved):
+    assert read_recording(saved(wide("a,b")), device=True).device
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import shlex
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -110,7 +111,7 @@ def test_a_change_of_zone_is_no_jump(saved):
         ('t,a\n0,"1,234"\n1,"2,500"\n', "line 2.*--decimal", {"decimal": "."}, [1234, 2500], 1),
         ("t;a\n0;1,234\n1;2,500\n", "line 2.*--decimal", {"decimal": ","}, [1.234, 2.5], 1),
         ("t;a\n0;1.234\n1;950\n", "'1.234'.*--decimal", {"decimal": ","}, [1234, 950], 1),
-        ("t,a\n0,1\n1,ERR\n2,3\n", "line 3.*--missing 'ERR'", {"missing": ["err"]}, [1, np.nan, 3], 1),
+        ("t,a\n0,1\n1,ERR\n2,3\n", "line 3.*--missing=ERR", {"missing": ["err"]}, [1, np.nan, 3], 1),
     ],
 )
 def test_what_is_unclear_is_asked_and_an_option_settles_it(saved, text, question, answer, values, period_s):
@@ -119,6 +120,16 @@ def test_what_is_unclear_is_asked_and_an_option_settles_it(saved, text, question
     recording = read_recording(saved(text), **answer)
     np.testing.assert_array_equal(recording.values.ravel(), values)
     assert recording.period_s == period_s
+
+
+@pytest.mark.parametrize("word", ["ERR", "it's off", "-x", "$HOME", "<0.1"])
+def test_the_advised_flags_work_when_pasted_into_a_shell(saved, word):
+    path = saved(f"t,a\n0,1\n1,{word}\n2,3\n3,fault\n4,5\n")
+    with pytest.raises(InputError) as refusal:
+        read_recording(path)
+    flags = shlex.split(str(refusal.value).partition("add: ")[2])
+    recording = read_recording(path, missing=[flag.removeprefix("--missing=") for flag in flags])
+    np.testing.assert_array_equal(recording.values.ravel(), [1, np.nan, 3, np.nan, 5])
 
 
 def test_a_number_can_mean_no_reading(saved):
@@ -137,9 +148,7 @@ def test_one_column_may_have_decimal_commas(saved):
         ("", "is empty"),
         ("time,a\n", "no rows of numbers"),
         ("time,a\n2024-01-01,\n2024-01-02,\n", "no column holds readings"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
-        ("t,°C\n0,1\n".encode("cp1252"), "not UTF-8"),
-        (b"PK\x03\x04\x00\x00", "zero byte"),
+        (b"PK\x03\x04\x00\x00", "not text"),
         ("t,a,b\n0,1,5,2,5\n", "line 2 has 5 cells.*decimal comma"),
         ('t,a\n0,1\n1,"2\n' + "2,3\n" * 5, "line 3 has an unclosed quote"),
         ("t,a\n0,900 W\n1,1.2 kW\n2,800 W\n", "line 3.*is not in W"),
@@ -155,7 +164,7 @@ def test_an_absent_file_is_named(tmp_path):
         read_recording(tmp_path / "absent.csv")
 
 
-@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_CELLS", "MAX_COLUMNS", "MAX_LINE"])
+@pytest.mark.parametrize("limit", ["MAX_CELLS", "MAX_COLUMNS", "MAX_LINE"])
 def test_each_limit_is_enforced(saved, monkeypatch, limit):
     monkeypatch.setattr(grid, limit, 2)
     with pytest.raises(InputError, match="limit"):
@@ -179,6 +188,7 @@ def test_any_floats_come_back_exactly(tmp_path_factory, rows, separator):
 
 PIECES = [*',,,;\t \n\n\n"#-.:', "1", "0", "2.5", "1e308", "nan", "a", "id", "time", "t", "value", "sensor"]
 PIECES += ["2024-01-02", "01/02/24", "10:30", "99:99", "9999-99-99", "Total", "°C", "date", "20240101"]
+PIECES += ["\0", '{"a": 1}', "[", "_value", "_field", "5 Mar 24", " PM", "%"]
 
 
 @settings(max_examples=300)
