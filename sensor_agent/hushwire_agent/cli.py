@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from hushwire.cli import Commands, log_to_stderr
+from hushwire_agent.runtime.pool import share_heaps
 
 DEFAULT_CONFIG = Path("/etc/hushwire/agent.toml")
 
@@ -22,6 +23,7 @@ def main() -> None:
     """The hushwire sensor agent. CONFIG is /etc/hushwire/agent.toml unless given."""
     # Otherwise importing numpy starts a thread for each core, and the agent has no work for them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    share_heaps()
 
 
 @main.command()

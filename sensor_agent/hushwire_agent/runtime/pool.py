@@ -1,9 +1,19 @@
 """A bounded number of threads for reads that block."""
 
+import ctypes
+import platform
 import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable
+
+_M_ARENA_MAX = -8
+
+
+def share_heaps() -> None:
+    """Keep glibc from reserving 64 MB of address space for each thread: 2 GB in all on four cores."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
 
 
 class Pool:
@@ -27,8 +37,16 @@ class Pool:
             self._lanes[lane] = deque([job])
             self._unserved.put(lane)
             if self._threads < min(len(self._lanes), self._most_threads):
-                threading.Thread(target=self._serve, name="read", daemon=True).start()
-                self._threads += 1
+                self._add_thread()
+
+    def _add_thread(self) -> None:
+        try:
+            threading.Thread(target=self._serve, name="read", daemon=True).start()
+        except RuntimeError:  # the system allows no more, so those that there are must do
+            if not self._threads:
+                raise
+        else:
+            self._threads += 1
 
     def _serve(self) -> None:
         while True:

@@ -26,6 +26,7 @@ _SEQUENCE_NUMBERS = 2**32
 _ADVICE = {
     errno.EACCES: "add this user to the chip's group, usually gpio",
     errno.EBUSY: "a driver, a running agent or another sensor holds the line; `gpioinfo` says which",
+    errno.ENODEV: "this is not a GPIO chip, or it was unplugged",
     errno.ENOENT: "`gpioinfo` lists the chips and their lines",
     errno.ENOTTY: "this is not a GPIO chip",
     errno.ENXIO: "the line cannot report edges",
