@@ -1,26 +1,33 @@
 """A fleet's settings: kept by the service, and sent to agents as a retained message."""
 
 import math
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from hushwire.config import Strict
 
+Period = Annotated[float, Field(ge=0.01, le=86_400)]
+
 HEARTBEAT_EVENTS = 10
 STALE_HEARTBEATS = 2.5
+DEGREES_OF_ARC = ("°", "º", "deg", "degree", "degrees")
 
 
 class FleetSettings(Strict):
     """Sensors that measure one quantity in one unit, on one slot clock, in one mode."""
 
     mode: Literal["events", "sums"] = "events"
-    period_s: float = Field(
-        default=1.0, ge=0.01, le=86_400, description="Seconds from one reading to the next."
-    )
+    period_s: Period = Field(default=1.0, description="Seconds from one reading to the next.")
     unit: str = Field(
         default="", max_length=32, pattern=r"^[^\x00-\x1f]*$", description="Shown beside values."
+    )
+    kind: Literal["gauge", "state", "total", "angle"] | None = Field(
+        default=None, description="Which live values are possible, where the readings do not show it."
+    )
+    resolution: float | None = Field(
+        default=None, ge=1e-100, le=1e100, description="Rounds stored readings to multiples of this."
     )
 
     budget: float = Field(
@@ -65,6 +72,10 @@ class FleetSettings(Strict):
         return self
 
     @property
+    def is_angle(self) -> bool:
+        return self.kind == "angle" or (self.kind is None and self.unit.strip().lower() in DEGREES_OF_ARC)
+
+    @property
     def silence_slots(self) -> int:
         """A sensor sends a fresh reading once it has been silent for this many slots."""
         return self.heartbeat_slots or math.ceil(HEARTBEAT_EVENTS / self.budget)
@@ -82,14 +93,14 @@ class FleetSettings(Strict):
     @property
     def fixed(self) -> dict[str, object]:
         """The settings that give stored data its meaning, and so cannot change."""
-        return {"mode": self.mode, "period_s": self.period_s, "window": self.window, "weights": self.weights}
+        return {"mode": self.mode, "window": self.window, "weights": self.weights}
 
 
 class Schedule(Strict):
     """Settings and the slot clock: slot k begins at the Unix time `origin_s + k * period_s`."""
 
     settings: FleetSettings
-    origin_s: float = Field(ge=0, le=1e11)
+    origin_s: float = Field(ge=-1e18, le=1e11)
 
     def position(self, time_s: float) -> float:
         return (time_s - self.origin_s) / self.settings.period_s

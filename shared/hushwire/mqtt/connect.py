@@ -16,6 +16,7 @@ from pydantic import Field, model_validator
 
 from hushwire.config import Strict, secret
 from hushwire.errors import InputError
+from hushwire.protocol import costs
 from hushwire.protocol.frames import Message
 
 CONNECT_TIMEOUT_S = 15.0
@@ -24,7 +25,11 @@ UNDELIVERED_TIMEOUT_S = 120
 
 
 class LinkError(ConnectionError):
-    """The broker cannot be used just now. The message names the cause."""
+    """The broker cannot be used just now. The message names the cause, and `wire_bytes` what trying cost."""
+
+    def __init__(self, cause: str, wire_bytes: int = costs.FAILED_DIAL_BYTES) -> None:
+        super().__init__(cause)
+        self.wire_bytes = wire_bytes
 
 
 class Fate(Enum):
@@ -85,14 +90,18 @@ class Dialler:
         answers: list[ReasonCode] = []
         client.on_connect = lambda _client, _data, _flags, reason, _properties: answers.append(reason)
         client.on_socket_open = lambda _client, _data, connection: _tune(connection)
+        session_bytes = costs.session_bytes(tls=self._config.secure)
         try:
             client.connect(self._config.host, self._port, keepalive_s)
             answer = _await_answer(client, answers)
         except (OSError, UnicodeError) as error:
-            raise LinkError(f"cannot reach the broker at {self.address}: {_cause(error)}") from error
+            cause = f"cannot reach the broker at {self.address}: {_cause(error)}"
+            if isinstance(error, ssl.SSLError | ConnectionResetError):
+                raise LinkError(cause, session_bytes) from error
+            raise LinkError(cause) from error
         if answer is None or answer.is_failure:
             client.disconnect()
-            raise LinkError(f"the broker at {self.address} {self._refusal(answer)}")
+            raise LinkError(f"the broker at {self.address} {self._refusal(answer)}", session_bytes)
         return client
 
     def trace(self, message: Message) -> Fate | None:

@@ -17,6 +17,7 @@ from queue import SimpleQueue
 
 import paho.mqtt.client as paho
 
+from hushwire.mqtt import kernel
 from hushwire.mqtt.connect import Dialler, LinkError
 from hushwire.protocol.frames import Message
 
@@ -36,6 +37,11 @@ class Link:
     def __init__(self, dialler: Dialler, *, keepalive_s: int, longest_retry_s: float) -> None:
         self.session = 0
         self.problem: str | None = None
+        self.may_dial = True
+        self.pings_when_deaf = True
+        """Otherwise it pings only when it has sent nothing for a keepalive, which is all that MQTT asks."""
+        self._ended_bytes = 0
+        self._sent_at = 0.0
         self._dialler = dialler
         self._keepalive_s = keepalive_s
         self._longest_retry_s = longest_retry_s
@@ -53,6 +59,12 @@ class Link:
     def connected(self) -> bool:
         return self._client is not None and self._client.socket() is not None
 
+    @property
+    def wire_bytes(self) -> int:
+        """What all its connections and attempts have cost, in both directions."""
+        connection = self._client and self._client.socket()
+        return self._ended_bytes + (kernel.wire_bytes(connection) if connection else 0)
+
     def subscribe(self, topics: Iterable[str]) -> None:
         """Make these the subscriptions, now and after every reconnection."""
         wanted = set(topics)
@@ -66,6 +78,11 @@ class Link:
         """MQTT fixes the keepalive when connecting, so a change reconnects."""
         self._keepalive_s = keepalive_s
         if self._client and self._client.keepalive != keepalive_s:
+            self.hang_up()
+
+    def hang_up(self) -> None:
+        """Disconnect cleanly, which sends no last will. The link dials again as soon as it may."""
+        if self._client:
             self._client.disconnect()
             self._client, self._dial_at = None, 0.0
 
@@ -73,6 +90,7 @@ class Link:
         if self._client:
             for message in messages:
                 self._client.publish(message.topic, message.payload, retain=message.retain)
+                self._sent_at = time.monotonic()
 
     def wake(self) -> None:
         """End the current or next `poll` at once."""
@@ -85,14 +103,18 @@ class Link:
         self._keep_connected()
         if session != self.session:
             return []
-        if self._dial_at is not None:
+        if self._dial_at is not None and self.may_dial:
             timeout_s = min(timeout_s, self._dial_at - time.monotonic())
         self._wait(timeout_s)
         if client := self._client:
             if client.want_write():
                 client.loop_write()
             self._read(client)
-            client.loop_misc()
+            if self.pings_when_deaf:
+                client.loop_misc()
+            elif time.monotonic() >= self._sent_at + client.keepalive:
+                client.loop_misc()
+                self._sent_at = time.monotonic()
         messages = self._inbox.copy()
         self._inbox.clear()
         return messages
@@ -129,6 +151,9 @@ class Link:
         with contextlib.suppress(UnicodeDecodeError):  # not a topic that anything here subscribed to
             self._inbox.append(Message(message.topic, bytes(message.payload), message.retain))
 
+    def _count(self, _client: paho.Client, _data: object, connection: object) -> None:
+        self._ended_bytes += kernel.wire_bytes(connection) + kernel.CLOSING_BYTES
+
     def _keep_connected(self) -> None:
         if self._client and not self.connected:
             self._client = None
@@ -141,12 +166,13 @@ class Link:
         if not self._dialled.empty():
             outcome = self._dialled.get()
             if isinstance(outcome, LinkError):
+                self._ended_bytes += outcome.wire_bytes
                 self._retry_later(str(outcome))
             elif isinstance(outcome, Exception):
                 raise outcome
             else:
                 self._adopt(outcome)
-        if self._dial_at is not None and time.monotonic() >= self._dial_at:
+        if self._dial_at is not None and self.may_dial and time.monotonic() >= self._dial_at:
             self._dial_at = None
             # Name lookups and handshakes block, and the owner has readings to take meanwhile.
             threading.Thread(target=self._dial, name="dial", daemon=True).start()
@@ -159,7 +185,7 @@ class Link:
         self.wake()
 
     def _adopt(self, client: paho.Client) -> None:
-        client.on_message = self._collect
+        client.on_message, client.on_socket_close = self._collect, self._count
         self._client, self._connected_at, self.problem = client, time.monotonic(), None
         self.session += 1
         topics, self._topics = self._topics, set()

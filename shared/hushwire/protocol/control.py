@@ -3,28 +3,32 @@
 Unknown keys are ignored, since a later release may add some within one version.
 """
 
+import json
 from typing import Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from hushwire.config import Name, Strict, causes
 from hushwire.errors import MalformedPacket
-from hushwire.settings import Schedule
+from hushwire.settings import Period, Schedule
 
 MAX_SENSORS_PER_AGENT = 10_000
+MAX_FLEETS_PER_AGENT = 1000
 MAX_CONTROL_BYTES = 4_000_000
-GOODBYE = b'{"v":1}'
+GOODBYE = b'{"v":2}'
 
 Row = tuple[int, list[float]]
 """The first window in which a sensor uses these weights, and the weights."""
 
 
 class _Control(Strict):
-    v: Literal[1] = 1
+    v: Literal[1, 2] = 2
+    """A message of version 1 is read only to tell its sender, or the log, that an upgrade is due."""
 
     def encode(self) -> bytes:
         """Keys at their defaults are left out, but for the version."""
-        return self.model_dump_json(include={"v", *self.model_dump(exclude_defaults=True)}).encode()
+        kept = {"v": self.v} | self.model_dump(mode="json", exclude_defaults=True)
+        return json.dumps(kept, separators=(",", ":")).encode()
 
     @classmethod
     def decode(cls, payload: bytes) -> Self:
@@ -42,28 +46,67 @@ class Announcement(Schedule, _Control):
     owner: int
 
 
-class Presence(_Control):
-    """An agent's hello, naming all its sensors. With no token it is a goodbye or a last will.
+class Group(Strict):
+    """An agent's sensors in one fleet, read at one period. `owner` is that of the last announcement heard.
 
-    `owner` is that of the last announcement heard. A `probe` is answered like a hello and changes nothing.
+    A `past` group is no longer read, but the agent still holds readings of it.
+    """
+
+    fleet: Name
+    period_s: Period | None = None
+    sensors: tuple[Name, ...]
+    owner: int | None = None
+    past: bool = False
+
+
+class Presence(_Control):
+    """An agent's hello. With no token it is a goodbye or a last will.
+
+    Its sensors are numbered from 0 in the order given, through all its groups, and frames call them by those
+    numbers. A `probe` is answered like a hello and changes nothing.
     """
 
     token: int | None = None
-    sensors: tuple[Name, ...] = Field(default=(), max_length=MAX_SENSORS_PER_AGENT)
-    owner: int | None = None
+    groups: tuple[Group, ...] = Field(default=(), max_length=10 * MAX_FLEETS_PER_AGENT)
     probe: bool = False
 
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        if sum(len(group.sensors) for group in self.groups if not group.past) > MAX_SENSORS_PER_AGENT:
+            raise ValueError(f"it names more than {MAX_SENSORS_PER_AGENT} sensors")
+        return self
 
-class Notice(_Control):
-    """For one agent. An answer to a hello repeats its token and gives the slot clock's `position`.
 
-    It also has the announcement, if the hello showed that the agent has not heard it.
+class FleetNotice(Strict):
+    """`announcement` is there if a hello showed that the agent has not heard it.
+
+    `error` refuses all the agent's sensors in the fleet, and `refused` single ones, each with its reason.
     """
 
-    token: int | None = None
-    position: float | None = Field(default=None, ge=-1e15, le=1e15)
     announcement: Announcement | None = None
     rows: dict[str, Row] = Field(default_factory=dict)
     refused: dict[str, str] = Field(default_factory=dict)
     warning: str | None = None
     error: str | None = None
+
+
+class Notice(_Control):
+    """For one agent. An answer to a hello repeats its token and gives the service's clock.
+
+    `number` goes in the topic of its frames, and `enrolment` in their header. `again` asks for a new hello.
+    """
+
+    token: int | None = None
+    time_s: float | None = Field(default=None, ge=0, le=1e11)
+    number: int | None = Field(default=None, ge=0)
+    enrolment: int = Field(default=0, ge=0, le=255)
+    fleets: dict[str, FleetNotice] = Field(default_factory=dict)
+    again: bool = False
+
+
+def wire1_notice(problem: str, sensor: str | None) -> bytes:
+    """A notice that a 0.1 agent understands.
+
+    With a sensor, it also makes the agent hold that one's events.
+    """
+    return json.dumps({"v": 1} | ({"refused": {sensor: problem}} if sensor else {"error": problem})).encode()

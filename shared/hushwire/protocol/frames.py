@@ -1,115 +1,153 @@
-"""The binary messages: events and their acknowledgements. Integers are big-endian.
+"""Frames, which carry readings up, and their acknowledgements. docs/protocol.md lists the fields.
 
-    event   flags:u8 boot:u16 seq:u32 slot:u32 span:u16  body  [summary  summary_bytes:u8]
-    flags   version << 5 | unplaced << 4 | urgent << 3 | has summary << 2 | kind
-    ack     version << 5  position:f64  (boot:u16 first:u32 last:u32) ...
-
-The body is `forecast`'s, and only a reading has one. The slot travels modulo 2³², and is taken
-as the one nearest to the receiver's own.
+A frame names its sensors by *channel*: their places in the hello that its `enrolment` stands for.
+Times are the service's, in hundredths of a second. They travel modulo 2³², which is 497 days, and are taken
+as the nearest to the receiver's own.
 """
 
 import math
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Final, NamedTuple
 
 from hushwire.errors import MalformedPacket
-from hushwire.protocol import forecast
+from hushwire.protocol import rounds
+from hushwire.protocol.bits import BitReader, BitWriter, unfolded
+from hushwire.protocol.runs import Run, encode_run, read_run
 
-VERSION: Final = 1
+VERSION: Final = 2
+MOST_FRAME_BYTES: Final = 100_000
+MOST_FRAME_SLOTS: Final = 500_000
+MOST_FRAME_PARTS: Final = 20_000
+SEQUENCE_NUMBERS: Final = 2**16
 
-READING: Final = 0
-COLLIDED: Final = 1
-"""A reading that an emulated channel destroyed: only the forecast is left."""
-FAULT: Final = 2
-"""There is no reading from this slot on."""
-STOP: Final = 3
-"""The agent stopped cleanly before this slot."""
-
-_KIND, _SUMMARY, _URGENT, _UNPLACED = 0x03, 0x04, 0x08, 0x10
-_HEAD = struct.Struct(">BHIIH")
-_ACK = struct.Struct(">Bd")
-_RUN = struct.Struct(">HII")
-_SLOTS = 2**32
+_WANTS_ACK = 0x01
+_CAUSE, _OLD_EVENT = 1, 2
+_FRAME = struct.Struct(">BBHI")
+_ACK = struct.Struct(">BBI")
+_TICKS = 2**32
 
 
 class Message(NamedTuple):
-    """One MQTT publish. All go at QoS 0: events have acknowledgements of their own."""
+    """One MQTT publish. All go at QoS 0: frames have acknowledgements of their own."""
 
     topic: str
     payload: bytes
     retain: bool = False
 
 
-class Event(NamedTuple):
-    """What one sensor says at one slot.
+class Part(NamedTuple):
+    """A run in its place. Slots count whole periods of Unix time."""
 
-    `span` counts the slots since the sensor's previous event, and so confirms the silence between the
-    two; 0 confirms nothing. `urgent` asks for an acknowledgement at once. `unplaced` says that the slot
-    comes from a clock that the service never checked.
-    """
+    channel: int
+    age: int
+    """How many slots before the frame's own the run ends."""
+    payload: bytes
+    run: Run | None
+    """The payload, decoded. None if it is an event that a 0.1 agent left in its journal."""
+    cause: bool = False
+    """This sensor is a reason for the frame, and so shares its cost."""
 
-    kind: int
-    boot: int
+
+class Frame(NamedTuple):
+    enrolment: int
     seq: int
-    slot: int
-    span: int
-    body: bytes = b""
-    unplaced: bool = False
-    summary: bytes = b""
-    urgent: bool = False
+    ticks: int
+    parts: Sequence[Part]
+    """In the order of their channels."""
+    summaries: Sequence[tuple[int, rounds.Summary]] = ()
+    wants_ack: bool = False
 
 
-def encode_event(event: Event) -> bytes:
-    flags = VERSION << 5 | event.kind | _UNPLACED * event.unplaced | _URGENT * event.urgent
-    trailer = b""
-    if event.summary:
-        flags |= _SUMMARY
-        trailer = event.summary + bytes([len(event.summary)])
-    return _HEAD.pack(flags, event.boot, event.seq, event.slot % _SLOTS, event.span) + event.body + trailer
+class Ack(NamedTuple):
+    enrolment: int
+    ticks: int
+    stored: Sequence[tuple[int, int]]
+    """The first sequence number and the length of each row of frames that has been committed."""
+    decisions: Sequence[rounds.Decision]
+    """One for each group in the hello."""
 
 
-def decode_event(payload: bytes, near_slot: int = 0) -> Event:
-    if len(payload) < _HEAD.size:
-        raise MalformedPacket(f"an event has at least {_HEAD.size} bytes, not {len(payload)}")
-    flags, boot, seq, slot, span = _HEAD.unpack_from(payload)
-    if flags >> 5 != VERSION:
-        raise MalformedPacket(f"wire version {flags >> 5} is unknown")
-    body, summary = payload[_HEAD.size :], b""
-    if flags & _SUMMARY:
-        if not body or not 0 < body[-1] < len(body):
-            raise MalformedPacket("the summary's length does not fit the event")
-        body, summary = body[: -1 - body[-1]], body[-1 - body[-1] : -1]
-    kind = flags & _KIND
-    if kind <= COLLIDED:
-        forecast.check(body)
-    elif body:
-        raise MalformedPacket("only a reading has a body")
-    slot = near_slot + (slot - near_slot + _SLOTS // 2) % _SLOTS - _SLOTS // 2
-    return Event(kind, boot, seq, slot, span, body, flags & _UNPLACED > 0, summary, flags & _URGENT > 0)
+def ticks_at(time_s: float) -> int:
+    return math.floor(time_s * 100)
 
 
-def collided(payload: bytes) -> bytes:
-    """What is left of a reading after a collision."""
-    event = decode_event(payload)
-    return encode_event(event._replace(kind=COLLIDED, body=forecast.erase(event.body)))
+def slot_at(ticks: int, period_s: float) -> int:
+    return math.floor(ticks / (100 * period_s))
 
 
-def encode_ack(position: float, runs: Iterable[Sequence[int]]) -> bytes:
-    """`position` is the service's slot clock; each run is (boot, first seq, last seq), all stored."""
-    return _ACK.pack(VERSION << 5, position) + b"".join(_RUN.pack(*run) for run in runs)
+def part_of(channel: int, age: int, run: Run, *, cause: bool = False) -> Part:
+    return Part(channel, age, encode_run(run), run, cause)
 
 
-def decode_ack(payload: bytes) -> tuple[float, list[tuple[int, int, int]]]:
-    if len(payload) < _ACK.size or (len(payload) - _ACK.size) % _RUN.size:
-        raise MalformedPacket(f"an acknowledgement cannot have {len(payload)} bytes")
-    flags, position = _ACK.unpack_from(payload)
-    if flags != VERSION << 5 or not math.isfinite(position):
-        raise MalformedPacket("the acknowledgement has an unknown version or no valid time")
-    return position, list(_RUN.iter_unpack(payload[_ACK.size :]))
+def encode_frame(frame: Frame) -> bytes:
+    bits, before = BitWriter(), 0
+    bits.numbers([len(frame.parts), len(frame.summaries)])
+    for part in frame.parts:
+        bits.number(part.channel - before)
+        bits.signed(part.age)
+        bits.number(_CAUSE * part.cause if part.run else _OLD_EVENT + len(part.payload))
+        before = part.channel
+    for channel, summary in frame.summaries:
+        bits.number(channel)
+        rounds.write_summary(bits, summary)
+    flags = VERSION << 5 | _WANTS_ACK * frame.wants_ack
+    head = _FRAME.pack(flags, frame.enrolment, frame.seq, frame.ticks % _TICKS)
+    return b"".join([head, bits.finish(), *(part.payload for part in frame.parts)])
 
 
-def framed_bytes(topic: str, payload_bytes: int) -> int:
-    """The size of a QoS 0 publish in MQTT 3.1.1: type, remaining length, topic and payload."""
-    remaining = 2 + len(topic) + payload_bytes
-    return 1 + math.ceil(remaining.bit_length() / 7) + remaining
+def decode_frame(payload: bytes, now: float) -> Frame:
+    """Raises MalformedPacket unless all of it is sound."""
+    if not _FRAME.size < len(payload) <= MOST_FRAME_BYTES:
+        raise MalformedPacket(f"a frame cannot have {len(payload):,} bytes")
+    flags, enrolment, seq, ticks = _FRAME.unpack_from(payload)
+    if flags & ~_WANTS_ACK != VERSION << 5:
+        raise MalformedPacket(f"a frame's first byte cannot be {flags:#04x}")
+    bits = BitReader(body := payload[_FRAME.size :])
+    part_count, summary_count = bits.numbers(2)
+    if max(part_count, summary_count) > MOST_FRAME_PARTS:
+        raise MalformedPacket(f"a frame has more than {MOST_FRAME_PARTS:,} parts")
+    table = iter(bits.numbers(3 * part_count))
+    summaries = [(bits.number(), rounds.read_summary(bits)) for _ in range(summary_count)]
+    parts, channel, slots, start = [], 0, 0, bits.align()
+    for skipped, age, kind in zip(table, table, table, strict=True):
+        channel += skipped
+        if kind > _OLD_EVENT:
+            run = None
+            bits.fixed(8 * (kind - _OLD_EVENT))
+        elif (slots := slots + (run := read_run(bits)).slots) > MOST_FRAME_SLOTS:
+            raise MalformedPacket(f"a frame has more than {MOST_FRAME_SLOTS:,} slots")
+        end = bits.align()
+        parts.append(Part(channel, age and unfolded(age), body[start:end], run, kind == _CAUSE))
+        start = end
+    if start != len(body):
+        raise MalformedPacket("a frame goes on after its last run")
+    return Frame(enrolment, seq, _nearest(ticks, now), parts, summaries, flags & _WANTS_ACK > 0)
+
+
+def encode_ack(ack: Ack) -> bytes:
+    bits = BitWriter()
+    bits.numbers([len(ack.stored), len(ack.decisions)])
+    for first, count in ack.stored:
+        bits.fixed(first, 16)
+        bits.number(count, 4)
+    for decision in ack.decisions:
+        rounds.write_decision(bits, decision)
+    return _ACK.pack(VERSION << 5, ack.enrolment, ack.ticks % _TICKS) + bits.finish()
+
+
+def decode_ack(payload: bytes, now: float) -> Ack:
+    if not _ACK.size < len(payload) <= MOST_FRAME_BYTES or payload[0] != VERSION << 5:
+        raise MalformedPacket("an acknowledgement has an impossible length or an unknown version")
+    _, enrolment, ticks = _ACK.unpack_from(payload)
+    bits = BitReader(payload[_ACK.size :])
+    rows, groups = bits.numbers(2)
+    stored = [(bits.fixed(16), bits.number(4)) for _ in range(rows)]
+    decisions = [rounds.read_decision(bits) for _ in range(groups)]
+    bits.align()
+    return Ack(enrolment, _nearest(ticks, now), stored, decisions)
+
+
+def _nearest(ticks: int, now: float) -> int:
+    own = ticks_at(now)
+    return own + (ticks - own + _TICKS // 2) % _TICKS - _TICKS // 2

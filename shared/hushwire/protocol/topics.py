@@ -1,12 +1,15 @@
 """Every MQTT topic, built and parsed here. Topics are short because each message pays for its own.
 
-    hw/FLEET/u/AGENT/SENSOR   up     events
-    hw/FLEET/u/AGENT          up     hello, goodbye and the last will
+    hw/@NUMBER/u/AGENT/f      up     frames; the answer to a hello gives the number
+    hw/HOME/u/AGENT           up     hello, goodbye and the last will
+    hw/FLEET/v/AGENT/SENSOR   up     a plain number, from a device with no agent
     hw/FLEET/s/WINDOW         up     sums, shared by the fleet; the window is in hexadecimal
     hw/FLEET/c                down   the announcement, retained
-    hw/FLEET/b                down   the bulletin, retained
-    hw/FLEET/n/AGENT          down   notices
-    hw/FLEET/a/AGENT          down   acknowledgements
+    hw/FLEET/b                down   the bulletin of a sums fleet, retained
+    hw/HOME/n/AGENT           down   notices
+    hw/HOME/a/AGENT           down   acknowledgements
+
+HOME is the first fleet in an agent's config. It keeps apart agents of one name that serve different fleets.
 
 Republishing, which is optional, has longer ones. All are retained.
 
@@ -25,11 +28,23 @@ from hushwire.config import NAME_PATTERN
 from hushwire.errors import MalformedPacket
 
 _NAME = re.compile(NAME_PATTERN)
+_NUMBER = re.compile(r"@[0-9]{1,12}")
 _WINDOW = re.compile(r"[0-9a-f]{1,12}")
 
 
-def events(fleet: str, agent: str, sensor: str) -> str:
-    return f"hw/{fleet}/u/{agent}/{sensor}"
+def frames(number: int, agent: str) -> str:
+    return f"hw/@{number}/u/{agent}/f"
+
+
+def plain(fleet: str, agent: str, sensor: str) -> str:
+    return f"hw/{fleet}/v/{agent}/{sensor}"
+
+
+def by_sensor(fleet: str) -> str:
+    """Plain numbers, and the events of 0.1 agents, which the service hears only to say that they are
+    outdated.
+    """
+    return f"hw/{fleet}/+/+/+"
 
 
 def presence(fleet: str, agent: str) -> str:
@@ -56,12 +71,18 @@ def acks(fleet: str, agent: str) -> str:
     return f"hw/{fleet}/a/{agent}"
 
 
-def downlink(fleet: str, agent: str) -> list[str]:
-    """All that an agent subscribes to."""
-    return [announcement(fleet), bulletin(fleet), notices(fleet, agent), acks(fleet, agent)]
+class FramesTopic(NamedTuple):
+    number: int
+    agent: str
 
 
-class EventsTopic(NamedTuple):
+class PlainTopic(NamedTuple):
+    fleet: str
+    agent: str
+    sensor: str
+
+
+class Wire1Topic(NamedTuple):
     fleet: str
     agent: str
     sensor: str
@@ -78,19 +99,29 @@ class SumsTopic(NamedTuple):
     """None if the topic's last level is not a window's number."""
 
 
-Uplink = EventsTopic | PresenceTopic | SumsTopic
+Uplink = FramesTopic | PlainTopic | Wire1Topic | PresenceTopic | SumsTopic
 
 
 def parse_uplink(topic: str) -> Uplink | None:
     """Split a topic that sensors publish on; None for any other. Names are checked by `checked_name`."""
     match topic.split("/"):
+        case ["hw", number, "u", agent, "f"] if _NUMBER.fullmatch(number):
+            return FramesTopic(int(number[1:]), agent)
+        case ["hw", fleet, "v", agent, sensor]:
+            return PlainTopic(fleet, agent, sensor)
         case ["hw", fleet, "u", agent, sensor]:
-            return EventsTopic(fleet, agent, sensor)
+            return Wire1Topic(fleet, agent, sensor)
         case ["hw", fleet, "s", window]:
             return SumsTopic(fleet, int(window, 16) if _WINDOW.fullmatch(window) else None)
         case ["hw", fleet, "u", agent]:
             return PresenceTopic(fleet, agent)
     return None
+
+
+def fleet_of(topic: str) -> str:
+    """The second level of one of our own topics, and otherwise nothing."""
+    root, _, rest = topic.partition("/")
+    return rest.partition("/")[0] if root == "hw" else ""
 
 
 def estimate(prefix: str, fleet: str, sensor: str) -> str:

@@ -17,7 +17,7 @@ import numpy as np
 from hushwire.arrays import Floats
 from hushwire.threshold import kde
 from hushwire.threshold.batch import LOG_LARGEST, LOG_SMALLEST, Method, check_method, learn
-from hushwire.threshold.channels import channel_for
+from hushwire.threshold.channels import Channel, channel_for
 from hushwire.threshold.ring import Ring
 
 _STEP = 0.005
@@ -47,29 +47,44 @@ class Learner:
     ) -> None:
         check_method(method)
         self.ring = Ring(size)
-        self._afresh = functools.partial(
-            learn, sensors=sensors, capacity=capacity, budget=budget, method=method
-        )
-        self._binned = method == "default"
-        channel = channel_for(sensors, capacity, budget)
-        self._pressure, self._smoothing = channel.pressure, channel.smoothing
+        self._method = method
+        self._channel = channel_for(sensors, capacity, budget)
+        self._options = sensors, capacity, budget
         # Spans every float; only the pages that samples touch take memory.
         self._counts = np.zeros(_HIGHEST + _NEAR_BINS)
         self._held = self._nonzero = 0
         self._top = self._cell = _LOWEST
+        self._kernel_for = 0, 0.0
 
     def update(self, x: float) -> float:
         """Add a sample, drop the oldest if the buffer is full, and return the threshold."""
+        self.add(x)
+        return self._solve(self._channel, *self._options)
+
+    def add(self, x: float) -> None:
+        """Add a sample, and drop the oldest if the buffer is full."""
         dropped = self.ring.add(x)
-        if not self._binned:
-            return self._afresh(self.ring.values())
         if x:
             self._count(x)
         if dropped is None:
             self._held += 1
-            self._below, self._kernel = _kernel(kde.relative_bandwidth(self._held, self._smoothing))
         elif dropped:
             self._forget(dropped)
+
+    def threshold(self, *, sensors: int = 2, capacity: int = 1, budget: float | None = None) -> float:
+        """The threshold of the same samples under other options. It is zero while there are none."""
+        return self._solve(channel_for(sensors, capacity, budget), sensors, capacity, budget)
+
+    def _solve(self, channel: Channel, sensors: int, capacity: int, budget: float | None) -> float:
+        if not self._held:
+            return 0.0
+        if self._method != "default":
+            samples = self.ring.values()
+            return learn(samples, sensors=sensors, capacity=capacity, budget=budget, method=self._method)
+        self._pressure = channel.pressure
+        if self._kernel_for != (wanted := (self._held, channel.smoothing)):
+            self._kernel_for = wanted
+            self._below, self._kernel = _kernel(kde.relative_bandwidth(*wanted))
         share = self._nonzero / self._held
         if self._pressure(share, share * kde.MAX_RATIO**2) <= 0:
             return 0.0
