@@ -16,8 +16,8 @@ from hushwire.errors import MalformedPacket
 from hushwire.mqtt.connect import Dialler, Fate
 from hushwire.mqtt.link import Link
 from hushwire.protocol import topics
-from hushwire.protocol.control import Announcement, Notice, Presence
-from hushwire.protocol.frames import Message
+from hushwire.protocol.control import Announcement, Group, Notice, Presence
+from hushwire.protocol.frames import VERSION, Message
 from hushwire_agent.config import AgentConfig
 from hushwire_agent.runtime.sampler import Reading, Sampler
 from hushwire_agent.sources import Feeds, Source, discover
@@ -81,15 +81,22 @@ class _Check:
     def __init__(self, config: AgentConfig) -> None:
         self._config = config
         self._feeds = Feeds()
-        self.sources = {sensor: source.open(self._feeds) for sensor, source in config.sensors.items()}
+        self._home, several = next(iter(config.fleets)), len(config.fleets) > 1
+        self.sources = {
+            f"{fleet}/{sensor}" if several else sensor: source.open(self._feeds)
+            for fleet, sensors in config.fleets.items()
+            for sensor, source in sensors.items()
+        }
         self._token = secrets.randbits(32)
-        hello = Presence(token=self._token, sensors=tuple(config.sensors), probe=True)
-        self._probe = Message(topics.presence(config.fleet, config.name), hello.encode())
+        groups = tuple(Group(fleet=fleet, sensors=tuple(sensors)) for fleet, sensors in config.fleets.items())
+        hello = Presence(token=self._token, groups=groups, probe=True)
+        self._probe = Message(topics.presence(self._home, config.name), hello.encode())
         self._answer: Notice | None = None
-        self._announcement: Announcement | None = None
+        self._announcements: dict[str, Announcement] = {}
         self._link = Link(dialler := self._dialler(), keepalive_s=60, longest_retry_s=60)
         self._address = dialler.address
-        self._link.subscribe([*topics.downlink(config.fleet, config.name), *self._feeds.topics])
+        notices = topics.notices(self._home, config.name)
+        self._link.subscribe([notices, *map(topics.announcement, config.fleets), *self._feeds.topics])
 
     def close(self) -> None:
         self._link.close()
@@ -104,44 +111,48 @@ class _Check:
         return f"the broker at {self._address} accepts this agent, {secrecy}"
 
     def probe(self, patience_s: float) -> str:
-        fleet, name = self._config.fleet, self._config.name
-        asked_at = time.monotonic()
+        name, asked_at = self._config.name, time.monotonic()
         self._link.publish([self._probe])
         self._await(lambda: self._answer, asked_at + min(PROMPT_ANSWER_S, patience_s))
         if self._answer is None:
             self._explain_silence(asked_at + patience_s)
         assert self._answer
         round_trip_ms = 1000 * (time.monotonic() - asked_at)
-        if self._answer.error:
-            advice = f"correct `fleet`, or add [fleets.{fleet}] to the service's config"
-            raise _Failure(Outcome.REFUSED, f"{self._answer.error}; {advice}")
-        if self._answer.refused:
-            raise _Failure(Outcome.REFUSED, "; ".join(self._answer.refused.values()))
-        self._await(lambda: self._announcement, time.monotonic() + patience_s)
-        if self._announcement is None:
-            cause = f"the fleet's settings do not arrive; the broker's ACL must let {name!r} read"
-            raise _Failure(Outcome.ACL, f"{cause} {topics.announcement(fleet)}")
-        settings = self._announcement.settings
-        return (
-            f"the service answered in {round_trip_ms:.0f} ms: "
-            f"fleet {fleet} is in {settings.mode} mode and reads every {settings.period_s:g} s"
-        )
+        for fleet, told in self._answer.fleets.items():
+            if told.error:
+                advice = f"correct `fleet`, or add [fleets.{fleet}] to the service's config"
+                raise _Failure(Outcome.REFUSED, f"{told.error}; {advice}")
+            if told.refused:
+                raise _Failure(Outcome.REFUSED, "; ".join(told.refused.values()))
+        fleets = self._config.fleets
+        self._await(lambda: len(self._announcements) == len(fleets), time.monotonic() + patience_s)
+        described = []
+        for fleet in fleets:
+            if fleet not in self._announcements:
+                cause = f"the fleet's settings do not arrive; the broker's ACL must let {name!r} read"
+                raise _Failure(Outcome.ACL, f"{cause} {topics.announcement(fleet)}")
+            settings = self._announcements[fleet].settings
+            described.append(
+                f"fleet {fleet} is in {settings.mode} mode and reads every {settings.period_s:g} s"
+            )
+        return f"the service answered in {round_trip_ms:.0f} ms: {'; '.join(described)}"
 
     def listen(self, timeout_s: float) -> None:
-        fleet, name = self._config.fleet, self._config.name
         for topic, payload, retained in self._link.poll(timeout_s):
             self._feeds.deliver(topic, payload, retained)
             with suppress(MalformedPacket):
-                if topic == topics.announcement(fleet):
-                    self._announcement = Announcement.decode(payload)
-                elif topic == topics.notices(fleet, name):
+                if topic == topics.notices(self._home, self._config.name):
                     notice = Notice.decode(payload)
                     if notice.token == self._token:  # any other is for the running agent
                         self._answer = notice
+                elif (fleet := topics.fleet_of(topic)) in self._config.fleets:
+                    self._announcements[fleet] = Announcement.decode(payload)
 
     def _explain_silence(self, deadline: float) -> None:
         """Returns only if the answer comes after all."""
-        fleet, name = self._config.fleet, self._config.name
+        fleet, name = self._home, self._config.name
+        if any(announcement.v < VERSION for announcement in self._announcements.values()):
+            raise _Failure(Outcome.NO_SERVICE, "the service is of release 0.1, and must be upgraded")
         fate = self._dialler().trace(self._probe)
         if fate is Fate.DENIED:
             raise _Failure(

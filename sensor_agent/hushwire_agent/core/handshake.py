@@ -4,7 +4,7 @@ import math
 from enum import Enum, auto
 from random import Random
 
-ANNOUNCEMENT_WAIT_S = 5.0
+ANNOUNCEMENT_WAIT_S = 2.0
 """A retained announcement comes at once. Without one, the answer to a hello brings it."""
 FIRST_RETRY_S = 2.0
 LONGEST_RETRY_S = 30.0
@@ -35,11 +35,11 @@ class Input(Enum):
 # Readings are published in WELCOME and CHECKING. Hellos are repeated, ever more rarely, in GREETING and
 # CHECKING. An input that a state does not list is ignored.
 #
-# ANNOUNCED   the fleet has a new owner, or a new clock
-# WITHDRAWN   the fleet is gone, so a hello would be wasted
+# ANNOUNCED   a fleet has a new owner, or a new clock
+# WITHDRAWN   no fleet is served, or the service is too old, so a hello would be wasted
 # ANSWERED    a hello was answered, which sets the clock
 # SETTLED     nothing that a hello could bring is missing: no sensor is refused, or without its row
-# OVERDUE     an acknowledgement is late, so the service may have stopped listening
+# OVERDUE     an acknowledgement is late, or the service has asked for a hello
 # DOUBTED     the clock may have drifted
 _CONNECTED = {
     Input.CONNECTED: State.GREETING,
@@ -66,7 +66,7 @@ class Handshake:
         self._rng = rng
         self._due_at = 0.0
         self._retry_s = FIRST_RETRY_S
-        self._answered_at = -math.inf
+        self._answered_at = self._connected_at = -math.inf
 
     @property
     def welcome(self) -> bool:
@@ -76,13 +76,14 @@ class Handshake:
         """Change state, and plan the next hello."""
         if event not in _TRANSITIONS[self.state]:
             return
-        was_welcome, self.state = self.welcome, _TRANSITIONS[self.state][event]
+        self.state = _TRANSITIONS[self.state][event]
         match event:
             case Input.CONNECTED:
-                self._due_at = now + ANNOUNCEMENT_WAIT_S
+                self._connected_at, self._due_at = now, now + ANNOUNCEMENT_WAIT_S
             case Input.ANNOUNCED:
                 # A whole fleet hears of a new owner at the same moment, so the hellos are spread out.
-                self._due_at, self._retry_s = now + (self._rng.random() if was_welcome else 0), FIRST_RETRY_S
+                spread_s = self._rng.random() if self._answered_at >= self._connected_at else 0
+                self._due_at, self._retry_s = now + spread_s, FIRST_RETRY_S
             case Input.OVERDUE:
                 self._due_at = now
             case Input.DOUBTED:
@@ -90,10 +91,11 @@ class Handshake:
             case Input.SETTLED:
                 self._retry_s = FIRST_RETRY_S
 
-    def hello(self, now: float) -> int | None:
-        """The token for a hello that leaves now, if one is due."""
-        if self.state not in (State.GREETING, State.CHECKING) or now < self._due_at:
-            return None
+    def is_due(self, now: float) -> bool:
+        return now >= self._due_at and self.state in (State.GREETING, State.CHECKING)
+
+    def ask(self, now: float) -> int:
+        """The token for a hello that leaves now."""
         token = self._rng.getrandbits(32)
         self.asked = dict([*self.asked.items(), (token, now)][-TOKENS_KEPT:])
         self._due_at = now + self._retry_s

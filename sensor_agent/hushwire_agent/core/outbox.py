@@ -1,125 +1,160 @@
-"""Events that the service has not yet acknowledged, and which of them to send when.
+"""Readings that the service has not yet acknowledged.
 
-Each is either in flight or waiting. A new event goes at once. Waiting ones go in bursts, newest first, and
-each burst waits for its acknowledgement, so that a long backlog never overflows a broker's queue.
+The outbox holds readings and not frames, so whatever must be sent again goes in few, dense frames. An entry
+is waiting, or in flight under the sequence number of the frame that took it.
 """
 
-from collections import OrderedDict
-from collections.abc import Callable, Container, Iterable
-from typing import Any, NamedTuple
+import zlib
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import NamedTuple
 
-from hushwire.protocol.frames import Event
+from hushwire.protocol.frames import SEQUENCE_NUMBERS
 
-BURST_EVENTS = 200
-PROMPT_ACK_S = 10.0
-
-Key = tuple[int, int]
-"""Boot and sequence number."""
+ENTRY_SLOTS = 256
+"""The journal writes a growing entry whole each time, so none grows beyond this."""
 
 
-class Entry(NamedTuple):
+class Channel(NamedTuple):
+    fleet: str
     sensor: str
-    event: Event
+    period_s: float
+
+
+class Kind(IntEnum):
+    READINGS = 0
+    """Doubles, with NaN for a failed read."""
+    PACKED = 1
+    """The same under zlib, once there are `ENTRY_SLOTS` of them: a long outage then fits in memory."""
+    STOP = 2
+    OLD_EVENT = 3
+    """An event in wire format 1, from a 0.1 agent's journal."""
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """Consecutive slots of one channel. Slots count whole periods of Unix time, and keys count up."""
+
+    key: int
+    channel: Channel
+    kind: Kind
+    last_slot: int
+    slots: int
+    unplaced: bool
+    data: bytes = b""
 
     @property
-    def key(self) -> Key:
-        return self.event.boot, self.event.seq
+    def has_readings(self) -> bool:
+        return self.kind <= Kind.PACKED
 
-
-class Writes(NamedTuple):
-    """What the journal must take before the core's messages are published."""
-
-    entries: dict[Key, Entry | None]
-    """An entry to write, or None to delete."""
-    state: dict[str, Any] | None = None
-    sync: bool = False
-    """They must reach the disk too. The service would store a revised entry twice if a power cut undid it."""
+    def values(self) -> Sequence[float]:
+        return array("d", zlib.decompress(self.data) if self.kind == Kind.PACKED else self.data)
 
 
 class Outbox:
-    """Holds at most `capacity` events; beyond that the oldest is `dropped`."""
+    """A fleet with more slots than its entry in `limits` loses its oldest, which are counted as `dropped`."""
 
-    def __init__(self, capacity: int, saved: Iterable[Entry] = ()) -> None:
-        self.entries = OrderedDict((entry.key, entry) for entry in saved)
-        self._changes: dict[Key, Entry | None] = {}
+    def __init__(self, saved: Iterable[Entry] = ()) -> None:
+        self.entries = {entry.key: entry for entry in saved}
+        self.waiting = dict(self.entries)
+        self.limits: dict[str, int] = {}
         self.dropped = 0
-        self._revised = False
-        self._capacity = capacity
-        self._crowded = max(1, min(capacity // 4, 2 * BURST_EVENTS))
-        self._waiting = dict.fromkeys(self.entries)
-        self._flight: dict[Key, float] = {}
-        self._urgent: tuple[Key, float] | None = None
+        self.next_key = max(self.entries, default=0) + 1
+        self._slots: Counter[str] = Counter()
+        for entry in self.entries.values():
+            self._slots[entry.channel.fleet] += entry.slots
+        self._newest: dict[Channel, Entry] = {}
+        self._flight: dict[int, list[Entry]] = {}
+        self._changed: dict[int, Entry | None] = {}
 
-    def add(self, entry: Entry) -> None:
-        key = entry.key
-        self.entries[key] = self._changes[key] = entry
-        self._waiting[key] = None
-        while len(self.entries) > self._capacity:
-            self._remove(next(iter(self.entries)))
-            self.dropped += 1
+    @property
+    def crowded(self) -> bool:
+        """Whether to ask for an acknowledgement before readings that have arrived push others out."""
+        return any(4 * self._slots[fleet] > limit for fleet, limit in self.limits.items())
 
-    def send(self, entry: Entry, now: float, *, urgent: bool = False) -> Entry:
-        """Put a waiting entry in flight, and return it as it should be published."""
-        key = entry.key
-        self._waiting.pop(key, None)
-        self._flight[key] = now
-        if urgent or (self._urgent is None and len(self._flight) >= self._crowded):
-            self._urgent = key, now
-            return Entry(entry.sensor, entry.event._replace(urgent=True))
-        return entry
+    def add(self, channel: Channel, last_slot: int, values: Sequence[float], *, unplaced: bool) -> None:
+        entry = self._newest.get(channel)
+        if (
+            entry is None
+            or entry.key not in self.waiting
+            or entry.kind != Kind.READINGS
+            or entry.last_slot != last_slot - len(values)
+        ):
+            entry = self._newest[channel] = self._begin(channel, Kind.READINGS, last_slot, unplaced)
+        entry.data += array("d", values).tobytes()
+        entry.last_slot, entry.slots = last_slot, entry.slots + len(values)
+        if entry.slots >= ENTRY_SLOTS:
+            entry.kind, entry.data = Kind.PACKED, zlib.compress(entry.data)
+        self._changed[entry.key] = entry
+        self._slots[fleet := channel.fleet] += len(values)
+        while self._slots[fleet] > self.limits[fleet]:
+            oldest = next(entry for entry in self.entries.values() if entry.channel.fleet == fleet)
+            self.dropped += oldest.slots
+            self._remove(oldest)
 
-    def burst(self, now: float, held: Container[str]) -> list[Entry]:
-        """The next waiting events, leaving out those of `held` sensors until the next `resend`."""
-        chosen: list[Entry] = []
-        while self._waiting and self._urgent is None and len(chosen) < BURST_EVENTS:
-            entry = self.entries[self._waiting.popitem()[0]]
-            if entry.sensor not in held:
-                chosen.append(entry)
-        return [self.send(entry, now, urgent=entry is chosen[0]) for entry in reversed(chosen)]
+    def add_stop(self, channel: Channel, slot: int, *, unplaced: bool) -> None:
+        self._begin(channel, Kind.STOP, slot, unplaced)
 
-    def acknowledge(self, runs: list[tuple[int, int, int]]) -> None:
-        """Forget stored events. Any sent before them and still unacknowledged were lost, and wait again."""
-        stored = [
-            key
-            for key in self._flight
-            if any(boot == key[0] and first <= key[1] <= last for boot, first, last in runs)
-        ]
-        if stored:
-            for key in list(self._flight):
-                del self._flight[key]
-                self._waiting[key] = None
-                if key == stored[-1]:
-                    break
-        for key in stored:
-            self._remove(key)
-        if self._urgent and self._urgent[0] not in self._flight:
-            self._urgent = None
+    def newest(self, channel: Channel) -> Entry | None:
+        """The entry with the channel's latest reading, if it is waiting."""
+        entry = self._newest.get(channel)
+        return entry if entry and entry.key in self.waiting else None
+
+    def send(self, seq: int, entries: Iterable[Entry]) -> None:
+        self._flight[seq] = [self.waiting.pop(entry.key) for entry in entries]
+
+    def in_flight(self, seq: int) -> bool:
+        return seq in self._flight
+
+    def acknowledge(self, stored: Sequence[tuple[int, int]]) -> bool:
+        """Forget the frames in these rows. True if one sent before them was lost, and so waits again."""
+        arrived = {
+            seq
+            for seq in self._flight
+            if any((seq - first) % SEQUENCE_NUMBERS < count for first, count in stored)
+        }
+        lost = False
+        while arrived:
+            entries = self._flight.pop(seq := next(iter(self._flight)))
+            for entry in entries:
+                if entry.key not in self.entries:
+                    continue
+                if seq in arrived:
+                    self._remove(entry)
+                else:
+                    self.waiting[entry.key], lost = entry, True
+            arrived.discard(seq)
+        return lost
 
     def resend(self) -> None:
         """Presume that everything in flight was lost."""
-        self._waiting = dict.fromkeys(self.entries)
+        self.waiting = dict(self.entries)
         self._flight.clear()
-        self._urgent = None
 
-    def overdue(self, now: float, ack_interval_s: float) -> bool:
-        """Whether an acknowledgement should have come by now."""
-        if self._urgent and now - self._urgent[1] > PROMPT_ACK_S:
-            return True
-        return now - next(iter(self._flight.values()), now) > 1.25 * ack_interval_s + PROMPT_ACK_S
+    def revise(self, change: Callable[[Entry], tuple[int, bool]]) -> bool:
+        """Give each unplaced entry a new last slot, and say whether it is still unplaced. True if any was."""
+        unplaced = [entry for entry in self.entries.values() if entry.unplaced]
+        for entry in unplaced:
+            entry.last_slot, entry.unplaced = change(entry)
+            self._changed[entry.key] = entry
+        return bool(unplaced)
 
-    def revise(self, change: Callable[[Event], Event]) -> None:
-        for key, (sensor, event) in list(self.entries.items()):
-            if (revised := change(event)) != event:
-                self.entries[key] = self._changes[key] = Entry(sensor, revised)
-                self._revised = True
+    def drain(self) -> dict[int, Entry | None]:
+        """What the journal has yet to learn, by key: an entry to write, or None to delete."""
+        changed, self._changed = self._changed, {}
+        return {key: entry and replace(entry) for key, entry in changed.items()}
 
-    def drain(self) -> Writes:
-        writes = Writes(self._changes, sync=self._revised)
-        self._changes, self._revised = {}, False
-        return writes
+    def _begin(self, channel: Channel, kind: Kind, slot: int, unplaced: bool) -> Entry:
+        key, self.next_key = self.next_key, self.next_key + 1
+        entry = Entry(key, channel, kind, slot, 0, unplaced)
+        self.entries[key] = self.waiting[key] = self._changed[key] = entry
+        return entry
 
-    def _remove(self, key: Key) -> None:
-        del self.entries[key]
-        self._changes[key] = None
-        self._waiting.pop(key, None)
-        self._flight.pop(key, None)
+    def _remove(self, entry: Entry) -> None:
+        del self.entries[entry.key]
+        self.waiting.pop(entry.key, None)
+        self._changed[entry.key] = None
+        self._slots[entry.channel.fleet] -= entry.slots

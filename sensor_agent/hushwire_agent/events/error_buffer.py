@@ -2,14 +2,13 @@
 
 import math
 from array import array
-from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from hushwire.arrays import Floats
-from hushwire.protocol.rounds import FULL_SHARE, MAX_REFERENCE, RUNGS, RUNGS_PER_OCTAVE
-from hushwire_agent.forecasters.history import LARGEST, in_thresholds
+from hushwire.protocol.rounds import MAX_REFERENCE, RUNGS, RUNGS_PER_OCTAVE
+from hushwire_agent.forecasters.history import in_thresholds
 
 Size = TypeVar("Size", float, Floats)
 
@@ -19,11 +18,12 @@ _RATIOS = 2 ** (np.array(RUNGS)[:, None] / RUNGS_PER_OCTAVE)
 _HASTE, _CALM, _LEAST_UNREST = 0.05, 0.45, 0.003
 _UNCUT = 1.05  # the threshold cuts errors short, so a drift measures a persistence a little under one
 _MEMORY = 400
-_LONGEST_WAIT = 128
 
 
 class ErrorBuffer:
-    """The last `size` errors, each with the error that it inherited: the one before, unless that was sent."""
+    """The last `size` errors, each with the error that it inherited: the one before, unless a frame came
+    between.
+    """
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -42,18 +42,18 @@ class ErrorBuffer:
         """
         return _HASTE * self.persistence**3
 
-    def add(self, silence: Sequence[float], error: float) -> None:
-        """Add the errors of a silence, and of the reading that ended it."""
-        self._errors.extend(silence)
-        self._errors.append(error if abs(error) < LARGEST else math.copysign(LARGEST, error))
-        self._inherited.append(0)
-        self._inherited.extend(silence)
-        self._unmeasured += len(silence) + 1
-        if len(self._errors) > (kept := self.size + _LONGEST_WAIT) + kept // 8:
-            del self._errors[:-kept], self._inherited[:-kept]
+    def __len__(self) -> int:
+        return min(len(self._errors), self.size)
 
-    def last(self, count: int, waited: int) -> Floats:
-        return self._latest(count, waited)[0]  # type: ignore[no-any-return]
+    def add(self, error: float, inherited: float) -> None:
+        self._errors.append(error)
+        self._inherited.append(inherited)
+        self._unmeasured += 1
+        if len(self._errors) > self.size + self.size // 8:
+            del self._errors[: -self.size], self._inherited[: -self.size]
+
+    def last(self, count: int) -> Floats:
+        return self._latest(count)[0]  # type: ignore[no-any-return]
 
     def measure(self, threshold: float) -> None:
         """Bring `persistence` up to date."""
@@ -68,24 +68,24 @@ class ErrorBuffer:
             self.persistence = min(max(self._covariance / self._variance, 0.0), 1.0)
 
     def demand(
-        self, count: int, waited: int, threshold: float, heartbeat_slots: int, renewed: bool
+        self, count: int, threshold: float, heartbeat_slots: int, *, renewed: bool
     ) -> tuple[int, list[int]]:
-        """A reference near `threshold`, and the share of the last `count` readings to cross at each rung.
+        """A reference near `threshold`, and how many of the last `count` readings would cross each rung.
 
         If a message leaves the forecast as it was, that is the errors' tail. If the forecast is `renewed`,
         the errors depend on the threshold that was in force, so the trigger is played again at each rung:
         an error is what persists of the last one, plus the same surprise as before.
         """
         if not threshold:
-            sizes = np.abs(self.last(count, waited))
+            sizes = np.abs(self.last(count))
             threshold = float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
         reference = min(max(round(RUNGS_PER_OCTAVE * math.log2(threshold)), -MAX_REFERENCE), MAX_REFERENCE)
-        errors, inherited = in_thresholds(self._latest(count, waited), 2 ** (reference / RUNGS_PER_OCTAVE))
-        if renewed and len(errors):
+        errors, inherited = in_thresholds(self._latest(count), 2 ** (reference / RUNGS_PER_OCTAVE))
+        if renewed:
             crossings = self._replay(errors, inherited, heartbeat_slots)
         else:
             crossings = np.count_nonzero(np.abs(errors) >= _RATIOS, axis=1).tolist()
-        return reference, [FULL_SHARE * crossed // max(len(errors), 1) for crossed in crossings]
+        return reference, [round(crossed * count / len(errors)) for crossed in crossings]
 
     def _replay(self, errors: Floats, inherited: Floats, heartbeat_slots: int) -> list[int]:
         """The crossings of each rung, by errors that are measured in the reference."""
@@ -101,15 +101,10 @@ class ErrorBuffer:
             for row, haste in zip(weights.tolist(), hastes, strict=True)
         ]
 
-    def _latest(self, count: int, waited: int = 0) -> Floats:
-        """Two rows: the errors, and what each inherited.
-
-        A summary has `waited` some slots for an event to ride on, so a small buffer would always end in a
-        large error. If `count` errors do not fit, the buffer is taken as it was before the wait.
-        """
-        skipped = min(waited, _LONGEST_WAIT, max(min(count, len(self._errors)) - self.size, 0))
-        kept = slice(-min(count, self.size) - skipped, -skipped or None)
-        return np.frombuffer(self._errors[kept] + self._inherited[kept]).reshape(2, -1)
+    def _latest(self, count: int) -> Floats:
+        """Two rows: the errors, and what each inherited."""
+        kept = min(count, self.size)
+        return np.frombuffer(self._errors[-kept:] + self._inherited[-kept:]).reshape(2, -1)
 
 
 def _crossings(

@@ -1,76 +1,100 @@
-"""One sensor in events mode: which slots become events, so that every silence means something.
+"""One sensor in events mode: which slots have readings and which are gaps, and when a frame is due."""
 
-A silence is a run of slots whose readings were all taken and all within the threshold. So a failed read
-or a skipped slot ends it with a fault, and the next good reading is always sent.
-"""
+import math
+from collections.abc import Sequence
 
-from typing import NamedTuple
-
-from hushwire.protocol.frames import FAULT, READING, STOP
+from hushwire.protocol.forecast import Forecast
+from hushwire.protocol.rounds import Decision
+from hushwire.protocol.runs import Run
 from hushwire.settings import FleetSettings
 from hushwire_agent.events.trigger import Trigger
 
-
-class Report(NamedTuple):
-    kind: int
-    slot: int
-    span: int
-    body: bytes
-    summary: bytes
+LASTING_FAULT_SLOTS = 3
+"""Fewer failed reads in a row cause no frame, and the forecast goes on through them."""
+LONGEST_GAP_SLOTS = 256
+"""Slots that a stalled agent skipped are failed reads, up to so many. More are left out altogether."""
 
 
 class EventsSensor:
-    """The one owner of the sensor's slots: those last read, last sent, and last read well."""
+    """The one owner of the sensor's slots. It is `due` from when it needs a frame until `renew`."""
 
     def __init__(self, settings: FleetSettings) -> None:
         self.trigger = Trigger(settings)
-        self._silence_slots = settings.silence_slots
-        self._read_slot: int | None = None
-        self._sent_slot: int | None = None
-        self._good_slot: int | None = None
+        self.due = False
+        self.least_heartbeat_slots = 0
+        """What the data plan can pay for."""
+        self.read_slot: int | None = None
+        self._heartbeat_slots = settings.silence_slots
+        self._value = math.nan
+        self._failures = 0
+        """Slots since the last good reading."""
+        self._withheld = 0
+        """The last of those that the outbox does not have yet."""
+        self._silent_slots = math.inf
         self._faulted = False
 
     def configure(self, settings: FleetSettings) -> None:
         self.trigger.configure(settings)
-        self._silence_slots = settings.silence_slots
+        self._heartbeat_slots, self._silent_slots = settings.silence_slots, math.inf
 
-    def observe(self, slot: int, value: float | None) -> list[Report]:
-        """Take a slot's reading, or None for a failed read. A slot that was read before is ignored."""
-        reports = []
-        if self._read_slot is not None and slot != self._read_slot + 1:
-            if slot <= self._read_slot:
-                return []
-            if not self._faulted:
-                reports.append(self._report(FAULT, self._read_slot + 1))
-            self._sent_slot = None
-        self._read_slot = slot
-        due = self._sent_slot is None or slot - self._sent_slot >= self._silence_slots
+    def hear(self, decision: Decision) -> None:
+        self.trigger.hear(decision)
+        if decision.asking:
+            self._silent_slots = math.inf
+
+    def observe(self, slot: int, value: float | None) -> Sequence[float]:
+        """Take a slot's reading, or None for a failed read. A slot that was read before is ignored.
+
+        Returns the values to keep, which end at this slot, with NaN for a gap.
+        """
+        skipped = 0 if self.read_slot is None else slot - self.read_slot - 1
+        if skipped < 0:
+            return ()
+        self.read_slot = slot
+        self._failures += skipped
+        self._withheld = self._withheld + skipped if skipped <= LONGEST_GAP_SLOTS else 0
+        self._silent_slots += skipped + 1
+        heartbeat = self._silent_slots >= max(self._heartbeat_slots, self.least_heartbeat_slots)
         if value is None:
-            if due or not self._faulted:
-                reports.append(self._report(FAULT, slot))
-            return reports
-        missed = None if self._good_slot is None else slot - self._good_slot - 1
-        self._good_slot = slot
-        if (body := self.trigger.observe(slot, value, due or self._faulted, missed)) is not None:
-            reports.append(self._report(READING, slot, body))
-        return reports
+            self._failures += 1
+            self._withheld += 1
+            if self._failures < LASTING_FAULT_SLOTS and not (heartbeat or self._faulted):
+                return ()
+            self.due |= heartbeat or not self._faulted
+            self._faulted = True
+            return self.flush()
+        self.due |= self.trigger.observe(value, self._failures) or heartbeat or self._faulted
+        self._value, self._failures, self._faulted = value, 0, False
+        return (*self.flush(), value) if self._withheld else (value,)
 
-    def stop(self) -> list[Report]:
-        """Confirm the last silence."""
-        return [] if self._read_slot is None else [self._report(STOP, self._read_slot + 1)]
+    def flush(self) -> Sequence[float]:
+        """The gaps that end at `read_slot` and have not been returned yet."""
+        withheld, self._withheld = self._withheld, 0
+        return [math.nan] * withheld
+
+    def renew(self, run: Run) -> Forecast | None:
+        """The forecast to send with the sensor's newest run, unless that ends in a fault."""
+        caused, self.due, self._silent_slots = self.due, False, self._withheld
+        if run.ends_in_gap:
+            return None
+        forecast = self.trigger.renew(run.last_reading, run.rounding, caused=caused)
+        if self.least_heartbeat_slots > self._heartbeat_slots:
+            return forecast._replace(heartbeat_slots=self.least_heartbeat_slots)
+        return forecast
+
+    def renew_unsent(self) -> None:
+        """Go on as if a frame had left, so that a sensor with no link learns from errors of the
+        usual size.
+        """
+        caused, self.due = self.due, False
+        if self.trigger.age and not self._faulted:
+            self.trigger.renew(self._value, 0.0, caused=caused)
+        self._silent_slots = self._withheld
 
     def shift(self, slots: int) -> None:
         """Renumber the slots seen so far."""
-        if self._read_slot is not None and self._sent_slot is not None:
-            self._read_slot += slots
-            self._sent_slot += slots
-        if self._good_slot is not None:
-            self._good_slot += slots
+        if self.read_slot is not None:
+            self.read_slot += slots
 
     def forget_slots(self) -> None:
-        self._read_slot = self._sent_slot = self._good_slot = None
-
-    def _report(self, kind: int, slot: int, body: bytes = b"") -> Report:
-        span = 0 if self._sent_slot is None else slot - self._sent_slot
-        self._sent_slot, self._faulted = slot, kind != READING
-        return Report(kind, slot, span, body, self.trigger.summary(slot) or b"")
+        self.read_slot, self._withheld, self._silent_slots = None, 0, math.inf

@@ -14,8 +14,8 @@ class Forecaster(Protocol):
     def learn(self, threshold: float) -> None:
         """Called every few dozen readings."""
 
-    def forecast(self, value: float, threshold: float, errors: Sequence[float], bound: float) -> bytes:
-        """The body of a reading that ends a silence, which had these `errors` under this `bound`."""
+    def forecast(self, value: float, threshold: float) -> Sequence[float]:
+        """The expected change from the latest reading at each of the first few knots; none for a hold."""
 
     def state(self) -> dict[str, Any]:
         """What is worth keeping across a restart, ready for JSON."""

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from hushwire.arrays import Floats
-from hushwire.protocol import forecast
 from hushwire.settings import FleetSettings
 from hushwire_agent.forecasters.history import History
 
@@ -30,8 +29,8 @@ class Constant:
             self._centre = best_centre(self._history.last(self._readings), self._silent_share)
             self._centred = count
 
-    def forecast(self, value: float, threshold: float, errors: Sequence[float], bound: float) -> bytes:
-        return forecast.constant(value, threshold, self._centre)
+    def forecast(self, value: float, threshold: float) -> Sequence[float]:
+        return [self._centre - value]
 
     def state(self) -> dict[str, Any]:
         return {}

@@ -9,7 +9,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from hushwire.arrays import Floats
-from hushwire.protocol import forecast
 from hushwire.protocol.forecast import KNOTS
 from hushwire_agent.forecasters import season
 from hushwire_agent.forecasters.history import FAR, KEPT, LARGEST, PAST, History, in_thresholds
@@ -67,9 +66,6 @@ class Ridge:
         self._renewals: list[int] = []
         self._examples, self._fitted, self._period = 0.0, self._history.count, 0
 
-    def forecast(self, value: float, threshold: float, errors: Sequence[float], bound: float) -> bytes:
-        return forecast.encode(value, threshold, self._moves(threshold) if threshold else (), errors, bound)
-
     def state(self) -> dict[str, Any]:
         return {"weights": self.weights.round(4).tolist(), "trust": self.trust}
 
@@ -80,8 +76,7 @@ class Ridge:
             raise ValueError("a number is out of range")
         self.weights, self.trust = weights.reshape(self.weights.shape), trust
 
-    def _moves(self, threshold: float) -> list[float]:
-        """The expected change from the latest reading at each knot, in thresholds; none for a hold."""
+    def forecast(self, value: float, threshold: float) -> Sequence[float]:
         self._renewals.append(self._history.count)
         if not self.trust:
             return []
@@ -89,7 +84,7 @@ class Ridge:
         if self._period:
             height, change = self._seasonal(self._history.count - self._fitted, threshold)
             moves += self.weights[:, -2] * height + self.weights[:, -1] * change[:, 0]
-        return (self.trust * moves).tolist()  # type: ignore[no-any-return]
+        return [self.trust * move * threshold for move in moves.tolist()]
 
     def learn(self, threshold: float) -> None:
         """Refit, if enough readings have come since the last time."""

@@ -4,18 +4,15 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from contextlib import closing
-from functools import partial
+from contextlib import ExitStack, closing
 from random import Random
 from typing import Any
 
 from hushwire.mqtt.connect import Dialler
 from hushwire.mqtt.link import Link
-from hushwire.protocol import topics
 from hushwire.protocol.frames import Message
 from hushwire_agent.config import AgentConfig
-from hushwire_agent.core.agent import Agent
-from hushwire_agent.core.outbox import Outbox
+from hushwire_agent.core.agent import PLAN, Agent, Setup, Writes
 from hushwire_agent.runtime.journal import Journal
 from hushwire_agent.runtime.sampler import Sampler
 from hushwire_agent.sources import Feeds
@@ -23,12 +20,14 @@ from hushwire_agent.sources import Feeds
 log = logging.getLogger(__name__)
 
 LONGEST_WAIT_S = 1.0
+WRITE_INTERVAL_S = 0.5
+"""Readings that no frame takes are written at most this often, and at most this late."""
+LONGEST_REDIAL_S = 60.0
 PARTING_S = 2.0
 PATIENCE_S = 10.0
-KEEPALIVE_S = (30, 65_535)
 
-Channel = Callable[[list[Message]], list[Message]]
-"""Stands between the core and the broker, for the testbed to emulate a medium."""
+Medium = Callable[[list[Message]], list[Message]]
+"""Stands between the core and the broker, for the testbed to emulate a channel."""
 
 
 class AgentLoop:
@@ -38,25 +37,28 @@ class AgentLoop:
         self,
         config: AgentConfig,
         *,
-        channel: Channel = list,
+        channel: Medium = list,
         alive: Callable[[], None] = lambda: None,
         wall_s: Callable[[], float] = time.time,
     ) -> None:
         self._config, self._channel, self._alive = config, channel, alive
-        self._feeds = Feeds()
-        sources = {sensor: source.open(self._feeds) for sensor, source in config.sensors.items()}
-        self._journal = Journal(config.state_dir / f"{config.fleet}+{config.name}.db")
-        now = time.monotonic()
-        self.agent = _resume(config, self._journal, wall_s, now)
-        # Mosquitto's ACL patterns deny everything to a client with +, # or / in its id.
-        dialler = Dialler(config.broker, f"hw:{config.fleet}:{config.name}", will=self.agent.goodbye())
-        self._link = Link(dialler, keepalive_s=self._keepalive_s(), longest_retry_s=60)
-        self._link.subscribe([*topics.downlink(config.fleet, config.name), *self._feeds.topics])
-        self._sampler = Sampler(sources, self._link.wake)
-        self._session = 0
-        self._unannounced_at = math.inf
-        self._sync_at = now
-        self._dropped = 0
+        with ExitStack() as opened:
+            self._feeds = opened.enter_context(closing(Feeds()))
+            sources = {
+                fleet: {sensor: source.open(self._feeds) for sensor, source in sensors.items()}
+                for fleet, sensors in config.fleets.items()
+            }
+            self._journal = opened.enter_context(closing(_open_journal(config)))
+            self.agent = agent = _resume(config.setup, self._journal, wall_s())
+            dialler = Dialler(config.broker, config.client_id, will=agent.goodbye())
+            redial_s = max(LONGEST_REDIAL_S, agent.plan.redial_s if agent.plan else 0)
+            link = Link(dialler, keepalive_s=agent.keepalive_s, longest_retry_s=redial_s)
+            self._link = opened.enter_context(closing(link))
+            self._samplers = {fleet: Sampler(sensors, link.wake) for fleet, sensors in sources.items()}
+            self._opened = opened.pop_all()
+        self._session = self._dropped = 0
+        self._unanswered_at = math.inf
+        self._write_at = self._sync_at = 0.0
         self._stopping = False
 
     def stop(self) -> None:
@@ -64,103 +66,126 @@ class AgentLoop:
         self._link.wake()
 
     def run(self) -> None:
-        with closing(self._journal), closing(self._link), closing(self._feeds):
+        with self._opened:
             try:
                 while not self._stopping:
                     self._turn()
             except Exception:
                 # If restored state was the cause, it would end every later run in the same way.
-                self._journal.record(
-                    self.agent.outbox.drain()._replace(state=_unlearned(self._journal.state()))
-                )
+                self._journal.record(Writes(self.agent.outbox.drain(), _unlearned(self._journal.state())))
                 raise
             self._part()
 
     def _turn(self) -> None:
-        messages = self._listen(self._wait_s(time.monotonic()))
         now = time.monotonic()
-        self._send(messages + self._sample(now) + self.agent.tick(now), now)
-        self._link.set_keepalive(self._keepalive_s())
+        self._sample(now)
+        self._send(self.agent.tick(now), now)
+        self._steer_link()
         self._alive()
+        self._listen(self._wait_s(time.monotonic()))
 
-    def _listen(self, timeout_s: float) -> list[Message]:
-        received = self._link.poll(timeout_s)
-        now = time.monotonic()
-        if self._session != self._link.session:
-            self._session, self._unannounced_at = self._link.session, now + PATIENCE_S
-            self.agent.connected(now)
-        if not self._link.connected:
-            self.agent.disconnected(now)
-        answers = []
-        for message in received:
-            self._feeds.deliver(*message)
-            answers += self.agent.receive(message, now)
-        if now > self._unannounced_at:
-            self._unannounced_at = math.inf
-            if self._link.connected and not self.agent.welcome:
-                log.warning(
-                    "no service answers for fleet %r; `hushwire-agent check` says why", self.agent.fleet
-                )
-        return answers
-
-    def _sample(self, now: float) -> list[Message]:
-        clock = self.agent.clock
-        if clock and (slot := math.floor(clock.position(now))) >= self.agent.first_slot:
-            self._sampler.start(slot, now, clock.period_s)
-        messages = []
-        for reading in self._sampler.collect(now):
-            messages += self.agent.observe(reading.sensor, reading.slot, reading.value, now)
-        return messages
+    def _sample(self, now: float) -> None:
+        agent = self.agent
+        for name, fleet in agent.fleets.items():
+            if fleet.announcement and (slot := fleet.slot_at(agent.clock.time_s(now))) is not None:
+                self._samplers[name].start(slot, now, fleet.announcement.settings.period_s)
+            for reading in self._samplers[name].collect(now):
+                agent.observe(name, reading.sensor, reading.slot, reading.value, now)
 
     def _send(self, messages: list[Message], now: float) -> None:
-        """The journal comes first, so that a crash cannot lose an event that the service may not get."""
+        """The journal comes first, so that a crash cannot lose what the service may not get."""
         agent, journal = self.agent, self._journal
-        journal.record(writes := agent.drain(now))
-        if writes.sync or (journal.unsynced and now >= self._sync_at):
-            journal.sync(agent.outbox, agent.state() if journal.behind else None)
-            self._sync_at = now + max(self._config.sync_s - LONGEST_WAIT_S, LONGEST_WAIT_S * journal.behind)
+        if messages or now >= self._write_at:
+            journal.record(writes := agent.drain(now))
+            self._write_at = now + WRITE_INTERVAL_S * bool(writes.entries)
+            if writes.sync or (journal.unsynced and now >= self._sync_at):
+                journal.sync(agent.outbox.entries.values())
+                self._sync_at = now + max(
+                    self._config.sync_s - LONGEST_WAIT_S, LONGEST_WAIT_S * journal.behind
+                )
         self._link.publish(self._channel(messages))
         if agent.outbox.dropped > 2 * self._dropped:
             self._dropped = agent.outbox.dropped
-            log.error("the buffer is full: %d of the oldest events have been dropped so far", self._dropped)
+            log.error("the buffer is full: %d of the oldest readings have been dropped so far", self._dropped)
+
+    def _steer_link(self) -> None:
+        agent, link = self.agent, self._link
+        link.may_dial, link.pings_when_deaf = agent.may_dial, not agent.welcome
+        link.set_keepalive(agent.keepalive_s)
+        link.subscribe([*agent.subscriptions, *self._feeds.topics])
+        if agent.paused:
+            link.hang_up()
+
+    def _listen(self, timeout_s: float) -> None:
+        agent, link = self.agent, self._link
+        received = link.poll(timeout_s)
+        now = time.monotonic()
+        if self._session != link.session:
+            self._session, self._unanswered_at = link.session, now + PATIENCE_S
+            agent.connected(now)
+        if not link.connected:
+            agent.disconnected(now)
+        for message in received:
+            self._feeds.deliver(*message)
+            agent.receive(message, now)
+        agent.meter.correct(link.wire_bytes)
+        if now > self._unanswered_at:
+            self._unanswered_at = math.inf
+            if link.connected and not agent.welcome:
+                log.warning("no service has answered this agent; `hushwire-agent check` says why")
 
     def _wait_s(self, now: float) -> float:
-        due = min(now + LONGEST_WAIT_S, self._sampler.due_at or math.inf)
-        if clock := self.agent.clock:
-            due = min(due, clock.time_of(math.floor(clock.position(now)) + 1))
-        return due - now
-
-    def _heartbeat_s(self) -> int:
-        announcement = self.agent.announcement
-        return math.ceil(announcement.settings.heartbeat_s) if announcement else 0
-
-    def _keepalive_s(self) -> int:
-        return self._config.keepalive_s or min(max(self._heartbeat_s(), KEEPALIVE_S[0]), KEEPALIVE_S[1])
+        agent, time_s = self.agent, self.agent.clock.time_s(now)
+        moments = [agent.frame_at, *(sampler.due_at for sampler in self._samplers.values())]
+        if self._write_at > now:
+            moments.append(self._write_at)
+        waits = [moment - now for moment in moments if moment is not None]
+        for fleet in agent.fleets.values():
+            if schedule := fleet.announcement:
+                waits.append(schedule.time_s(math.floor(schedule.position(time_s)) + 1) - time_s)
+        return min([LONGEST_WAIT_S, *waits])
 
     def _part(self) -> None:
-        now = time.monotonic()
-        self._send(self.agent.stop(now), now)
-        while self.agent.welcome and self.agent.outbox.entries and time.monotonic() < now + PARTING_S:
-            self._send(self._listen(0.1), time.monotonic())
-        self._link.publish([self.agent.goodbye()])
-        self._journal.sync(self.agent.outbox, self.agent.state())
+        agent, began = self.agent, time.monotonic()
+        self._send(agent.stop(began), began)
+        while agent.welcome and agent.outbox.entries and time.monotonic() < began + PARTING_S:
+            self._listen(0.1)
+            self._send(agent.tick(now := time.monotonic()), now)
+        self._link.publish([agent.goodbye()])
+        self._journal.record(agent.drain(time.monotonic(), last=True))
+        self._journal.sync(agent.outbox.entries.values())
 
 
-def _resume(config: AgentConfig, journal: Journal, wall_s: Callable[[], float], now: float) -> Agent:
-    """An agent with the journal's events, and as much of its saved state as can be restored."""
-    outbox = Outbox(config.buffer_events, journal.entries())
-    start = partial(
-        Agent, config.fleet, config.name, list(config.sensors), outbox=outbox, rng=Random(), wall_s=wall_s
-    )
-    state = journal.state()
-    for saved, part in ((state, "what was learned"), (_unlearned(state), "the fleet's settings")):
+def _open_journal(config: AgentConfig) -> Journal:
+    """That of the first fleet, with the journals of agents of this name that served the other fleets."""
+    own, *others = (config.state_dir / f"{fleet}+{config.name}.db" for fleet in config.fleets)
+    with ExitStack() as unless_sound:
+        journal = unless_sound.enter_context(closing(Journal(own)))
+        for path in others:
+            if path.exists():
+                journal.adopt(path)
+        unless_sound.pop_all()
+    return journal
+
+
+def _resume(setup: Setup, journal: Journal, wall_s: float) -> Agent:
+    """An agent with the journal's readings, and as much of its saved state as can be restored."""
+    held, state = journal.entries(), journal.state()
+    # A journal that cannot be written would give every restart the same balance to spend.
+    least = {PLAN: 0.0} if journal.behind or PLAN in state else {}
+    state |= least if journal.behind else {}
+    for saved, part in ((state, "what was learned"), (_unlearned(state), "the fleets' settings")):
         try:
-            return start(now=now, saved=saved)
+            return Agent(setup, Random(), wall_s, time.monotonic(), held, saved)
         except Exception as error:  # damaged state can fail in any way
             log.error("cannot restore %s (%s), and will do without", part, type(error).__name__)
-    return start(now=now)
+    return Agent(setup, Random(), wall_s, time.monotonic(), held, least)
 
 
-def _unlearned(state: dict[str, Any] | None) -> dict[str, Any] | None:
-    """Only the fleet's settings, which let an agent take readings before it has a link."""
-    return state and state | {"learned": {}}
+def _unlearned(state: dict[str, Any]) -> dict[str, Any]:
+    """Only the fleets' settings, which let an agent take readings before it has a link, and the plan's
+    balance.
+    """
+    return {
+        key: value | {"learned": {}} if isinstance(value, dict) else value for key, value in state.items()
+    }

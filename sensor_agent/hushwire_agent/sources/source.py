@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, model_validator
 
-from hushwire.config import Strict
+from hushwire.config import Name, Strict
 from hushwire_agent.sources.errors import ReadError as ReadError
 from hushwire_agent.sources.numbers import number, scaled
 
@@ -45,6 +45,10 @@ class Source:
 class Calibrated(Strict):
     """The options of every source. A reading is value × scale + offset, and the range applies to that."""
 
+    fleet: Name | None = Field(default=None, description="By default, the agent's.")
+    sensor: Name | None = Field(
+        default=None, description="Its name in the fleet, if not its key in the config."
+    )
     scale: float = 1.0
     offset: float = 0.0
     min: float | None = None

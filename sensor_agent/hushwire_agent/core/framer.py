@@ -1,0 +1,205 @@
+"""Turning what waits in the outbox into frames, and deciding which of them ask for an acknowledgement.
+
+A frame takes every sensor's newest readings and renews its forecast. Older readings fill the room that is
+left, newest first. While more of those remain, each frame waits for the last one's acknowledgement, so that
+a long backlog never overflows a broker's queue.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from operator import attrgetter
+from random import Random
+
+from hushwire.protocol import frames, runs
+from hushwire.protocol.control import Group
+from hushwire.protocol.frames import Ack, Frame, Part
+from hushwire.protocol.rounds import Summary
+from hushwire_agent.core.data_plan import DataPlan
+from hushwire_agent.core.membership import Membership
+from hushwire_agent.core.outbox import Channel, Entry, Kind, Outbox
+from hushwire_agent.events.sensor import EventsSensor
+
+FRAME_BYTES = 32_000
+"""A frame is closed once its runs take this much, so that a slow link answers in time."""
+FRAME_SLOTS = frames.MOST_FRAME_SLOTS // 2
+FRAMES_PER_ACK = 16
+"""An acknowledgement costs about as much as a frame. A new agent asks sooner, to learn its threshold."""
+HEARTBEATS_PER_ACK = 2
+ACK_WAIT_S = 10.0
+
+
+@dataclass
+class _Load:
+    """What one frame will carry."""
+
+    parts: list[Part] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+    size_bytes: int = 0
+    slots: int = 0
+
+    @property
+    def full(self) -> bool:
+        return self.size_bytes >= FRAME_BYTES or self.slots >= FRAME_SLOTS
+
+    def add(self, parts: Sequence[Part], entries: Sequence[Entry]) -> None:
+        self.parts += parts
+        self.entries += entries
+        self.size_bytes += sum(len(part.payload) + 2 for part in parts)  # and its line in the frame's table
+        self.slots += sum(entry.slots for entry in entries)
+
+
+class Framer:
+    """`held` has the sensors, by fleet and name, that the service refuses for now. Their readings wait."""
+
+    def __init__(
+        self, fleets: Mapping[str, Membership], outbox: Outbox, plan: DataPlan | None, rng: Random
+    ) -> None:
+        self.held: set[tuple[str, str]] = set()
+        self.heartbeat_s = math.inf
+        self.has_backlog = self.ask_next = False
+        self._fleets, self._outbox, self._plan = fleets, outbox, plan
+        self._channels: dict[Channel, int] = {}
+        self._sensors: dict[Channel, EventsSensor] = {}
+        self._enrolment = 0
+        # At random, so that a late acknowledgement of an earlier boot's frames is not taken for one of these.
+        self._seq = rng.randrange(frames.SEQUENCE_NUMBERS)
+        self._sent = self._sent_at_ack = 0
+        self._asked_at = -math.inf
+        self._awaited: tuple[int, float] | None = None
+        """The oldest frame that has asked for an acknowledgement and had none, and when it left."""
+
+    @property
+    def is_draining(self) -> bool:
+        """Whether a frame should leave for the backlog's sake."""
+        return self.has_backlog and self._awaited is None and self._room_bytes() > 0
+
+    def enrol(self, enrolment: int, groups: Sequence[Group]) -> None:
+        """Number the channels as in the hello that was just answered."""
+        listed = [Channel(g.fleet, sensor, g.period_s or 0) for g in groups for sensor in g.sensors]
+        self._enrolment, self._channels = enrolment, {channel: index for index, channel in enumerate(listed)}
+        self._sensors = {
+            fleet.channels[name]: sensor
+            for fleet in self._fleets.values()
+            for name, sensor in fleet.events.items()
+        }
+
+    def resend(self) -> None:
+        self._outbox.resend()
+        self._awaited, self.has_backlog = None, bool(self._outbox.waiting)
+
+    def is_overdue(self, now: float) -> bool:
+        return self._awaited is not None and now - self._awaited[1] > ACK_WAIT_S
+
+    def take(self, ack: Ack) -> bool:
+        """False if the acknowledgement's decisions are for another hello's groups."""
+        self.has_backlog |= self._outbox.acknowledge(ack.stored)
+        if self._awaited and not self._outbox.in_flight(self._awaited[0]):
+            self._awaited = None
+        return ack.enrolment == self._enrolment
+
+    def frames(self, ticks: int, now: float, *, urgent: bool = False) -> list[bytes]:
+        """One frame, unless the agent has thousands of sensors; none if nothing can be sent."""
+        loads = [_Load()]
+        for channel, sensor in self._sensors.items():
+            if (entry := self._outbox.newest(channel)) is None:
+                continue
+            if channel[:2] in self.held:
+                sensor.renew_unsent()
+                continue
+            if loads[-1].full:
+                loads.append(_Load())
+            loads[-1].add(self._parts([entry], ticks, sensor), [entry])
+        if len(self._outbox.waiting) > sum(len(load.entries) for load in loads):
+            urgent |= self._add_backlog(loads, ticks)
+        else:
+            self.has_backlog = False
+        return [self._frame(load, ticks, now, urgent=urgent) for load in loads if load.parts]
+
+    def _add_backlog(self, loads: list[_Load], ticks: int) -> bool:
+        """True if the frame should be acknowledged at once."""
+        if self.has_backlog and self._awaited:
+            return False
+        taken = {entry.key for load in loads for entry in load.entries}
+        older = [
+            entry
+            for entry in self._outbox.waiting.values()
+            if entry.key not in taken
+            and entry.channel in self._channels
+            and entry.channel[:2] not in self.held
+        ]
+        load, was_behind, parts = loads[-1], self.has_backlog, len(loads[-1].parts)
+        most_bytes, self.has_backlog = load.size_bytes + self._room_bytes(), False
+        for entries in sorted(_stretches(older), key=lambda entries: -entries[-1].key):
+            if load.full or load.size_bytes >= most_bytes:
+                self.has_backlog = True
+                break
+            load.add(self._parts(entries, ticks), entries)
+        return (was_behind or self.has_backlog) and len(load.parts) > parts
+
+    def _room_bytes(self) -> float:
+        return self._plan.backlog_bytes if self._plan else math.inf
+
+    def _parts(self, entries: list[Entry], ticks: int, sensor: EventsSensor | None = None) -> list[Part]:
+        """Consecutive entries as runs. With a `sensor`, the last run renews its forecast."""
+        last = entries[-1]
+        index, age = (
+            self._channels[last.channel],
+            frames.slot_at(ticks, last.channel.period_s) - last.last_slot,
+        )
+        if last.kind == Kind.OLD_EVENT:
+            return [Part(index, age, last.data, None)]
+        if last.kind == Kind.STOP:
+            return [frames.part_of(index, age, runs.Run(0, unplaced=last.unplaced))]
+        fleet = self._fleets.get(last.channel.fleet)
+        resolution = fleet.announcement.settings.resolution if fleet and fleet.announcement else None
+        parts: list[Part] = []
+        for run in reversed(runs.runs_of(list(chain(*map(Entry.values, entries))), resolution)):
+            if self._plan:
+                run = runs.coarsened(run, self._plan.bits_for(run.slots, runs.difference_bits(run)))
+            cause, forecast = (sensor.due, sensor.renew(run)) if sensor and not parts else (False, None)
+            run = run._replace(unplaced=last.unplaced, forecast=forecast)
+            parts.append(frames.part_of(index, age, run, cause=cause))
+            age += run.slots
+        return parts
+
+    def _frame(self, load: _Load, ticks: int, now: float, *, urgent: bool) -> bytes:
+        self._seq, self._sent = (self._seq + 1) % frames.SEQUENCE_NUMBERS, self._sent + 1
+        self._outbox.send(self._seq, load.entries)
+        wants_ack = (
+            urgent
+            or self.ask_next
+            or self._sent - self._sent_at_ack >= min(self._sent_at_ack, FRAMES_PER_ACK)
+            or now - self._asked_at >= HEARTBEATS_PER_ACK * self.heartbeat_s
+            or (self._awaited is None and self._outbox.crowded)
+        )
+        summaries: list[tuple[int, Summary]] = []
+        if wants_ack:
+            self._sent_at_ack, self._asked_at, self.ask_next = self._sent, now, False
+            self._awaited = self._awaited or (self._seq, now)
+            for channel in dict.fromkeys(entry.channel for entry in load.entries):
+                if (sensor := self._sensors.get(channel)) and (summary := sensor.trigger.summary()):
+                    summaries.append((self._channels[channel], summary))
+        parts = sorted(load.parts, key=attrgetter("channel"))
+        return frames.encode_frame(Frame(self._enrolment, self._seq, ticks, parts, summaries, wants_ack))
+
+
+def _stretches(entries: list[Entry]) -> Iterator[list[Entry]]:
+    """The entries in groups that each make one run."""
+    group: list[Entry] = []
+    slots = 0
+    for entry in sorted(entries, key=attrgetter("channel", "key")):
+        if group and not (_follows(group[-1], entry) and slots + entry.slots <= runs.MOST_SLOTS):
+            yield group
+            group, slots = [], 0
+        group.append(entry)
+        slots += entry.slots
+    if group:
+        yield group
+
+
+def _follows(earlier: Entry, later: Entry) -> bool:
+    alike = (earlier.channel, earlier.unplaced) == (later.channel, later.unplaced)
+    adjacent = earlier.last_slot == later.last_slot - later.slots
+    return alike and adjacent and earlier.has_readings and later.has_readings

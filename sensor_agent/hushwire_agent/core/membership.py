@@ -1,0 +1,99 @@
+"""An agent's sensors in one fleet, and what it knows of that fleet.
+
+Slots here count from the fleet's origin.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hushwire.protocol.control import Announcement, FleetNotice, Group
+from hushwire_agent.core.outbox import Channel
+from hushwire_agent.events.sensor import EventsSensor
+from hushwire_agent.sums import SumsSensor
+
+
+class Membership:
+    """Until it has an announcement it does not know the period, and takes no readings."""
+
+    def __init__(self, fleet: str, sensors: Sequence[str]) -> None:
+        self.fleet, self.sensors = fleet, tuple(sensors)
+        self.announcement: Announcement | None = None
+        self.first_slot = self.origin_slot = 0
+        """The first slot that this boot may read; and the fleet's slot 0 in whole periods of Unix time."""
+        self.events: dict[str, EventsSensor] = {}
+        self.sums: dict[str, SumsSensor] = {}
+        self.channels: dict[str, Channel] = {}
+        self.without_row: set[str] = set()
+
+    def slot_at(self, time_s: float) -> int | None:
+        """The slot to read at this time, if any."""
+        if self.announcement is None:
+            return None
+        slot = math.floor(self.announcement.position(time_s))
+        return slot if slot >= self.first_slot else None
+
+    def group(self) -> Group:
+        """The fleet's part of a hello."""
+        if self.announcement is None:
+            return Group(fleet=self.fleet, sensors=self.sensors)
+        period_s, owner = self.announcement.settings.period_s, self.announcement.owner
+        return Group(fleet=self.fleet, period_s=period_s, sensors=self.sensors, owner=owner)
+
+    def adopt(self, announcement: Announcement, time_s: float) -> bool:
+        """True if the fleet has a new clock or mode, so that its sensors start afresh."""
+        before, self.announcement = self.announcement, announcement
+        settings = announcement.settings
+        if before and _meaning(before) == _meaning(announcement):
+            if before.settings != settings:
+                for sensor in self.events.values():
+                    sensor.configure(settings)
+            return False
+        events, sums = (self.sensors, ()) if settings.mode == "events" else ((), self.sensors)
+        self.events = {sensor: EventsSensor(settings) for sensor in events}
+        self.channels = {sensor: Channel(self.fleet, sensor, settings.period_s) for sensor in events}
+        self.sums = {sensor: SumsSensor(settings.window) for sensor in sums}
+        self.without_row = set(sums)
+        self.origin_slot = round(announcement.origin_s / settings.period_s)
+        self.restart(time_s)
+        return True
+
+    def restart(self, time_s: float) -> None:
+        """Read from the first slot that an earlier boot, a quarter of a slot fast, cannot have read."""
+        if self.announcement:
+            self.first_slot = math.ceil(self.announcement.position(time_s) + 0.3)
+        for sensor in self.events.values():
+            sensor.forget_slots()
+        for summing in self.sums.values():
+            summing.forget_slots()
+
+    def shift(self, slots: int) -> None:
+        """Renumber the slots read so far."""
+        self.first_slot += slots
+        for sensor in self.events.values():
+            sensor.shift(slots)
+
+    def take_rows(self, notice: FleetNotice) -> None:
+        for sensor, (first_window, weights) in notice.rows.items():
+            if sensor in self.sums:
+                self.sums[sensor].assign(first_window, weights)
+                self.without_row.discard(sensor)
+
+    def state(self) -> dict[str, Any] | None:
+        """What is worth keeping across a restart, as JSON values."""
+        if self.announcement is None:
+            return None
+        learned = {name: sensor.trigger.state() for name, sensor in self.events.items()}
+        learned |= {name: sensor.state() for name, sensor in self.sums.items()}
+        return {"announcement": self.announcement.model_dump(mode="json"), "learned": learned}
+
+    def restore(self, learned: Mapping[str, Any]) -> None:
+        for sensor, state in learned.items():
+            if sensor in self.events:
+                self.events[sensor].trigger.restore(state)
+            elif sensor in self.sums:
+                self.sums[sensor].restore(state)
+
+
+def _meaning(announcement: Announcement) -> tuple[object, ...]:
+    return announcement.origin_s, announcement.settings.period_s, announcement.settings.fixed
