@@ -1,18 +1,31 @@
 """What passes between a fleet's core and the store."""
 
 import struct
-from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hushwire.protocol.frames import STOP
+from hushwire.config import Strict
+from hushwire.protocol.control import Group
 from hushwire.protocol.sums import SUM_BYTES
 from hushwire.settings import Schedule
+from hushwire_fusion.series import RunRow
 
 _JOB_HEADER = struct.Struct("<qBIBdd")
+
+
+class Era(NamedTuple):
+    """A fleet's slots while it had one period. They are numbered on from one era to the next."""
+
+    first_slot: int
+    origin_s: float
+    period_s: float
+
+    def time_s(self, slot: int) -> float:
+        return self.origin_s + slot * self.period_s
 
 
 class FleetRecord(NamedTuple):
@@ -20,6 +33,16 @@ class FleetRecord(NamedTuple):
     name: str
     schedule: Schedule
     retired: bool = False
+    stored_eras: tuple[Era, ...] = ()
+    """None are stored until the period changes."""
+
+    @property
+    def eras(self) -> tuple[Era, ...]:
+        """The oldest first. The last is the `schedule`'s."""
+        return self.stored_eras or (Era(0, self.schedule.origin_s, self.schedule.settings.period_s),)
+
+    def era(self, slot: int) -> Era:
+        return next((era for era in reversed(self.eras) if era.first_slot <= slot), self.eras[0])
 
 
 @dataclass(slots=True)
@@ -33,21 +56,41 @@ class Member:
     retired: bool = False
 
 
+class Enrolment(Strict):
+    """An agent's last hello, which numbers its channels. `home` is the fleet in its topics."""
+
+    home: str
+    agent: str
+    number: int
+    groups: tuple[Group, ...]
+
+    @property
+    def fleets(self) -> set[str]:
+        return {group.fleet for group in self.groups}
+
+    @property
+    def present_fleets(self) -> set[str]:
+        return {group.fleet for group in self.groups if not group.past}
+
+
 class Saved(NamedTuple):
     """All that a core needs to carry on where the last owner stopped."""
 
-    members: list[Member]
-    counters: dict[str, int]
-    state: dict[str, Any] | None
+    members: Sequence[Member] = ()
+    counters: Mapping[str, float] = {}
+    state: dict[str, Any] | None = None
+    enrolments: Sequence[Enrolment] = ()
+    latest: Mapping[tuple[int, float], int] = {}
+    """The last slot that is stored, by sensor number and period."""
 
 
-EventRow = tuple[int, int, int, bytes]
-"""Sensor number, slot, `serial` and the payload as it arrived."""
+class EventRow(NamedTuple):
+    """An event in wire format 1, as it arrived."""
 
-
-def serial(kind: int, boot: int, seq: int) -> int:
-    """Tells apart the events of one slot, and sorts a stop before a reading that a new boot took in it."""
-    return (kind != STOP) << 48 | boot << 32 | seq
+    sensor: int
+    slot: int
+    serial: int
+    payload: bytes
 
 
 class Command(NamedTuple):
@@ -61,10 +104,7 @@ class Command(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Round:
-    """`late` counts answers to earlier rounds that came during this one; they are used all the same.
-
-    An open round has a `threshold` only if the brake has moved it since the last one closed.
-    """
+    """`late` is 0, but in the rounds of release 0.1, where it counts answers to earlier ones."""
 
     epoch: int
     opened_slot: int
@@ -149,12 +189,17 @@ class WindowEstimate:
 class Changes:
     """What a core wants stored, in one transaction, before its messages are published."""
 
+    runs: list[RunRow] = field(default_factory=list)
     events: list[EventRow] = field(default_factory=list)
     members: dict[int, Member] = field(default_factory=dict)
     rounds: list[Round] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
     windows: list[WindowEstimate] = field(default_factory=list)
-    counters: Counter[str] | None = None
+    enrolments: dict[str, Enrolment | None] = field(default_factory=dict)
+    """By agent. None deletes one."""
+    ties: list[str] | None = None
+    """The fleets that must be owned together with this one."""
+    counters: dict[str, float] | None = None
     state: dict[str, Any] | None = None
 
     def __bool__(self) -> bool:

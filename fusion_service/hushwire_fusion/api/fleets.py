@@ -36,7 +36,7 @@ def get_fleet(record: TheFleet, backend: TheBackend) -> models.Fleet:
 def put_fleet(
     fleet: FleetName, settings: Annotated[FleetSettings, Body(examples=_EXAMPLES)], backend: TheBackend
 ) -> models.Fleet:
-    """Set a fleet up, or replace its settings. `mode`, `period_s`, `window` and `weights` cannot change."""
+    """Set a fleet up, or replace its settings. `mode`, `window` and `weights` cannot change."""
     record = backend.catalogue.put(fleet, settings, backend.clock())
     backend.owner.nudge()
     return described(backend, record)
@@ -50,7 +50,7 @@ def change_fleet(
 ) -> models.Fleet:
     """Change the settings that the body names, and keep the rest."""
     _require_active(record)
-    amended = backend.catalogue.amend(record, changes.model_dump(exclude_unset=True))
+    amended = backend.catalogue.amend(record, changes.model_dump(exclude_unset=True), backend.clock())
     backend.owner.nudge()
     return described(backend, amended)
 
@@ -121,22 +121,23 @@ def described(backend: Backend, fleet: FleetRecord) -> models.Fleet:
         name=fleet.name,
         mode=fleet.schedule.settings.mode,
         settings=fleet.schedule.settings,
-        origin=iso_time(fleet.schedule, 0),
+        origin=_slot_time(fleet, 0),
         retired=fleet.retired,
         sensors=progress.sensors,
         online=0 if fleet.retired else progress.online,
         threshold=next((threshold for threshold in thresholds if threshold is not None), None),
         backlog=progress.backlog,
         warning=progress.state.get("warning"),
-        counters={"messages": 0, "readings": 0, "malformed": 0} | progress.counters,
+        counters={"messages": 0, "readings": 0, "malformed": 0}
+        | {name: round(count) for name, count in progress.counters.items()},
     )
 
 
 def _round(fleet: FleetRecord, round_: Round) -> models.Round:
     return models.Round(
-        opened=iso_time(fleet.schedule, round_.opened_slot),
-        deadline=iso_time(fleet.schedule, round_.deadline_slot),
-        closed=None if round_.closed_slot is None else iso_time(fleet.schedule, round_.closed_slot),
+        opened=_slot_time(fleet, round_.opened_slot),
+        deadline=_slot_time(fleet, round_.deadline_slot),
+        closed=None if round_.closed_slot is None else _slot_time(fleet, round_.closed_slot),
         epoch=round_.epoch,
         threshold=round_.threshold,
         expected=round_.expected,
@@ -144,3 +145,8 @@ def _round(fleet: FleetRecord, round_: Round) -> models.Round:
         late=round_.late,
         wild=list(round_.wild),
     )
+
+
+def _slot_time(fleet: FleetRecord, slot: int) -> str:
+    era = fleet.era(slot)
+    return iso_time(era.time_s(slot), era.period_s)

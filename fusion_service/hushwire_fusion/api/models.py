@@ -6,8 +6,8 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from hushwire.settings import FleetSettings
-from hushwire_fusion.query.history import State
 from hushwire_fusion.query.latest import Bound, Estimate, Value
+from hushwire_fusion.query.live import State
 from hushwire_fusion.query.times import Time
 
 NextTime = Annotated[Time | None, Field(description="The `start` of the next page; null on the last.")]
@@ -52,7 +52,7 @@ class Point(TypedDict):
     value: Value
     bound: Bound
     state: State
-    confirmed: Annotated[bool, Field(description="A later message proved that none was lost here.")]
+    confirmed: Annotated[bool, Field(description="This is certain, and no later message will change it.")]
 
 
 class History(BaseModel):
@@ -61,11 +61,17 @@ class History(BaseModel):
 
 
 class Reading(TypedDict):
-    """A reading that a sensor chose to send."""
+    """A reading that a sensor took."""
 
     time: Time
     value: Annotated[float, Field(examples=[21.4])]
-    threshold: Annotated[float, Field(description="Bounds the silence that follows.", examples=[0.12])]
+    threshold: Annotated[
+        float | None,
+        Field(
+            description="Bounds the slots up to the next reading. It is 0 where every slot has one.",
+            examples=[0],
+        ),
+    ]
 
 
 class Readings(BaseModel):
@@ -101,7 +107,7 @@ class Round(BaseModel):
     threshold: float | None = Field(description="What it agreed on.", examples=[0.12])
     expected: int = Field(description="Sensors that were present.", examples=[24])
     answers: int = Field(description="Sensors that answered in time.", examples=[23])
-    late: int = Field(description="Answers to earlier rounds that came during this one.", examples=[1])
+    late: int = Field(description="Always 0, but in rounds of release 0.1.", examples=[0])
     wild: list[str] = Field(description="Sensors on a wider threshold of their own.", examples=[["door"]])
 
 

@@ -3,27 +3,29 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
+from operator import attrgetter
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
 from hushwire.config import Name
 from hushwire.errors import InputError
-from hushwire.protocol import forecast
-from hushwire.protocol.frames import READING
 from hushwire_fusion.api import models
 from hushwire_fusion.api.backend import TheBackend, TheFleet, TheSensor, require_mode
 from hushwire_fusion.api.listing import ALSO_CSV, Listing, Rows, TheListing
-from hushwire_fusion.api.time_range import TheTimeRange, TimeRange
-from hushwire_fusion.query import history
-from hushwire_fusion.query.history import State
+from hushwire_fusion.api.time_range import TheTimeRange
+from hushwire_fusion.query.grid import Clock, Grid, Piece
+from hushwire_fusion.query.history import History
 from hushwire_fusion.query.latest import Estimate, count_states, estimates
-from hushwire_fusion.query.times import iso_time, iso_times
+from hushwire_fusion.query.live import State
+from hushwire_fusion.query.times import iso_time, iso_times, piece_times
 
 router = APIRouter(prefix="/v1/fleets/{fleet}", tags=["values"])
 
 MOST_EXPORTED_SLOTS = 10_000_000
+_SLACK_US = 2
+"""A time that was rounded for printing still names its reading."""
 
 Step = Annotated[
     float | None, Query(gt=0, le=1e9, description="Seconds between points, rounded to whole slots.")
@@ -76,42 +78,54 @@ def get_history(
     """A sensor's value at each slot, with all that is known by now. With no `start`, the latest page."""
     require_mode(record, "events", "ask for its signal")
 
-    def points(slots: range) -> list[models.Point]:
-        events = backend.reader.events_around(record, sensor.number, slots)
-        found = history.history(events, slots, record.schedule.settings.stale_slots)
+    history = History(backend.reader, record, sensor.number, wanted.now)
+
+    def points(piece: Piece) -> list[models.Point]:
         return [
-            {"time": time, "value": p.value, "bound": p.bound, "state": p.state, "confirmed": p.confirmed}
-            for time, p in zip(iso_times(record.schedule, slots), found, strict=True)
+            {"time": time, "value": value, "bound": bound, "state": state, "confirmed": confirmed}
+            for time, (value, bound, state, confirmed) in zip(
+                piece_times(piece), history.points(piece), strict=True
+            )
         ]
 
-    # An agent that booted with no link may have readings from before the fleet was set up.
-    first_events = backend.reader.events(record, sensor.number, wanted.dawn, 1)
-    slots = wanted.slots(step_s, min([0, *(event.slot for event in first_events)]), listing.page_rows)
-    return _series(listing, wanted, slots, points, models.Point, f"{record.name}-{sensor.name}")
+    grid = wanted.grid(history.clocks, step_s, listing.page_rows)
+    return _series(listing, grid, points, models.Point, f"{record.name}-{sensor.name}")
 
 
 @router.get("/sensors/{sensor}/readings", response_model=models.Readings, responses=ALSO_CSV)
 def get_readings(
     record: TheFleet, sensor: TheSensor, wanted: TheTimeRange, listing: TheListing, backend: TheBackend
 ) -> Response:
-    """The readings that a sensor sent. With no `start`, from its first."""
+    """A sensor's readings, without the gaps. With no `start`, from its first."""
     require_mode(record, "events", "ask for its signal")
 
-    def page(first: int, count: int) -> tuple[Rows, int | None]:
-        events = backend.reader.events(record, sensor.number, first, count + 1)
-        # Two boots can speak in one slot, and a cursor names only a slot, so a page ends between slots.
-        end = min(max(events[count].slot, first + 1), wanted.last + 1) if events[count:] else wanted.last + 1
-        sent = [event for event in events if event.slot < end and event.kind == READING]
-        times = iso_times(record.schedule, [event.slot for event in sent])
-        readings: list[models.Reading] = [
-            {"time": time, "value": reading.value, "threshold": reading.threshold}
-            for time, reading in zip(times, (forecast.decode(event.body) for event in sent), strict=True)
-        ]
-        return readings, end if end <= wanted.last else None
+    history = History(backend.reader, record, sensor.number, wanted.now)
 
-    first = wanted.dawn if wanted.first is None else max(wanted.first, wanted.dawn)
-    name, spell = f"{record.name}-{sensor.name}-readings", partial(iso_time, record.schedule)
-    return listing.answer(page, first, key="readings", row=models.Reading, name=name, spell=spell)
+    def page(start_us: int, count: int) -> tuple[Rows, int | None]:
+        found = list(islice(history.readings(start_us, round(wanted.end_s * 1e6) + _SLACK_US), count + 1))
+        rows: list[models.Reading] = []
+        for period_s, group in groupby(found[:count], attrgetter("period_s")):
+            readings = list(group)
+            times = iso_times([reading.time_us / 1e6 for reading in readings], period_s)
+            rows += [
+                {"time": t, "value": r.value, "threshold": r.threshold}
+                for t, r in zip(times, readings, strict=True)
+            ]
+        return rows, max(found[count].time_us, found[count - 1].time_us + 1) if found[count:] else None
+
+    start_us, name = (
+        round(max(wanted.start_s or 0, 0) * 1e6) - _SLACK_US,
+        f"{record.name}-{sensor.name}-readings",
+    )
+    period_s = record.schedule.settings.period_s if len(record.eras) == 1 else 1e-6
+    return listing.answer(
+        page,
+        start_us,
+        key="readings",
+        row=models.Reading,
+        name=name,
+        spell=lambda us: iso_time(us / 1e6, period_s),
+    )
 
 
 @router.get("/signal", response_model=models.Signal, responses=ALSO_CSV)
@@ -122,7 +136,8 @@ def get_signal(
     require_mode(record, "sums", "ask for a sensor's history")
     window = record.schedule.settings.window
 
-    def points(slots: range) -> list[models.SignalPoint]:
+    def points(piece: Piece) -> list[models.SignalPoint]:
+        slots = piece.slots
         results = backend.reader.windows(record, sorted({slot // window for slot in slots}))
         return [
             {
@@ -135,29 +150,34 @@ def get_signal(
                 "packets": result.packets,
                 "expected": result.expected,
             }
-            for slot, time in zip(slots, iso_times(record.schedule, slots), strict=True)
+            for slot, time in zip(slots, piece_times(piece), strict=True)
             if (result := results.get(slot // window)) and result.values
         ]
 
     # The newest slots wait for their window to be solved, so a short page that ended now would be empty.
-    if wanted.first is None and (latest := backend.reader.latest_window(record, wanted.last // window)):
-        wanted = replace(wanted, last=min(wanted.last, (latest.window + 1) * window - 1))
-    slots = wanted.slots(step_s, 0, listing.page_rows)
-    return _series(listing, wanted, slots, points, models.SignalPoint, f"{record.name}-signal")
+    clocks = [Clock(era.time_s(era.first_slot), era.origin_s, era.period_s) for era in record.eras]
+    last_slot = next((c for c in reversed(clocks) if c.start_s <= wanted.end_s), clocks[0]).last_slot(
+        wanted.end_s
+    )
+    if wanted.start_s is None and (latest := backend.reader.latest_window(record, last_slot // window)):
+        slot = (latest.window + 1) * window - 1
+        wanted = replace(wanted, end_s=min(wanted.end_s, record.era(slot).time_s(slot)))
+    grid = wanted.grid(lambda _start, _end: clocks, step_s, listing.page_rows)
+    return _series(listing, grid, points, models.SignalPoint, f"{record.name}-signal")
 
 
-def _series(
-    listing: Listing, wanted: TimeRange, slots: range, points: Callable[[range], Rows], row: type, name: str
-) -> Response:
-    if listing.is_export and len(slots) > MOST_EXPORTED_SLOTS:
+def _series(listing: Listing, grid: Grid, points: Callable[[Piece], Rows], row: type, name: str) -> Response:
+    if listing.is_export and len(grid) > MOST_EXPORTED_SLOTS:
         raise InputError(
-            f"this range has {len(slots):,} points, and one export holds {MOST_EXPORTED_SLOTS:,}: "
+            f"this range has {len(grid):,} points, and one export holds {MOST_EXPORTED_SLOTS:,}: "
             "shorten it, or raise step_s"
         )
 
-    def page(slots: range, count: int) -> tuple[Rows, range | None]:
-        return points(slots[:count]), slots[count:] or None
+    def page(grid: Grid, count: int) -> tuple[Rows, Grid | None]:
+        head, rest = grid.split(count)
+        return [row for piece in head.pieces for row in points(piece)], rest or None
 
-    return listing.answer(
-        page, slots, key="points", row=row, name=name, spell=lambda rest: iso_time(wanted.schedule, rest[0])
-    )
+    def spell(rest: Grid) -> str:
+        return piece_times(rest.split(1)[0].pieces[0])[0]
+
+    return listing.answer(page, grid, key="points", row=row, name=name, spell=spell)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushwire.arrays import Floats
-from hushwire.protocol.rounds import FULL_SHARE, RUNGS, RUNGS_PER_OCTAVE, Summary
+from hushwire.protocol.rounds import RUNGS, RUNGS_PER_OCTAVE, Summary
 from hushwire.threshold import learn_binned
 from hushwire.threshold.channels import MAX_SENSORS
 
@@ -19,18 +19,16 @@ _INTERPOLATION = np.array(
 )
 _FLOOR = 0.1  # crossings; gives a count of zero a logarithm
 _NEGLIGIBLE = 1e-4
-_OUTLIER_RUNGS = 5 * RUNGS_PER_OCTAVE
 
 
 @dataclass(frozen=True, slots=True)
 class Demand:
     """A histogram whose mass above a threshold is the number of `readings` that would cross it.
 
-    For a constant forecast it is the histogram of the errors' sizes. `sent` readings did cross.
+    For a constant forecast it is the histogram of the errors' sizes.
     """
 
     readings: float = 0.0
-    sent: float = 0.0
     bins: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
     mass: Floats = field(default_factory=lambda: np.zeros(0))
 
@@ -39,9 +37,7 @@ class Demand:
         bins, index = np.unique(np.concatenate([self.bins, later.bins]), return_inverse=True)
         mass = np.bincount(index, np.concatenate([kept * self.mass, later.mass])).astype(float)
         large = mass > _NEGLIGIBLE
-        return Demand(
-            kept * self.readings + later.readings, kept * self.sent + later.sent, bins[large], mass[large]
-        )
+        return Demand(kept * self.readings + later.readings, bins[large], mass[large])
 
     def for_budget(self, share: float) -> float:
         """The threshold that `share` of the readings would cross."""
@@ -52,13 +48,11 @@ class Demand:
 
     def state(self) -> dict[str, Any]:
         mass = [float(f"{count:.4g}") for count in self.mass]
-        return {"readings": self.readings, "sent": self.sent, "bins": self.bins.tolist(), "mass": mass}
+        return {"readings": self.readings, "bins": self.bins.tolist(), "mass": mass}
 
     @classmethod
     def restored(cls, state: dict[str, Any]) -> Self:
-        return cls(
-            state["readings"], state["sent"], np.array(state["bins"], np.int64), np.array(state["mass"])
-        )
+        return cls(state["readings"], np.array(state["bins"], np.int64), np.array(state["mass"]))
 
     def _samples(self) -> tuple[Floats, Floats]:
         sizes = 2 ** ((self.bins + 0.5) / (_BINS_PER_RUNG * RUNGS_PER_OCTAVE))
@@ -69,38 +63,20 @@ class Tally:
     """Adds summaries up as they come, so that closing a round costs the same for any number of sensors."""
 
     def __init__(self) -> None:
-        # By (reference, rough, wild): sensors, readings, then the count behind each share.
-        self._groups: dict[tuple[int, bool, bool], Floats] = {}
+        self._readings = 0
+        self._counts: dict[int, Floats] = {}  # by reference
 
     def add(self, summary: Summary) -> None:
-        readings = summary.readings
-        key = summary.reference, summary.rough, summary.wild
-        counts = np.array([FULL_SHARE / readings, FULL_SHARE, *summary.shares]) * (readings / FULL_SHARE)
-        if key in self._groups:
-            self._groups[key] += counts
-        else:
-            self._groups[key] = counts
+        self._readings += summary.readings
+        self._counts[summary.reference] = self._counts.get(summary.reference, 0.0) + np.array(summary.demand)
 
-    def mostly_wild(self, sensors: int) -> bool:
-        return bool(
-            2 * sum(counts[0] for (_, _, wild), counts in self._groups.items() if wild) > sensors + 0.5
-        )
-
-    def demand(self, *, everyone: bool) -> Demand:
-        """Unless `everyone` counts, wild sensors and noise far louder than the median sensor want nothing."""
-        if not self._groups:
-            return Demand()
-        keys, table = np.array(list(self._groups)), np.array(list(self._groups.values()))
-        references, rough, wild = keys.T
-        counted = moving = table[:, 3] > 0
-        if moving.any() and not everyone:
-            median = np.quantile(references[moving], 0.5, weights=table[moving, 0], method="inverted_cdf")
-            counted = moving & (wild == 0) & ((rough == 0) | (references <= median + _OUTLIER_RUNGS))
-        # Beyond its rungs, demand rises to every changed reading and falls in proportion to the threshold.
-        changed, crossings = table[counted, 3:4], table[counted, 4:]
-        curves = np.hstack([changed, crossings, crossings[:, -1:] / 2 ** (RUNGS[-1] / RUNGS_PER_OCTAVE)])
+    def demand(self) -> Demand:
+        """Beyond its rungs, demand rises to every changed reading and falls in proportion to the
+        threshold.
+        """
+        references, counts = np.array(list(self._counts)), np.array(list(self._counts.values()))
+        curves = np.hstack([counts, counts[:, -1:] / 2 ** (RUNGS[-1] / RUNGS_PER_OCTAVE)])
         curves = np.minimum.accumulate(curves, axis=1)
         mass = -np.diff(np.exp(np.log(curves + _FLOOR) @ _INTERPOLATION) - _FLOOR, append=0)
-        bins = references[counted, None] * _BINS_PER_RUNG + _EDGES
-        readings, sent = float(table[:, 1].sum()), float(table[counted, 2].sum())
-        return Demand().joined(Demand(readings, sent, bins.ravel(), mass.ravel()))
+        bins = references[:, None] * _BINS_PER_RUNG + _EDGES
+        return Demand().joined(Demand(self._readings, bins.ravel(), mass.ravel()))

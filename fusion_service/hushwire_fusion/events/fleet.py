@@ -1,17 +1,18 @@
-"""The core of a fleet in events mode: keeps events, acknowledges them, and runs threshold rounds."""
+"""The core of a fleet in events mode: keeps its sensors' runs, and holds threshold rounds."""
 
 import math
 
-from hushwire.errors import MalformedPacket
-from hushwire.protocol import topics
-from hushwire.protocol.control import Notice, Presence
-from hushwire.protocol.frames import STOP, Message, decode_event, encode_ack
+from hushwire.protocol import decimals, plain, runs, topics
+from hushwire.protocol.forecast import Forecast, Limit
+from hushwire.protocol.frames import Part
+from hushwire.protocol.rounds import Decision, Summary
 from hushwire.settings import FleetSettings
-from hushwire_fusion.events.acks import Acks
+from hushwire_fusion import wire1
+from hushwire_fusion.events.coverage import Coverage
 from hushwire_fusion.events.rounds import Rounds
 from hushwire_fusion.fleets.base import MOST_SENSORS, Fleet
-from hushwire_fusion.fleets.roster import Refusal
-from hushwire_fusion.records import Command, FleetRecord, Saved, serial
+from hushwire_fusion.records import Command, EventRow, FleetRecord, Member, Saved
+from hushwire_fusion.series import RunRow, slot_us
 
 
 class EventsFleet(Fleet):
@@ -20,79 +21,95 @@ class EventsFleet(Fleet):
     def __init__(self, record: FleetRecord, saved: Saved, most_sensors: int = MOST_SENSORS) -> None:
         super().__init__(record, saved, most_sensors)
         self.rounds = Rounds(self.schedule.settings, saved.state)
-        self._acks = Acks(self.schedule.settings.heartbeat_s)
-        self._now = math.nan
-        self._slot = 0
+        self._first_era = record.era(0)
+        self._coverage = Coverage(saved.latest)
+        self._budgeted: set[int] = set()
+        """The sensors whose frames the budget has paid for."""
+        self._new_readings, self._caused_messages = 0, 0.0
 
     @property
-    def subscription(self) -> str:
-        return topics.events(self.name, "+", "+")
+    def decision(self) -> Decision:
+        return self.rounds.decision
+
+    def take_news(self) -> Decision | None:
+        return self.rounds.take_news()
 
     def announce(self, owner: int, now: float) -> None:
-        if bulletin := self.rounds.bulletin():
-            self._publish_bulletin(bulletin)
+        self._publish_bulletin(b"")  # release 0.1 retained one for each events fleet
         super().announce(owner, now)
 
-    def configure(self, settings: FleetSettings) -> None:
-        super().configure(settings)
-        self.rounds.configure(settings)
-        self._acks.interval_s = settings.heartbeat_s
+    def configure(self, settings: FleetSettings, now: float) -> None:
+        super().configure(settings, now)
+        self.rounds.configure(settings, self._slot_at(now))
 
     def obey(self, command: Command, now: float) -> None:
         super().obey(command, now)
         if command.kind == "open_round":
-            self.open_round(now, command.argument)
-
-    def open_round(self, now: float, length_slots: int | None) -> None:
-        self.rounds.open(self._slot_at(now), length_slots)
-        self.tick(now)
+            self.rounds.open(self._slot_at(now), command.argument)
+            self.tick(now)
 
     def tick(self, now: float) -> None:
         super().tick(now)
-        self._acknowledge(now)
-        if rounds := self.rounds.tick(
-            self._slot_at(now), len(self.roster.present), self.counters["messages"]
-        ):
+        if self._new_readings or self._caused_messages:
+            self.counters["readings"] += self._new_readings
+            self.rounds.budget.book(len(self._budgeted), self._new_readings, self._caused_messages)
+            self._new_readings, self._caused_messages = 0, 0.0
+        if rounds := self.rounds.tick(self._slot_at(now), self.roster.present):
             self._changes.rounds += rounds
             self._changes.state = self.rounds.state()
-            self._publish_bulletin(self.rounds.bulletin())
 
     def flush(self) -> None:
-        """Acknowledge every event, so that agents have nothing to send again."""
-        self._acks.hasten_all()
-        self._acknowledge(self._now)
+        self._changes.state = self.rounds.state()
 
-    def _take_data(self, uplink: topics.EventsTopic | topics.SumsTopic, payload: bytes, now: float) -> None:
-        if not isinstance(uplink, topics.EventsTopic):
-            raise MalformedPacket("a sum reached a fleet in events mode")
-        _, agent, sensor = uplink
-        slot_now = self._slot_at(now)
-        kind, boot, seq, slot, span, _, _, summary, urgent = decode_event(payload, slot_now)
-        try:
-            member = self.roster.admit(agent, sensor)
-        except Refusal as refusal:
-            self.counters["refused"] += 1
-            self._notify(agent, Notice(refused={sensor: str(refusal)}))
-            return
-        self._changes.events.append((member.number, slot, serial(kind, boot, seq), payload))
-        self._acks.note(agent, boot, seq, urgent, now)
+    def sender(self, agent: str, sensor: str, *, present: bool) -> Member:
+        member = self.roster.present.get(sensor)
+        if member is None or member.agent != agent:
+            member = self.roster.admit(agent, sensor, present=present)
         self._unheard.discard(agent)
-        self.counters["readings"] += max(span, 1) - (kind == STOP)
-        if summary:
-            self.rounds.answer(sensor, summary, slot_now)
+        return member
 
-    def _welcome(self, agent: str, hello: Presence, answer: Notice, now: float) -> None:
-        # A welcome makes the agent resend all that is unacknowledged, so the acknowledgement goes first.
-        self._acks.hasten(agent)
-        self._acknowledge(now)
-        self._notify(agent, answer)
+    def take_part(
+        self, member: Member, period_s: float, slot: int, sent_us: int, part: Part, share: float
+    ) -> None:
+        if (run := part.run) is None:
+            self._take_old_event(member, period_s, slot, part.payload)
+        elif (new := self._keep(member, period_s, slot, sent_us, part.payload, run)) is not None:
+            self._new_readings += new
+            self._caused_messages += share * part.cause
+            self._budgeted.add(member.number)
 
-    def _acknowledge(self, now: float) -> None:
-        for agent, runs in self._acks.due(now):
-            ack = encode_ack(self.schedule.position(now), runs)
-            self._outgoing.append(Message(topics.acks(self.name, agent), ack))
+    def take_summary(self, sensor: str, summary: Summary) -> None:
+        self.rounds.answer(sensor, summary)
+
+    def take_plain(self, uplink: topics.PlainTopic, payload: bytes, now: float) -> None:
+        """It earns nothing and costs nothing: no threshold of the fleet's could have saved it."""
+        value, deadband = plain.decode_plain(payload)
+        member, settings = self.sender(uplink.agent, uplink.sensor, present=True), self.schedule.settings
+        (run,) = runs.runs_of([value], settings.resolution)
+        if deadband is not None and (deadband := deadband + run.rounding):
+            deadband = decimals.rounded_up(deadband) if deadband < decimals.LARGEST_BOUND / 2 else None
+        run = run._replace(forecast=Forecast(deadband, Limit.DEADBAND))
+        slot, sent_us = math.floor(now / settings.period_s), round(now * 1e6)
+        new = self._keep(member, settings.period_s, slot, sent_us, runs.encode_run(run), run)
+        self.counters["readings"] += new or 0
+
+    def _keep(
+        self, member: Member, period_s: float, slot: int, sent_us: int, payload: bytes, run: runs.Run
+    ) -> int | None:
+        """Returns how many readings are new, or None if the run has no new slot."""
+        last_us = slot_us(slot, period_s) - (not run.slots)
+        first_us = slot_us(slot - run.slots + 1, period_s) if run.slots else last_us
+        sent_us += not run.unplaced  # one frame may hold a guess and the truth for the same slot
+        self._changes.runs.append(RunRow(member.number, last_us, sent_us, first_us, period_s, payload))
+        return self._coverage.add((member.number, period_s), slot, run) if run.slots else None
+
+    def _take_old_event(self, member: Member, period_s: float, slot: int, payload: bytes) -> None:
+        era = self._first_era
+        slot = round((slot * period_s - era.origin_s) / era.period_s)
+        payload = payload if period_s == era.period_s else wire1.without_span(payload)
+        self._changes.events.append(
+            EventRow(member.number, slot, wire1.decode_event(payload, slot).serial, payload)
+        )
 
     def _slot_at(self, now: float) -> int:
-        if now != self._now:  # a whole batch of events shares one time
-            self._now, self._slot = now, math.floor(self.schedule.position(now))
-        return self._slot
+        return math.floor(self.schedule.position(now))

@@ -1,4 +1,4 @@
-"""What the cores of both modes share: the announcement, hellos and counting.
+"""What the cores of both modes share: the announcement, who is present, and counting.
 
 A core takes messages and the time, which is Unix seconds. `drain` returns what must be stored and what
 may be published afterwards.
@@ -6,16 +6,17 @@ may be published afterwards.
 
 import logging
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import ClassVar
 
 from hushwire.errors import MalformedPacket
 from hushwire.protocol import topics
-from hushwire.protocol.control import Announcement, Notice, Presence
-from hushwire.protocol.frames import Message
+from hushwire.protocol.control import Announcement, FleetNotice, Group
+from hushwire.protocol.frames import Message, Part
+from hushwire.protocol.rounds import Decision, Summary
 from hushwire.settings import FleetSettings
 from hushwire_fusion.fleets.roster import Refusal, Roster
-from hushwire_fusion.records import Changes, Command, FleetRecord, Saved, WindowEstimate
+from hushwire_fusion.records import Changes, Command, Enrolment, FleetRecord, Member, Saved, WindowEstimate
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,10 @@ ROLL_CALL_S = 300.0
 
 
 class Fleet(ABC):
-    """All that the service's shell needs of a core, whatever its mode."""
+    """All that the service needs of a core, whatever its mode. By default it refuses every kind of reading.
+
+    `enrolments` are those of the agents whose first fleet this is, by agent.
+    """
 
     agents_resend: ClassVar[bool]
     """Whether agents keep readings until they are acknowledged. If not, the core must outlast an outage."""
@@ -33,18 +37,34 @@ class Fleet(ABC):
     def __init__(self, record: FleetRecord, saved: Saved, most_sensors: int) -> None:
         self.id, self.name, self.schedule = record.id, record.name, record.schedule
         self.roster = Roster(saved.members, most_sensors)
-        self.counters = Counter(saved.counters)
-        self._stored_counters = self.counters.copy()
+        self.enrolments = {enrolment.agent: enrolment for enrolment in saved.enrolments}
+        self.counters: defaultdict[str, float] = defaultdict(int, saved.counters)
+        self._stored_counters = dict(self.counters)
+        self._ties = Counter(fleet for enrolment in saved.enrolments for fleet in enrolment.fleets)
         self._changes = Changes()
         self._outgoing: list[Message] = []
+        self._notices: list[tuple[str, FleetNotice]] = []
         self._owner = 0
         self._unheard: set[str] = set()
         self._roll_call_ends = 0.0
 
     @property
-    @abstractmethod
-    def subscription(self) -> str:
-        """The topics of this fleet's readings."""
+    def subscriptions(self) -> list[str]:
+        """All that concerns this fleet, but for hellos."""
+        return [topics.frames(self.id, "+"), topics.by_sensor(self.name)]
+
+    @property
+    def decision(self) -> Decision:
+        return Decision()
+
+    def take_news(self) -> Decision | None:
+        """A decision that every agent of the fleet should hear now."""
+        return None
+
+    def take_notices(self) -> list[tuple[str, FleetNotice]]:
+        """What single agents should be told unasked."""
+        notices, self._notices = self._notices, []
+        return notices
 
     def announce(self, owner: int, now: float) -> None:
         """Call every agent to say hello. `owner` is a number that no earlier call used."""
@@ -54,26 +74,74 @@ class Fleet(ABC):
         self._roll_call_ends = now + max(ROLL_CALL_S, settings.stale_slots * settings.period_s)
         self._publish_settings()
 
-    def configure(self, settings: FleetSettings) -> None:
+    def configure(self, settings: FleetSettings, now: float) -> None:
+        """The period is the same. A fleet with a new one is loaded afresh."""
         self.schedule = self.schedule.model_copy(update={"settings": settings})
         self._publish_settings()
 
-    def receive(self, uplink: topics.Uplink, payload: bytes, now: float) -> None:
+    def greet(self, agent: str, group: Group, *, probe: bool) -> FleetNotice:
+        """Enrol a hello's sensors. Any others that the agent had in this fleet go offline."""
+        refused = {s: objection for s in group.sensors if (objection := self.roster.objection(agent, s))}
+        if not (probe or group.past):
+            self._unheard.discard(agent)
+            self.roster.leave(agent, staying=group.sensors)
+            for sensor in group.sensors:
+                try:
+                    self.roster.admit(agent, sensor)
+                except Refusal as refusal:
+                    refused[sensor] = str(refusal)
+        is_known = group.past or (group.owner, group.period_s) == (
+            self._owner,
+            self.schedule.settings.period_s,
+        )
+        return FleetNotice(announcement=None if is_known else self._announcement(), refused=refused)
+
+    def enrol(self, agent: str, enrolment: Enrolment | None) -> None:
+        """Keep an agent's enrolment, or with None drop it."""
+        ties = set(self._ties)
+        if old := self.enrolments.pop(agent, None):
+            self._ties -= Counter(old.fleets)
+        if enrolment:
+            self.enrolments[agent] = enrolment
+            self._ties.update(enrolment.fleets)
+        self._changes.enrolments[agent] = enrolment
+        if ties != self._ties.keys():
+            self._changes.ties = sorted({self.name, *self._ties})
+
+    def sender(self, agent: str, sensor: str, *, present: bool) -> Member:
+        """The member whose readings an agent has sent. Raises Refusal or MalformedPacket."""
+        raise Refusal(
+            f"the fleet {self.name!r} is in {self.schedule.settings.mode} mode, and takes no readings"
+        )
+
+    def take_part(
+        self, member: Member, period_s: float, slot: int, sent_us: int, part: Part, share: float
+    ) -> None:
+        """Keep a run that ends in `slot`, from a `sender`.
+
+        If it is a cause, it pays this share of a message.
+        """
+        raise NotImplementedError
+
+    def take_summary(self, sensor: str, summary: Summary) -> None:
+        raise NotImplementedError
+
+    def take_plain(self, uplink: topics.PlainTopic, payload: bytes, now: float) -> None:
+        raise MalformedPacket("a plain number reached a fleet in sums mode")
+
+    def take_sum(self, uplink: topics.SumsTopic, payload: bytes, now: float) -> None:
+        raise MalformedPacket("a sum reached a fleet in events mode")
+
+    def count(self, payload: bytes) -> None:
         self.counters["messages"] += 1
         self.counters["payload_bytes"] += len(payload)
-        try:
-            if isinstance(uplink, topics.PresenceTopic):
-                self._take_presence(topics.checked_name(uplink.agent), Presence.decode(payload), now)
-            else:
-                self._take_data(uplink, payload, now)
-        except MalformedPacket as error:
-            if count := self.count_rarely("malformed"):
-                log.warning("fleet %s: dropped malformed packet number %d: %s", self.name, count, error)
 
-    def count_rarely(self, counter: str) -> int | None:
-        """Count one more. Returns the count when it is worth logging, which is ever more rarely."""
-        count = self.counters[counter] = self.counters[counter] + 1
-        return None if count & (count - 1) else count
+    def drop(self, counter: str, cause: object) -> bool:
+        """Count a packet that cannot be used. True if it was logged, which happens ever more rarely."""
+        count = self.counters[counter] = int(self.counters[counter]) + 1
+        if is_logged := not count & (count - 1):
+            log.warning("fleet %s: dropped %s packet number %d: %s", self.name, counter, count, cause)
+        return is_logged
 
     def tick(self, now: float) -> None:
         """Call this a few times a second, or once a slot."""
@@ -98,41 +166,9 @@ class Fleet(ABC):
         changes, outgoing = self._changes, self._outgoing
         self._changes, self._outgoing = Changes(), []
         changes.members, self.roster.changed = self.roster.changed, {}
-        if self.counters.items() != self._stored_counters.items():
-            changes.counters = self._stored_counters = self.counters.copy()
+        if self.counters != self._stored_counters:
+            changes.counters = self._stored_counters = dict(self.counters)
         return changes, outgoing
-
-    @abstractmethod
-    def _take_data(self, uplink: topics.EventsTopic | topics.SumsTopic, payload: bytes, now: float) -> None:
-        """An event or a sum. Raises MalformedPacket."""
-
-    @abstractmethod
-    def _welcome(self, agent: str, hello: Presence, answer: Notice, now: float) -> None:
-        """Send the answer to a hello, with what the mode adds to it."""
-
-    def _take_presence(self, agent: str, presence: Presence, now: float) -> None:
-        if presence.token is None:
-            self.roster.leave(agent)
-            return
-        refused = {s: objection for s in presence.sensors if (objection := self.roster.objection(agent, s))}
-        if not presence.probe:
-            self._unheard.discard(agent)
-            self.roster.leave(agent, staying=presence.sensors)
-            for sensor in presence.sensors:
-                try:
-                    self.roster.admit(agent, sensor)
-                except Refusal as refusal:
-                    refused[sensor] = str(refusal)
-        answer = Notice(
-            token=presence.token,
-            position=self.schedule.position(now),
-            announcement=None if presence.owner == self._owner else self._announcement(),
-            refused=refused,
-        )
-        self._welcome(agent, presence, answer, now)
-
-    def _notify(self, agent: str, notice: Notice) -> None:
-        self._outgoing.append(Message(topics.notices(self.name, agent), notice.encode()))
 
     def _publish_bulletin(self, bulletin: bytes) -> None:
         self._outgoing.append(Message(topics.bulletin(self.name), bulletin, retain=True))

@@ -40,20 +40,23 @@ class Roster:
             )
         return None
 
-    def admit(self, agent: str, sensor: str) -> Member:
-        """Mark a sensor present, enrolling it if it is new. Raises Refusal or MalformedPacket."""
+    def admit(self, agent: str, sensor: str, *, present: bool = True) -> Member:
+        """Enrol a sensor if it is new, and mark it `present`. Raises Refusal or MalformedPacket."""
         member = self.present.get(sensor)
         if member and member.agent == agent:
             return member
         if objection := self.objection(checked_name(agent), checked_name(sensor)):
             raise Refusal(objection)
-        member = self.members.setdefault(sensor, Member(len(self.members), sensor, agent, retired=True))
+        member = self.members.setdefault(
+            sensor, Member(len(self.members), sensor, agent, online=False, retired=True)
+        )
         if member.retired:
             member.agent, member.retired = agent, False
             self._of_agent[agent].append(member)
             self._enrolled += 1
-        member.online = True
-        self.present[sensor] = self.changed[member.number] = member
+        if present:
+            member.online, self.present[sensor] = True, member
+        self.changed[member.number] = member
         return member
 
     def leave(self, agent: str, staying: Iterable[str] = ()) -> None:

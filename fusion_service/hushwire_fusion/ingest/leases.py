@@ -1,4 +1,8 @@
-"""Which fleets this instance holds the locks of: its fair share, and first those that it had before."""
+"""Which fleets this instance holds the locks of: its fair share, and first those that it had before.
+
+Fleets that share an agent form a *group*. Whoever holds its oldest fleet takes the others as they come free,
+and any other instance gives them up.
+"""
 
 import logging
 import time
@@ -37,16 +41,19 @@ class Leases:
             locks.release(self._withdrawing.pop())
         listings = self._writer.listings()
         self.active = {listing.name: listing for listing in listings if not listing.retired}
-        share = locks.share(len(self.active), ready=ready)
-        staying = [name for name, held in self.held.items() if self._is_active(held)]
-        self.leaving = self.held.keys() - staying[:share]
+        groups = _groups(self.active)
+        share = locks.share(len(groups), ready=ready)
+        staying = [group for group in groups if self._holds(group[0])][:share]
+        self.leaving = self.held.keys() - {name for group in staying for name in group if self._holds(name)}
         if time.monotonic() > self._reclaim_until:
             self._outage_buffer.abandon()
-        for name, listing in self.active.items():
-            room = len(self.held) < share and time.monotonic() >= self._hold_off_until
-            if name not in self.held and (room or name in self._outage_buffer.names) and locks.take(name):
-                self.held[name] = listing
-                self._regain(name)
+        for group in groups:
+            room = len(staying) < share and time.monotonic() >= self._hold_off_until
+            if (room or group[0] in self._outage_buffer.names) and self._take(group[0]):
+                staying.append(group)
+        for group in staying:
+            for name in group[1:]:
+                self._take(name)
         return self._withdraw({listing.name for listing in listings if listing.retired})
 
     def release(self) -> None:
@@ -60,8 +67,16 @@ class Leases:
     def withdraw_again(self) -> None:
         self._withdrawn.clear()
 
-    def _is_active(self, listing: Listing) -> bool:
-        return listing.name in self.active and self.active[listing.name].id == listing.id
+    def _holds(self, name: str) -> bool:
+        """Not if the fleet was set up anew under the same name."""
+        return name in self.held and self.active[name].id == self.held[name].id
+
+    def _take(self, name: str) -> bool:
+        if name in self.held or not self._writer.locks.take(name):
+            return False
+        self.held[name] = self.active[name]
+        self._regain(name)
+        return True
 
     def _regain(self, name: str) -> None:
         if kept := self._outage_buffer.jobs(name):
@@ -77,3 +92,15 @@ class Leases:
         self._withdrawing = [name for name in due if self._writer.locks.take(name)]
         self._withdrawn = (self._withdrawn & retired).union(self._withdrawing)
         return [message for name in self._withdrawing for message in withdrawal(name)]
+
+
+def _groups(active: dict[str, Listing]) -> list[list[str]]:
+    """The names in each group, the oldest first."""
+    group_of = {name: {name} for name in active}
+    for name, listing in active.items():
+        for tied in listing.ties or ():
+            if tied in active and tied not in (group := group_of[name]):
+                group |= group_of[tied]
+                group_of |= dict.fromkeys(group, group)
+    distinct = {id(group): group for group in group_of.values()}.values()
+    return [sorted(group, key=lambda name: active[name].id) for group in distinct]

@@ -28,10 +28,12 @@ log = logging.getLogger(__name__)
 IDLE_TICK_S = 0.25
 COMMIT_INTERVAL_S = (0.05, 1.0)
 """The least and the most time between commits under load. Slow commits are spaced out, and so batch more."""
-MOST_PER_COMMIT = 50_000
+MOST_PER_COMMIT = 10_000
 PUBLISHED_PER_POLL = 2000
 """These two keep every step short, even in a large fleet: a long silence makes others take it over."""
 RECONCILE_INTERVAL_S = 0.5
+PACKING_S = 0.025
+"""The least time for packing after a commit. A slow commit is followed by as long a time."""
 BROKER_GRACE_S = 3.0
 """An instance that has had no broker for this long leaves its fleets to those that have one."""
 RETRY_S = (1.0, 8.0)
@@ -114,19 +116,24 @@ class IngestLoop:
                     owned.announce(now)
                 outgoing += self._step(owned, now)
                 self._committed_at = ended = time.monotonic()
+                self._publish(outgoing)
+                is_packing = owned.pack(now, max(ended - started, PACKING_S))
                 if owned.ingested or ended - began > RECOVERY_S:
                     self._recover()
                 shortest_s, longest_s = COMMIT_INTERVAL_S
                 commit_at, received = ended + min(max(3 * (ended - started), shortest_s), longest_s), 0
-                wait_s = 0 if owned.has_more_work else IDLE_TICK_S
+                wait_s = 0 if owned.has_more_work or is_packing else IDLE_TICK_S
             else:
                 wait_s = commit_at - started
-            self._link.publish([outgoing.popleft() for _ in range(min(len(outgoing), PUBLISHED_PER_POLL))])
+                self._publish(outgoing)
             messages, now = self._poll(0 if outgoing else wait_s)
             owned.receive(messages, now)
             received += len(messages)
         owned.leave()
         self._link.publish([*outgoing, *owned.commit(self._clock())])
+
+    def _publish(self, outgoing: deque[Message]) -> None:
+        self._link.publish([outgoing.popleft() for _ in range(min(len(outgoing), PUBLISHED_PER_POLL))])
 
     def _step(self, owned: OwnedFleets, now: float) -> list[Message]:
         started = time.monotonic()
@@ -138,7 +145,9 @@ class IngestLoop:
         outgoing = owned.commit(now)
         self.owned = frozenset(owned.fleets)
         fleets = *owned.fleets.values(), *self._outage_buffer.fleets.values()
-        self._link.subscribe([topics.presence("+", "+"), *(fleet.subscription for fleet in fleets)])
+        self._link.subscribe(
+            [topics.presence("+", "+"), *(topic for fleet in fleets for topic in fleet.subscriptions)]
+        )
         return outgoing
 
     def _poll(self, timeout_s: float) -> tuple[list[Message], float]:
@@ -147,14 +156,14 @@ class IngestLoop:
         return messages, now
 
     def _wait(self, length_s: float) -> None:
-        """Events that arrive meanwhile are not acknowledged, so agents will send them again."""
+        """Frames that arrive meanwhile are not acknowledged, so agents will send them again."""
         until = time.monotonic() + length_s
         while not self._stopping and (left_s := until - time.monotonic()) > 0:
             self._poll(min(left_s, IDLE_TICK_S))
 
     def _fail(self, failure: str) -> None:
         if failure != self._failure:
-            log.error("%s; agents keep their events until it is back", failure)
+            log.error("%s; agents keep their readings until it is back", failure)
         self._failure = failure
 
     def _recover(self) -> None:

@@ -1,13 +1,15 @@
 """What an instance keeps while it has no database.
 
-Agents keep their events until they are acknowledged, but a sum is sent only once. So sums fleets go on
+Agents keep their readings until they are acknowledged, but a sum is sent only once. So sums fleets go on
 closing windows in memory, and these join the backlog when their fleet is regained.
 """
 
 import logging
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 
+from hushwire.errors import MalformedPacket
 from hushwire.protocol import topics
 from hushwire.protocol.frames import Message
 from hushwire_fusion.fleets.base import Fleet
@@ -41,7 +43,8 @@ class OutageBuffer:
         for topic, payload, _ in messages:
             uplink = topics.parse_uplink(topic)
             if isinstance(uplink, topics.SumsTopic) and (fleet := self.fleets.get(uplink.fleet)):
-                fleet.receive(uplink, payload, now)
+                with suppress(MalformedPacket):
+                    fleet.take_sum(uplink, payload, now)
         for fleet in self.fleets.values():
             fleet.tick(now)
             self._add(fleet, fleet.drain()[0].jobs)

@@ -8,15 +8,13 @@ import logging
 import random
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple, TypeVarTuple
 
-from hushwire.errors import MalformedPacket
 from hushwire.protocol import topics
-from hushwire.protocol.control import Notice, Presence
 from hushwire.protocol.frames import Message
 from hushwire_fusion.events.fleet import EventsFleet
 from hushwire_fusion.fleets.base import Fleet
+from hushwire_fusion.fleets.router import Router
 from hushwire_fusion.ingest.leases import Leases
 from hushwire_fusion.ingest.outage_buffer import OutageBuffer
 from hushwire_fusion.ingest.solve_queue import SolveQueue
@@ -49,14 +47,12 @@ class OwnedFleets:
     """
 
     def __init__(self, writer: Writer, leases: Leases, solve_queue: SolveQueue, most_sensors: int) -> None:
-        self.fleets: dict[str, Fleet] = {}
+        self._router = Router()
+        self.fleets = self._router.fleets
         self.has_more_work = self.ingested = False
-        self._writer, self._leases, self._solve_queue, self._most_sensors = (
-            writer,
-            leases,
-            solve_queue,
-            most_sensors,
-        )
+        self._writer, self._leases, self._solve_queue = writer, leases, solve_queue
+        self._most_sensors = most_sensors
+        self._reloading: set[str] = set()
         self._outgoing: list[Message] = []
         self._drained: dict[Fleet, tuple[Changes, list[Message]]] = {}
         self._faults: dict[str, _Fault] = {}
@@ -66,14 +62,11 @@ class OwnedFleets:
         for topic, payload, _ in messages:
             if not (uplink := topics.parse_uplink(topic)):
                 continue
-            if fleet := self.fleets.get(uplink.fleet):
-                try:
-                    fleet.receive(uplink, payload, now)
-                except Exception:  # its agent would send it again to a fleet that was loaded afresh
-                    if fleet.count_rarely("failed"):
-                        log.exception("fleet %s: failed on a packet", fleet.name)
-            elif isinstance(uplink, topics.PresenceTopic) and uplink.fleet not in self._leases.active:
-                self._refuse_hello(uplink.fleet, uplink.agent, payload)
+            try:
+                self._router.receive(uplink, payload, now)
+            except Exception as error:  # its agent would send it again to a fleet that was loaded afresh
+                if not (fleet := self._router.fleet_of(uplink)) or fleet.drop("failed", error):
+                    log.exception("failed on a packet on %s", topic[:200])
 
     def announce(self, now: float) -> None:
         """After a new connection: the broker may have lost its retained messages, and we some events."""
@@ -85,13 +78,13 @@ class OwnedFleets:
         """Take up, change and give up fleets, and obey commands. `commit` must follow."""
         leases, began = self._leases, time.monotonic()
         self._outgoing += leases.review(ready=ready)
-        self.has_more_work = bool(leases.leaving)
+        self.has_more_work, self._router.known = bool(leases.leaving), leases.active
         for name in sorted(leases.held.keys() - leases.leaving):
             listing = leases.active[name]
-            changed, leases.held[name] = listing != leases.held[name], listing
+            changed, leases.held[name] = listing.revision != leases.held[name].revision, listing
             if name in self.fleets:
                 if changed:
-                    self._guarded(name, self._configure, self.fleets[name])
+                    self._guarded(name, self._configure, self.fleets[name], now)
             elif time.monotonic() > began + LOADING_S:
                 self.has_more_work = True
             elif changed or name not in self._faults or began >= self._faults[name].retry_at:
@@ -104,27 +97,46 @@ class OwnedFleets:
 
     def leave(self) -> None:
         """Make the next commit every fleet's last."""
+        self._router.acknowledge_all()
         self._leases.leaving = set(self._leases.held)
 
     def commit(self, now: float) -> list[Message]:
         """Store all that has happened, and return the messages that may now be published."""
         for fleet in list(self.fleets.values()):
             self._guarded(fleet.name, self._drain, fleet, now)
+        acknowledgements = self._router.drain(now)
         # On PostgreSQL a refused statement spoils its transaction, so the others are written again.
         while not all(self._guarded(fleet.name, self._write, fleet) for fleet in list(self._drained)):
             self._writer.rollback()
+            acknowledgements = []
         while self._reports:
             self._writer.report(*self._reports.popitem())
-        for name in self._leases.leaving:
-            self.fleets.pop(name, None)
+        for name in self._leases.leaving | self._reloading:
+            self._router.remove(name)
+        self.has_more_work |= bool(self._reloading)
+        self._reloading.clear()
         self._solve_queue.dispatch(self.fleets.values(), self._writer)
         self._writer.commit()
         drained, outgoing, self._drained, self._outgoing = self._drained, self._outgoing, {}, []
         self._leases.release()
         for changes, messages in drained.values():
-            self.ingested |= bool(changes.events or changes.jobs)
+            self.ingested |= bool(changes.runs or changes.jobs)
             outgoing += messages
-        return outgoing
+        return outgoing + acknowledgements
+
+    def pack(self, now: float, length_s: float) -> bool:
+        """Settle runs into blocks for about so long, in a transaction of its own. True if more are due."""
+        packer = self._writer.packer
+        if packer.has_work:
+            try:
+                packer.work((fleet.id for fleet in self.fleets.values()), now, length_s)
+                self._writer.commit()
+            except Exception as error:
+                if is_outage(error):
+                    raise
+                self._writer.rollback()
+                log.exception("failed to pack a sensor's readings, which stay as they arrived")
+        return packer.has_work
 
     def hand_to(self, outage_buffer: OutageBuffer) -> None:
         outage_buffer.names.update(self._leases.held)
@@ -135,18 +147,26 @@ class OwnedFleets:
     def _load(self, listing: Listing, now: float) -> None:
         record = self._writer.record(listing.id)
         core = _CORES[record.schedule.settings.mode]
-        fleet = core(record, self._writer.saved(listing.id), self._most_sensors)
+        fleet = core(record, self._writer.saved(listing.id, now), self._most_sensors)
         fleet.announce(random.getrandbits(31), now)
-        self.fleets[listing.name], self._reports[listing.id] = fleet, None
+        self._router.add(fleet)
+        self._reports[listing.id] = None
         log.info("serving fleet %s", listing.name)
 
-    def _configure(self, fleet: Fleet) -> None:
-        fleet.configure(self._writer.record(fleet.id).schedule.settings)
+    def _configure(self, fleet: Fleet, now: float) -> None:
+        schedule = self._writer.record(fleet.id).schedule
+        if (schedule.origin_s, schedule.settings.period_s) == (
+            fleet.schedule.origin_s,
+            fleet.schedule.settings.period_s,
+        ):
+            fleet.configure(schedule.settings, now)
+        else:
+            self._reloading.add(fleet.name)
 
     def _drain(self, fleet: Fleet, now: float) -> None:
         self._solve_queue.collect(fleet, now)
         fleet.tick(now)
-        if fleet.name in self._leases.leaving:
+        if fleet.name in self._leases.leaving or fleet.name in self._reloading:
             fleet.flush()
         changes, messages = fleet.drain()
         if changes or messages:
@@ -170,18 +190,12 @@ class OwnedFleets:
         return True
 
     def _set_aside(self, name: str, error: Exception) -> None:
-        if fleet := self.fleets.pop(name, None):
+        if fleet := self._router.remove(name):
             self._drained.pop(fleet, None)
+            self._router.forget_frames()
         (shortest_s, longest_s), now, last = SET_ASIDE_S, time.monotonic(), self._faults.get(name)
         wait_s = min(2 * last.wait_s, longest_s) if last and now < last.retry_at + longest_s else shortest_s
         self._faults[name] = _Fault(now + wait_s, wait_s)
         problem = f"the fleet is set aside for {wait_s:.0f} s after {type(error).__name__}: {cause(error)}"
         self._reports[self._leases.held[name].id] = problem
         log.error("fleet %s: %s", name, problem, exc_info=error)
-
-    def _refuse_hello(self, fleet: str, agent: str, payload: bytes) -> None:
-        with suppress(MalformedPacket):
-            if (token := Presence.decode(payload).token) is not None:
-                error = f"the service has no fleet named {topics.checked_name(fleet)!r}"
-                topic = topics.notices(fleet, topics.checked_name(agent))
-                self._outgoing.append(Message(topic, Notice(token=token, error=error).encode()))

@@ -1,86 +1,122 @@
-"""From stored events to the value at any slot, with its bound and state. Nothing here is stored."""
+"""A sensor's past: the value, bound and state at any slot, and the readings themselves."""
 
-from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from hushwire.protocol import forecast
-from hushwire.protocol.frames import COLLIDED, FAULT, READING, STOP, Event
+import numpy as np
 
-State = Literal["measured", "inferred", "stale", "fault", "offline"]
+from hushwire.settings import FleetSettings
+from hushwire_fusion.query import live, wire1_history
+from hushwire_fusion.query.grid import Clock, Piece
+from hushwire_fusion.query.live import Point
+from hushwire_fusion.records import FleetRecord
+from hushwire_fusion.series import LAST_US, Kind, Series, Times, slot_of, slot_us, slots_us
+from hushwire_fusion.store.reader import Reader
+from hushwire_fusion.wire1 import READING
 
-
-class Point(NamedTuple):
-    """The reading at `slot` is within `bound` of `value`: for certain if `confirmed`, else unless a
-    message was lost. A sensor that is not known to be reading has no value."""
-
-    slot: int
-    value: float | None
-    bound: float | None
-    state: State
-    confirmed: bool
+_STATES = np.array(["stale", "offline", "inferred", "fault", "measured"], object)
+_EVENTS_PER_QUERY = 2000
 
 
-def live(latest: Event | None, slot: int, stale_slots: int, *, online: bool) -> Point:
-    """The estimate at `slot`, or at the latest event if the sensor's clock is a little ahead."""
-    if latest is None or not online:
-        return Point(slot, None, None, "stale" if online else "offline", False)
-    return next(points(latest, None, [max(slot, latest.slot)], stale_slots))
+class Reading(NamedTuple):
+    time_us: int
+    period_s: float
+    value: float
+    threshold: float | None
+    """Bounds the silence that follows. A reading that a frame brought has none, and so it is 0."""
 
 
-def points(before: Event, after: Event | None, slots: Iterable[int], stale_slots: int) -> Iterator[Point]:
-    """The estimates at `slots`, which lie from the event `before` up to the next stored one, `after`."""
-    confirmed = after is not None and _confirms(after, before)
-    end = before.slot + stale_slots + 1
-    if after and confirmed:
-        end = after.slot
-    elif after and after.boot == before.boot and 0 < after.span < after.slot - before.slot:
-        end = min(end, after.slot - after.span)  # an event was sent there, and has not arrived
-    if before.kind in (FAULT, STOP):
-        for slot in slots:
-            state: State = "offline" if before.kind == STOP else "fault" if slot < end else "stale"
-            yield Point(slot, None, None, state, confirmed or slot == before.slot)
-        return
+class History:
+    """Slots here count whole periods of Unix time."""
 
-    shared = forecast.decode(before.body)
-    smoothed = None
-    for slot in slots:
-        age = slot - before.slot
-        if age == 0 and before.kind == COLLIDED:
-            yield Point(slot, shared.value, None, "inferred", False)
-        elif age == 0:
-            yield Point(slot, shared.value, None if before.unplaced else 0.0, "measured", not before.unplaced)
-        elif slot >= end:
-            yield Point(slot, None, None, "stale", False)
-        elif after and confirmed:
-            if smoothed is None:
-                following = forecast.decode(after.body) if after.kind == READING else None
-                smoothed = forecast.smooth(shared, following, after.span)
-            value = float(smoothed[age - 1])
-            yield Point(slot, value, _widened(shared.threshold, value - shared.at(age)), "inferred", True)
-        else:
-            yield Point(
-                slot, shared.at(age), None if before.unplaced else shared.threshold, "inferred", False
+    def __init__(self, reader: Reader, fleet: FleetRecord, sensor: int, now: float) -> None:
+        self._fleet, self._settings, self._now = fleet, fleet.schedule.settings, now
+        self._readings, self._events = reader.readings(fleet, sensor), reader.wire1_events(fleet, sensor)
+        self._latest = reader.latest(fleet, sensor, now)
+        self._old_slots = self._events.slots()
+        self._first_era = fleet.era(0)
+        self._old_origin = round(self._first_era.origin_s / self._first_era.period_s)
+
+    def clocks(self, start_s: float, end_s: float) -> list[Clock]:
+        """The periods at which the sensor was read in this range. The first starts where its history does."""
+        era = self._first_era
+        # An agent that booted with no link may have readings from before the fleet was set up.
+        first_s = min(era.time_s(min(self._old_slots.start, 0)), self._readings.first_us() / 1e6)
+        clocks = [Clock(max(first_s, 0), 0, era.period_s)]
+        for first_us, period_s in self._readings.periods(round(start_s * 1e6), round(end_s * 1e6)):
+            if period_s != clocks[-1].period_s:
+                clocks.append(Clock(first_us / 1e6, 0, period_s))
+        return clocks
+
+    def points(self, piece: Piece) -> list[Point]:
+        slots, period_s = piece.slots, piece.clock.period_s
+        times = slots_us(np.arange(slots.start, slots.stop, slots.step), period_s)
+        found = self._readings.at(times)
+        points = stored_points(times, found, self._settings)
+        # What the forecast says of the slots since the last frame is shown only while the sensor is alive.
+        if (latest := self._latest).online and latest.run and latest.period_s == period_s:
+            last_slot, oldest = (
+                slot_of(latest.last_us, period_s),
+                live.stale_slots(latest.run, self._settings),
+            )
+            if self._now < (last_slot + oldest + 1) * period_s:
+                start = int(np.searchsorted(times, slot_us(last_slot, period_s), side="right"))
+                points[start:] = live.after(
+                    latest.run, [s - last_slot for s in slots[start:]], self._settings
+                )
+        if self._old_slots and period_s == self._first_era.period_s:
+            self._add_old_points(points, slots, found)
+        return points
+
+    def readings(self, start_us: int, end_us: int) -> Iterator[Reading]:
+        """In order. Both ends are included."""
+        yield from self._old_readings(start_us, end_us)
+        for part in self._readings.between(start_us, min(end_us, LAST_US)):
+            read = part.take(part.kind <= Kind.HELD)
+            thresholds = _with_none(np.where(read.kind == Kind.HELD, read.deadband, 0))
+            yield from map(
+                Reading, read.time_us.tolist(), read.period_s.tolist(), read.value.tolist(), thresholds
             )
 
+    def _add_old_points(self, points: list[Point], slots: range, found: Series) -> None:
+        """Release 0.1's events speak for every slot that no later reading precedes."""
+        last_event_us = slot_us(self._old_origin + self._old_slots[-1], self._first_era.period_s)
+        count = int(np.count_nonzero(found.time_us < last_event_us))
+        old = range(slots.start - self._old_origin, slots.stop - self._old_origin, slots.step)[:count]
+        if old:
+            inferred = wire1_history.points(self._events.around(old), old, self._settings.stale_slots)
+            for index, point in enumerate(inferred):
+                points[index] = points[index] if points[index].confirmed else point
 
-def history(events: Iterable[Event], slots: range, stale_slots: int) -> Iterator[Point]:
-    """The estimates at `slots`. `events` are in slot order, and include the neighbours of every slot."""
-    before = None
-    for after in [*events, None]:
-        count = len(slots if after is None else range(slots.start, min(slots.stop, after.slot), slots.step))
-        if before is None:
-            yield from (Point(slot, None, None, "offline", False) for slot in slots[:count])
-        elif count:
-            yield from points(before, after, slots[:count], stale_slots)
-        before, slots = after, slots[count:]
+    def _old_readings(self, start_us: int, end_us: int) -> Iterator[Reading]:
+        period_s, slot = self._first_era.period_s, self._old_slots.start
+        slot = max(slot, slot_of(start_us, period_s) - self._old_origin)
+        while slot in self._old_slots and (events := self._events.onwards(slot, _EVENTS_PER_QUERY)):
+            # Two boots can speak in one slot, so a full query is cut between slots.
+            slot = events[-1].slot + (len(events) < _EVENTS_PER_QUERY or events[-1].slot == slot)
+            for event in events:
+                if (time_us := slot_us(self._old_origin + event.slot, period_s)) > end_us:
+                    return
+                if event.slot < slot and event.kind == READING and event.body and time_us >= start_us:
+                    yield Reading(time_us, period_s, event.body.value, event.body.threshold)
 
 
-def _confirms(after: Event, before: Event) -> bool:
-    linked = after.span > 0 and after.boot == before.boot and after.slot - after.span == before.slot
-    return linked and not (before.unplaced or after.unplaced)
+def stored_points(times_us: Times, found: Series, settings: FleetSettings) -> list[Point]:
+    """What is stored says this of each time. `found` has the last entry up to each.
+
+    A slot with no entry of its own is a gap, except after a plain number, which stands until it is stale.
+    """
+    exact = found.time_us == times_us
+    measured, failed = exact & (found.kind <= Kind.HELD), exact & (found.kind == Kind.FAILED)
+    age_slots = (times_us - found.time_us) / 1e6 / found.period_s
+    held = ~exact & (found.kind == Kind.HELD) & (age_slots < settings.stale_slots + 0.5)
+    states = _STATES[np.select([measured, failed, held, found.kind == Kind.STOPPED], [4, 3, 2, 1])]
+    values = np.where(measured | held, found.value, np.nan)
+    bounds = np.select([measured, held], [found.bound, found.deadband], np.nan)
+    confirmed = (measured | failed) & ~np.isnan(found.bound)
+    return list(map(Point, _with_none(values), _with_none(bounds), states.tolist(), confirmed.tolist()))
 
 
-def _widened(threshold: float, shift: float) -> float | None:
-    """The threshold bounds the distance from the forecast, so moving off the forecast widens the bound."""
-    bound = (threshold + abs(shift)) * (1 + 1e-15) if shift else threshold
-    return bound if bound < float("inf") else None
+def _with_none(numbers: np.ndarray) -> Sequence[float | None]:
+    known: list[float | None] = np.where(np.isnan(numbers), np.array(None), numbers).tolist()
+    return known

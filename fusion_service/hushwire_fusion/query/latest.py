@@ -4,17 +4,20 @@ import math
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from typing import Annotated, NamedTuple, get_args
+from collections.abc import Callable
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from hushwire_fusion.query import history
-from hushwire_fusion.query.history import Point, State
-from hushwire_fusion.query.times import Time, iso_times
+from hushwire.protocol.forecast import Limit
+from hushwire.settings import FleetSettings
+from hushwire_fusion.query import live
+from hushwire_fusion.query.live import Point, State
+from hushwire_fusion.query.times import Time, iso_time
 from hushwire_fusion.records import FleetRecord
-from hushwire_fusion.store.reader import Reader
+from hushwire_fusion.series import slot_of
+from hushwire_fusion.store.reader import Latest, Reader
 
 SIGNAL = "signal"
 """The name under which a sums fleet reports the one signal that all its sensors watch."""
@@ -31,6 +34,10 @@ Bound = Annotated[
 ]
 
 
+LimitName = Literal["budget", "max_error", "reserve", "data_plan", "deadband"]
+_LIMITS: dict[Limit, LimitName] = dict(zip(Limit, get_args(LimitName), strict=True))
+
+
 class Estimate(TypedDict):
     """A sensor's value now. A sums fleet has one, named `signal`, whose bound is three standard errors."""
 
@@ -40,36 +47,32 @@ class Estimate(TypedDict):
     bound: Bound
     state: State
     age_s: Annotated[float | None, Field(description="Seconds since the last message.", examples=[42.5])]
-
-
-class _Latest(NamedTuple):
-    sensor: str
-    point: Point
-    heard_slot: int | None
+    limited_by: Annotated[LimitName | None, Field(description="What set the threshold, and so the bound.")]
 
 
 def estimates(
     reader: Reader, fleet: FleetRecord, now: float, *, after: str = "", prefix: str = "", limit: int
 ) -> list[Estimate]:
     """The first `limit` by name, of the sensors that come after `after` and begin with `prefix`."""
-    schedule = fleet.schedule
-    slot = math.floor(schedule.position(now))
-    if schedule.settings.mode == "events":
-        found = list(_sensors(reader, fleet, slot, after, prefix, limit))
-    else:
-        found = [_signal(reader, fleet, slot)] if after < SIGNAL and SIGNAL.startswith(prefix) else []
-    times = iso_times(schedule, [latest.point.slot for latest in found])
-    return [
-        {
-            "sensor": sensor,
-            "time": moment,
-            "value": point.value,
-            "bound": point.bound,
-            "state": point.state,
-            "age_s": None if heard is None else max(0.0, round(now - schedule.time_s(heard), 3)),
-        }
-        for (sensor, point, heard), moment in zip(found, times, strict=True)
-    ]
+    if fleet.schedule.settings.mode == "events":
+        found = reader.sensors(fleet, now, after=after, prefix=prefix, limit=limit)
+        return [estimate_of(latest, fleet.schedule.settings, now) for latest in found]
+    return [_signal(reader, fleet, now)] if after < SIGNAL and SIGNAL.startswith(prefix) else []
+
+
+def estimate_of(latest: Latest, settings: FleetSettings, now: float) -> Estimate:
+    """At the present slot, or at the run's last if the sensor's clock is a little ahead."""
+    name, online, last_us, period_s, run = latest
+    slot = math.floor(now / period_s)
+    if run is None:
+        return _estimate(name, Point(None, None, "stale" if online else "offline"), slot * period_s, period_s)
+    last_slot = slot_of(last_us, period_s)
+    slot = max(slot, last_slot) if run.slots else slot
+    (point,) = live.after(run, [slot - last_slot], settings) if online else [Point(None, None, "offline")]
+    estimate = _estimate(name, point, slot * period_s, period_s, now - last_us / 1e6)
+    if run.forecast and point.value is not None:
+        estimate["limited_by"] = _LIMITS[run.forecast.limit]
+    return estimate
 
 
 def count_states(found: list[Estimate]) -> dict[State, int]:
@@ -103,34 +106,42 @@ class Snapshots:
         found: list[Estimate] = []
         while True:
             after = found[-1]["sensor"] if found else ""
-            # Each page takes the time anew, or events that arrive meanwhile would lie in its future.
+            # Each page takes the time anew, or frames that arrive meanwhile would lie in its future.
             page = estimates(self._reader, fleet, self._clock(), after=after, limit=_SENSORS_PER_QUERY)
             found += page
             if len(page) < _SENSORS_PER_QUERY:
                 return found
 
 
-def _sensors(
-    reader: Reader, fleet: FleetRecord, slot: int, after: str, prefix: str, limit: int
-) -> Iterator[_Latest]:
-    settings = fleet.schedule.settings
-    # An agent's clock may be a little ahead, and its stop names the slot after its last.
-    horizon = slot + 2 + math.floor(1 / settings.period_s)
-    stale_slots = settings.stale_slots
-    for name, online, latest in reader.sensors(fleet, horizon, after=after, prefix=prefix, limit=limit):
-        point = history.live(latest, slot, stale_slots, online=online and not fleet.retired)
-        yield _Latest(name, point, latest.slot if latest else None)
-
-
-def _signal(reader: Reader, fleet: FleetRecord, slot: int) -> _Latest:
+def _signal(reader: Reader, fleet: FleetRecord, now: float) -> Estimate:
     """The last slot of the latest solved window."""
-    settings = fleet.schedule.settings
+    schedule, settings = fleet.schedule, fleet.schedule.settings
+    slot = math.floor(schedule.position(now))
     result = reader.latest_window(fleet, slot // settings.window)
     if result is None or fleet.retired:
-        return _Latest(SIGNAL, Point(slot, None, None, "offline", False), None)
+        return _estimate(SIGNAL, Point(None, None, "offline"), schedule.time_s(slot), settings.period_s)
     last = (result.window + 1) * settings.window - 1
-    stale_slots = STALE_WINDOWS * settings.window + STALE_SIGNAL_S / settings.period_s
-    if not result.values or slot - last > stale_slots:
-        return _Latest(SIGNAL, Point(slot, None, None, "stale", False), last)
-    point = Point(last, result.values[-1], BOUND_STDERRS * result.stderr[-1], "inferred", False)
-    return _Latest(SIGNAL, point, last)
+    last_s = fleet.era(last).time_s(last)
+    if (
+        not result.values
+        or now - last_s > STALE_WINDOWS * settings.window * settings.period_s + STALE_SIGNAL_S
+    ):
+        return _estimate(
+            SIGNAL, Point(None, None, "stale"), schedule.time_s(slot), settings.period_s, now - last_s
+        )
+    point = Point(result.values[-1], BOUND_STDERRS * result.stderr[-1], "inferred")
+    return _estimate(SIGNAL, point, last_s, settings.period_s, now - last_s)
+
+
+def _estimate(
+    name: str, point: Point, time_s: float, period_s: float, age_s: float | None = None
+) -> Estimate:
+    return {
+        "sensor": name,
+        "time": iso_time(time_s, period_s),
+        "value": point.value,
+        "bound": point.bound,
+        "state": point.state,
+        "age_s": None if age_s is None else max(0.0, round(age_s, 3)),
+        "limited_by": None,
+    }

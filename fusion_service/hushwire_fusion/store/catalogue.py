@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Engine, RowMapping, delete, func, select, upd
 from hushwire.config import checked
 from hushwire.errors import InputError
 from hushwire.settings import FleetSettings, Schedule
-from hushwire_fusion.records import FleetRecord
+from hushwire_fusion.records import Era, FleetRecord
 from hushwire_fusion.store.database import exclusively
 from hushwire_fusion.store.schema import commands, fleets, progress
 
@@ -23,7 +23,8 @@ def fleet_record(row: RowMapping) -> FleetRecord:
     schedule = Schedule(
         settings=checked(FleetSettings, row["settings"], "stored settings"), origin_s=row["origin_s"]
     )
-    return FleetRecord(row["id"], row["name"], schedule, row["retired"])
+    eras = tuple(Era(**era) for era in row["eras"] or ())
+    return FleetRecord(row["id"], row["name"], schedule, row["retired"], eras)
 
 
 class Catalogue:
@@ -58,9 +59,7 @@ class Catalogue:
             if not row or row["retired"]:
                 self._check_room(connection)
             if row and not _makes_way(connection, fleet_record(row), settings):
-                change = update(fleets).where(fleets.c.id == row["id"])
-                connection.execute(change.values(**values, revision=fleets.c.revision + 1))
-                return FleetRecord(row["id"], name, Schedule(settings=settings, origin_s=row["origin_s"]))
+                return _revise(connection, fleet_record(row), settings, now, values)
             # Slots begin on whole periods of Unix time: a reading a minute is taken on the minute.
             origin_s = math.floor(now / settings.period_s) * settings.period_s
             creation = fleets.insert().values(**values, name=name, origin_s=origin_s, revision=0)
@@ -68,15 +67,14 @@ class Catalogue:
             connection.execute(progress.insert().values(fleet=number, counters={}))
             return FleetRecord(number, name, Schedule(settings=settings, origin_s=origin_s))
 
-    def amend(self, fleet: FleetRecord, changes: Mapping[str, object]) -> FleetRecord:
+    def amend(self, fleet: FleetRecord, changes: Mapping[str, object], now: float) -> FleetRecord:
         """Change some settings and keep the rest, whatever else is being changed meanwhile."""
         with exclusively(self._engine) as connection:
             stored = connection.execute(select(fleets).where(fleets.c.id == fleet.id)).mappings().one()
             settings = checked(FleetSettings, stored["settings"] | changes, "settings")
             _makes_way(connection, fleet, settings)
-            change = update(fleets).where(fleets.c.id == fleet.id)
-            values = {"settings": settings.model_dump(mode="json"), "revision": fleets.c.revision + 1}
-            return fleet_record(connection.execute(change.values(values).returning(fleets)).mappings().one())
+            values: dict[str, object] = {"settings": settings.model_dump(mode="json")}
+            return _revise(connection, fleet_record(stored), settings, now, values)
 
     def retire(self, fleet: FleetRecord) -> None:
         change = update(fleets).where(fleets.c.id == fleet.id)
@@ -97,6 +95,19 @@ class Catalogue:
         active = connection.execute(select(func.count()).where(~fleets.c.retired)).scalar_one()
         if active >= self._most_fleets:
             raise Conflict(f"the service has reached its limit of {self._most_fleets} fleets")
+
+
+def _revise(
+    connection: Connection, old: FleetRecord, settings: FleetSettings, now: float, values: dict[str, object]
+) -> FleetRecord:
+    """A new period begins a new era, whose slots are numbered on from the next whole window."""
+    if (period_s := settings.period_s) != old.schedule.settings.period_s:
+        position = max(old.schedule.position(now), old.eras[-1].first_slot)
+        first_slot = (math.floor(position / settings.window) + 1) * settings.window
+        era = Era(first_slot, (math.floor(now / period_s) - first_slot) * period_s, period_s)
+        values |= {"origin_s": era.origin_s, "eras": [each._asdict() for each in (*old.eras, era)]}
+    change = update(fleets).where(fleets.c.id == old.id).values(**values, revision=fleets.c.revision + 1)
+    return fleet_record(connection.execute(change.returning(fleets)).mappings().one())
 
 
 def _row(connection: Connection, name: str) -> RowMapping | None:

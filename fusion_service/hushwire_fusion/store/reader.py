@@ -1,27 +1,45 @@
 """Reading what owners have stored. Any instance and thread may."""
 
-from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Engine, func, select
+from sqlalchemy import BigInteger, Column, Engine, ScalarSelect, Select, bindparam, func, select
 
-from hushwire.protocol.frames import Event, decode_event
-from hushwire_fusion.records import FleetRecord, Round, WindowEstimate, serial
-from hushwire_fusion.store.lookups import TIERS
-from hushwire_fusion.store.schema import backlog, progress, rounds, sensors, windows
+from hushwire.protocol.runs import Run, decode_run
+from hushwire_fusion.records import FleetRecord, Round, WindowEstimate
+from hushwire_fusion.store.readings import Readings
+from hushwire_fusion.store.schema import backlog, progress, rounds, runs, sensors, windows
+from hushwire_fusion.store.wire1_events import Wire1Events
+
+AHEAD_S = 1.0
+"""An agent's clock may be so much ahead, and two slots more. A run from further in the future is not its
+latest.
+"""
 
 
-class SensorRecord(NamedTuple):
+def _of_latest(column: Column[Any]) -> ScalarSelect[Any]:
+    named = runs.c.fleet == sensors.c.fleet, runs.c.sensor == sensors.c.number
+    found = select(column).where(*named, runs.c.last_us <= bindparam("until", type_=BigInteger))
+    return found.order_by(runs.c.last_us.desc(), runs.c.sent_us.desc()).limit(1).scalar_subquery()
+
+
+_LATEST = select(sensors.c.name, sensors.c.online, *map(_of_latest, runs.c["last_us", "period_s", "payload"]))
+
+
+class Latest(NamedTuple):
+    """A sensor, and its latest run if it has any."""
+
     name: str
     online: bool
-    latest: Event | None
+    last_us: int
+    period_s: float
+    run: Run | None
 
 
 class Progress(NamedTuple):
     sensors: int
     online: int
     backlog: int
-    counters: dict[str, int]
+    counters: dict[str, float]
     state: dict[str, Any]
 
 
@@ -49,45 +67,25 @@ class Reader:
             return connection.execute(query).scalar()
 
     def sensors(
-        self, fleet: FleetRecord, slot: int, *, after: str = "", prefix: str = "", limit: int | None = None
-    ) -> list[SensorRecord]:
-        """Sensors that are not retired, by name, each with its latest event up to `slot`."""
+        self, fleet: FleetRecord, now: float, *, after: str = "", prefix: str = "", limit: int | None = None
+    ) -> list[Latest]:
+        """Sensors that are not retired, by name."""
         name = sensors.c.name
-        query = (
-            select(name, sensors.c.online, *(column for tier in TIERS for column in tier.latest))
-            .where(sensors.c.fleet == fleet.id, ~sensors.c.retired)
-            .where(name > after if after >= prefix else name >= prefix, name < prefix + "\x7f")
-            .order_by(name)
-            .limit(limit)
+        wanted = (
+            ~sensors.c.retired,
+            name > after if after >= prefix else name >= prefix,
+            name < prefix + "\x7f",
         )
-        with self._engine.connect() as connection:
-            rows = connection.execute(query, {"slot": slot}).all()
-        return [SensorRecord(row[0], row[1], _later(row[2:4], row[4:6])) for row in rows]
+        return self._latest(fleet, now, _LATEST.where(*wanted).order_by(name).limit(limit))
 
-    def events(self, fleet: FleetRecord, sensor: int, first_slot: int, limit: int) -> list[Event]:
-        parameters = {"fleet": fleet.id, "sensor": sensor, "slot": first_slot}
-        with self._engine.connect() as connection:
-            found = [connection.execute(tier.onwards.limit(limit), parameters).all() for tier in TIERS]
-        return _in_order(row for rows in found for row in rows)[:limit]
+    def latest(self, fleet: FleetRecord, sensor: int, now: float) -> Latest:
+        return self._latest(fleet, now, _LATEST.where(sensors.c.number == sensor))[0]
 
-    def events_around(self, fleet: FleetRecord, sensor: int, slots: range) -> list[Event]:
-        """In order, events that include the one before and the one after each of `slots`.
+    def readings(self, fleet: FleetRecord, sensor: int) -> Readings:
+        return Readings(self._engine, fleet.id, sensor)
 
-        The work grows with the number of slots, however many events lie between them.
-        """
-        if not slots:
-            return []
-        parameters = {"fleet": fleet.id, "sensor": sensor, "slot": slots[0], "last": slots[-1]}
-        found: list[Sequence[Any]] = []
-        most = 2 * len(slots) + 2  # with more events than this, looking up each slot's two costs less
-        with self._engine.connect() as connection:
-            for tier in TIERS:
-                if connection.execute(tier.scanned.offset(most).limit(1), parameters).first():
-                    rows = connection.execute(tier.sought, parameters | {"step": slots.step}).all()
-                    found += (side for row in rows for side in (row[1:3], row[3:5]))
-                else:
-                    found += connection.execute(tier.scanned, parameters).all()
-        return _in_order(found)
+    def wire1_events(self, fleet: FleetRecord, sensor: int) -> Wire1Events:
+        return Wire1Events(self._engine, fleet.id, sensor)
 
     def rounds(self, fleet: FleetRecord, *, before: int | None = None, limit: int) -> list[Round]:
         """The newest first."""
@@ -110,19 +108,21 @@ class Reader:
             record = connection.scalar(query.order_by(windows.c.number.desc()).limit(1))
         return WindowEstimate(**_tuples(record)) if record else None
 
-
-def _in_order(rows: Iterable[Sequence[Any]]) -> list[Event]:
-    """From pairs of slot and payload, some of which are empty or repeated."""
-    found = (decode_event(payload, slot) for slot, payload in rows if payload)
-    by_key = {(event.slot, serial(event.kind, event.boot, event.seq)): event for event in found}
-    return [by_key[key] for key in sorted(by_key)]
-
-
-def _later(waiting: Sequence[Any], settled: Sequence[Any]) -> Event | None:
-    if waiting[0] == settled[0]:
-        return _in_order([waiting, settled])[-1] if settled[1] else None
-    slot, payload = max(side for side in (tuple(waiting), tuple(settled)) if side[1])
-    return decode_event(payload, slot)
+    def _latest(self, fleet: FleetRecord, now: float, query: Select[*tuple[Any, ...]]) -> list[Latest]:
+        period_s = fleet.schedule.settings.period_s
+        until = {"until": round((now + AHEAD_S + 2 * period_s) * 1e6)}
+        with self._engine.connect() as connection:
+            rows = connection.execute(query.where(sensors.c.fleet == fleet.id), until).all()
+        return [
+            Latest(
+                name,
+                online and not fleet.retired,
+                last_us or 0,
+                own_s or period_s,
+                payload and decode_run(payload),
+            )
+            for name, online, last_us, own_s, payload in rows
+        ]
 
 
 def _tuples(record: dict[str, Any]) -> dict[str, Any]:

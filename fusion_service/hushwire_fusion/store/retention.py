@@ -5,26 +5,31 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from sqlalchemy import (
     BigInteger,
     Column,
+    ColumnElement,
     Connection,
     Delete,
     Engine,
     Integer,
+    Select,
+    Table,
     bindparam,
     delete,
     func,
     select,
+    update,
 )
 from sqlalchemy.exc import SQLAlchemyError
 
 from hushwire_fusion.records import FleetRecord
+from hushwire_fusion.store.blocks import BlockRow, pack, unpack
 from hushwire_fusion.store.catalogue import Catalogue
 from hushwire_fusion.store.database import cause
-from hushwire_fusion.store.lookups import TIERS
-from hushwire_fusion.store.schema import rounds, sensors, windows
+from hushwire_fusion.store.schema import blocks, events, rounds, runs, sensors, windows
 
 log = logging.getLogger(__name__)
 
@@ -48,11 +53,26 @@ def _oldest(column: Column[int], *keys: Column[int]) -> Delete:
     )
 
 
-_OLD_EVENTS = [_oldest(t.table.c.slot, t.table.c.fleet, t.table.c.sensor) for t in TIERS]
+def _of_sensor(value: ColumnElement[int], table: Table, *where: ColumnElement[bool]) -> Select[Any]:
+    named = table.c.fleet == sensors.c.fleet, table.c.sensor == sensors.c.number
+    return select(value).where(*named, *where)
+
+
+_OLD_EVENTS, _OLD_RUNS, _OLD_BLOCKS = (
+    _oldest(column, column.table.c.fleet, column.table.c.sensor)
+    for column in (events.c.slot, runs.c.last_us, blocks.c.last_us)
+)
 _OLD_WINDOWS = _oldest(windows.c.number, windows.c.fleet)
 _OLD_ROUNDS = _oldest(rounds.c.epoch, rounds.c.fleet)
-_OLD_SPANS = (
-    select(sensors.c.number, *(tier.first_slot for tier in TIERS), *(tier.latest[0] for tier in TIERS))
+_OLDEST = (
+    select(
+        sensors.c.number,
+        _of_sensor(func.max(events.c.slot), events, events.c.slot <= bindparam("slot")).label("event"),
+        _of_sensor(func.max(events.c.slot), events).label("last_event"),
+        _of_sensor(func.max(runs.c.last_us), runs, runs.c.last_us < _END).label("run"),
+        _of_sensor(func.max(runs.c.last_us), runs).label("last_run"),
+        _of_sensor(blocks.c.first_us, blocks).order_by(blocks.c.last_us).limit(1).label("block"),
+    )
     .where(sensors.c.fleet == _FLEET, sensors.c.number > bindparam("after"))
     .order_by(sensors.c.number)
     .limit(SENSORS_PER_QUERY)
@@ -85,8 +105,7 @@ class Retention:
         with self._engine.connect() as connection:
             pause_at = time.monotonic() + WORK_S
             for fleet in fleets:
-                first_slot = math.floor(fleet.schedule.position(self._clock() - self._period_s))
-                for _ in _steps(connection, fleet, first_slot):
+                for _ in _steps(connection, fleet, self._clock() - self._period_s):
                     if time.monotonic() >= pause_at:
                         connection.commit()
                         if self._stopping.wait(REST_S):
@@ -95,8 +114,8 @@ class Retention:
             connection.commit()
 
 
-def _steps(connection: Connection, fleet: FleetRecord, first_slot: int) -> Iterator[None]:
-    """Delete what the slots from `first_slot` on do not rest on. Yields after each short statement."""
+def _steps(connection: Connection, fleet: FleetRecord, cutoff_s: float) -> Iterator[None]:
+    """Delete what the time from `cutoff_s` on does not rest on. Yields after each short statement."""
 
     def below(statement: Delete, end: int | None, **keys: int) -> Iterator[None]:
         parameters = {"of_fleet": fleet.id, "end": end} | keys
@@ -104,19 +123,36 @@ def _steps(connection: Connection, fleet: FleetRecord, first_slot: int) -> Itera
             yield
         yield
 
-    if fleet.schedule.settings.mode == "sums":
-        begun = windows.c.fleet == fleet.id, windows.c.number <= first_slot // fleet.schedule.settings.window
+    settings, cutoff_us = fleet.schedule.settings, round(cutoff_s * 1e6)
+    era = next((e for e in reversed(fleet.eras) if e.time_s(e.first_slot) <= cutoff_s), fleet.eras[0])
+    first_slot, event_slot = (math.floor((cutoff_s - e.origin_s) / e.period_s) for e in (era, fleet.eras[0]))
+    if settings.mode == "sums":
+        begun = windows.c.fleet == fleet.id, windows.c.number <= first_slot // settings.window
         yield from below(_OLD_WINDOWS, connection.scalar(select(func.max(windows.c.number)).where(*begun)))
         return
     ended = select(rounds.c.epoch).where(rounds.c.fleet == fleet.id, rounds.c.deadline_slot < first_slot)
     oldest_kept = ended.order_by(rounds.c.epoch.desc()).offset(KEPT_ROUNDS - 1).limit(1)
     yield from below(_OLD_ROUNDS, connection.scalar(oldest_kept))
-    page = {"of_fleet": fleet.id, "slot": first_slot, "after": -1}
-    while spans := connection.execute(_OLD_SPANS, page).all():
+    page = {"of_fleet": fleet.id, "slot": event_slot, "end": cutoff_us, "after": -1}
+    while found := connection.execute(_OLDEST, page).all():
         yield
-        for sensor, *slots in spans:
-            firsts, lasts = slots[: len(TIERS)], [slot for slot in slots[len(TIERS) :] if slot is not None]
-            for statement, first in zip(_OLD_EVENTS, firsts, strict=True):
-                if lasts and first is not None and first < max(lasts):
-                    yield from below(statement, max(lasts), of_sensor=sensor)
-        page["after"] = spans[-1].number
+        for sensor, event, last_event, run, last_run, block in found:
+            if event is not None:  # the slots up to the next event rest on this one
+                is_needed = event < last_event or event + settings.stale_slots >= event_slot
+                yield from below(_OLD_EVENTS, event + (not is_needed), of_sensor=sensor)
+            if run is not None:  # the latest run says what the sensor is doing now
+                yield from below(_OLD_RUNS, min(cutoff_us, last_run), of_sensor=sensor)
+            if block is not None and block < cutoff_us:
+                yield from below(_OLD_BLOCKS, cutoff_us, of_sensor=sensor)
+                _trim(connection, fleet.id, sensor, cutoff_us)
+        page["after"] = found[-1].number
+
+
+def _trim(connection: Connection, fleet: int, sensor: int, cutoff_us: int) -> None:
+    """Cut the old readings off a sensor's first block, unless its owner is rewriting that just now."""
+    named = blocks.c.fleet == fleet, blocks.c.sensor == sensor
+    first = select(*blocks.c[BlockRow._fields]).where(*named).order_by(blocks.c.last_us).limit(1)
+    if (row := connection.execute(first).first()) and row.first_us < cutoff_us <= row.last_us:
+        (kept,) = pack(sensor, unpack(BlockRow(*row)).between(cutoff_us, row.last_us))
+        unchanged = blocks.c.last_us == row.last_us, blocks.c.payload == row.payload
+        connection.execute(update(blocks).where(*named, *unchanged).values(kept._asdict()))

@@ -19,7 +19,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 """The latest migration."""
 
 metadata = MetaData()
@@ -51,6 +51,7 @@ fleets = Table(
     Column("origin_s", Double, nullable=False),
     Column("retired", Boolean, nullable=False),
     Column("revision", Integer, nullable=False),
+    Column("eras", Json),  # once the period has changed
 )
 
 # Apart from `fleets`, which operators write: this row belongs to the fleet's owner and changes all the time.
@@ -61,6 +62,7 @@ progress = Table(
     Column("counters", Json, nullable=False),
     Column("state", Json),
     Column("fault", Text),  # why the owner has set the fleet aside
+    Column("ties", Json),  # the fleets that share an agent with this one
 )
 
 sensors = Table(
@@ -76,20 +78,51 @@ sensors = Table(
 )
 
 
-def _events(name: str) -> Table:
-    return Table(
-        name,
-        metadata,
-        Column("fleet", Integer, primary_key=True),
-        Column("sensor", Integer, primary_key=True),
-        Column("slot", BigInteger, primary_key=True),
-        Column("serial", BigInteger, primary_key=True),
-        Column("payload", LargeBinary, nullable=False),
-        sqlite_with_rowid=False,
-    )
+enrolments = Table(
+    "enrolments",
+    metadata,
+    Column("fleet", Integer, primary_key=True),
+    Column("agent", _NAME, primary_key=True),
+    Column("record", Json, nullable=False),
+)
 
+# Readings arrive as runs, and settle into blocks. Times are microseconds of Unix time.
+runs = Table(
+    "runs",
+    metadata,
+    Column("fleet", Integer, primary_key=True),
+    Column("sensor", Integer, primary_key=True),
+    Column("last_us", BigInteger, primary_key=True),
+    Column("sent_us", BigInteger, primary_key=True),
+    Column("first_us", BigInteger, nullable=False),
+    Column("period_s", Double, nullable=False),
+    Column("payload", LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
+)
 
-events, recent = _events("events"), _events("recent")
+blocks = Table(
+    "blocks",
+    metadata,
+    Column("fleet", Integer, primary_key=True),
+    Column("sensor", Integer, primary_key=True),
+    Column("last_us", BigInteger, primary_key=True),
+    Column("first_us", BigInteger, nullable=False),
+    Column("period_s", Double, nullable=False),
+    Column("entries", Integer, nullable=False),
+    Column("payload", LargeBinary, nullable=False),
+)
+
+# What agents of release 0.1 sent, in wire format 1.
+events = Table(
+    "events",
+    metadata,
+    Column("fleet", Integer, primary_key=True),
+    Column("sensor", Integer, primary_key=True),
+    Column("slot", BigInteger, primary_key=True),
+    Column("serial", BigInteger, primary_key=True),
+    Column("payload", LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
+)
 
 rounds = Table(
     "rounds",

@@ -6,20 +6,33 @@ from dataclasses import asdict
 from operator import attrgetter
 from typing import NamedTuple
 
-from sqlalchemy import Engine, Table, delete, select, update
+from sqlalchemy import Engine, Table, delete, func, select, update
 from sqlalchemy.exc import SQLAlchemyError
 
-from hushwire_fusion.records import Changes, Command, FleetRecord, Member, Saved
+from hushwire_fusion.records import Changes, Command, Enrolment, FleetRecord, Member, Saved
+from hushwire_fusion.series import slot_of, slot_us
 from hushwire_fusion.store import bulk
 from hushwire_fusion.store.catalogue import fleet_record
 from hushwire_fusion.store.database import is_sqlite
-from hushwire_fusion.store.intake import Intake
 from hushwire_fusion.store.locks import Locks, SharedLocks
-from hushwire_fusion.store.schema import backlog, commands, fleets, progress, rounds, sensors, windows
+from hushwire_fusion.store.packer import Packer
+from hushwire_fusion.store.schema import (
+    backlog,
+    commands,
+    enrolments,
+    events,
+    fleets,
+    progress,
+    rounds,
+    runs,
+    sensors,
+    windows,
+)
 
 _MEMBERS_PER_QUERY = 10_000
 _MEMBER_COLUMNS = ("number", "name", "agent", "online", "retired")
-_LISTINGS = select(fleets.c.id, fleets.c.name, fleets.c.retired, fleets.c.revision).order_by(fleets.c.id)
+_LISTINGS = select(*fleets.c["id", "name", "retired", "revision"], progress.c.ties)
+_LISTINGS = _LISTINGS.where(progress.c.fleet == fleets.c.id).order_by(fleets.c.id)
 _COMMANDS = select(commands).order_by(commands.c.id)
 
 
@@ -28,6 +41,7 @@ class Listing(NamedTuple):
     name: str
     retired: bool
     revision: int
+    ties: list[str] | None
 
 
 class Writer:
@@ -35,7 +49,7 @@ class Writer:
 
     def __init__(self, engine: Engine) -> None:
         self._connection = engine.connect()
-        self._intake = Intake(self._connection)
+        self.packer = Packer(self._connection)
         try:
             self.locks = Locks() if is_sqlite(engine) else SharedLocks(self._connection)
         except SQLAlchemyError:
@@ -43,13 +57,13 @@ class Writer:
             raise
 
     def listings(self) -> list[Listing]:
-        return [Listing(*row) for row in self._connection.execute(_LISTINGS)]
+        return [Listing._make(row) for row in self._connection.execute(_LISTINGS)]
 
     def record(self, fleet: int) -> FleetRecord:
         query = select(fleets).where(fleets.c.id == fleet)
         return fleet_record(self._connection.execute(query).mappings().one())
 
-    def saved(self, fleet: int) -> Saved:
+    def saved(self, fleet: int, now: float) -> Saved:
         """Members come a page at a time, so that loading a large fleet is never taken for silence."""
         members: list[Member] = []
         page = select(*sensors.c[_MEMBER_COLUMNS]).where(sensors.c.fleet == fleet)
@@ -59,7 +73,18 @@ class Writer:
             members += (Member(*row) for row in rows)
             last = members[-1].number
         query = select(progress.c.counters, progress.c.state).where(progress.c.fleet == fleet)
-        return Saved(members, *self._connection.execute(query).one())
+        counters, state = self._connection.execute(query).one()
+        query = select(enrolments.c.record).where(enrolments.c.fleet == fleet)
+        enrolled = [Enrolment.model_validate(record) for record in self._connection.scalars(query)]
+        channel = runs.c.sensor, runs.c.period_s
+        up_to_now = runs.c.fleet == fleet, runs.c.last_us <= round(now * 1e6)
+        loose = select(*channel, func.max(runs.c.last_us), func.count()).where(*up_to_now).group_by(*channel)
+        found = self._connection.execute(loose).all()
+        self.packer.note(fleet, ((sensor, count) for sensor, _, _, count in found))
+        latest = {
+            (sensor, period_s): _slot_up_to(last_us, period_s) for sensor, period_s, last_us, _ in found
+        }
+        return Saved(members, counters, state, enrolled, latest)
 
     def commands(self) -> list[Command]:
         return [Command(*row) for row in self._connection.execute(_COMMANDS)]
@@ -78,7 +103,15 @@ class Writer:
             bulk.insert(self._connection, table, fleet, rows, replace=replace)
 
         insert(sensors, list(map(attrgetter(*_MEMBER_COLUMNS), changes.members.values())), replace=True)
-        self._intake.add(fleet, changes.events)
+        insert(runs, sorted(changes.runs))  # in order, they visit each page once
+        self.packer.note_rows(fleet, changes.runs)
+        insert(events, changes.events)
+        kept = [(agent, record.model_dump_json()) for agent, record in changes.enrolments.items() if record]
+        insert(enrolments, kept, replace=True)
+        if gone := [agent for agent, record in changes.enrolments.items() if record is None]:
+            self._connection.execute(
+                delete(enrolments).where(enrolments.c.fleet == fleet, enrolments.c.agent.in_(gone))
+            )
         latest = {r.epoch: (r.epoch, r.deadline_slot, json.dumps(asdict(r))) for r in changes.rounds}
         insert(rounds, list(latest.values()), replace=True)
         insert(backlog, [(job.window, job.to_bytes()) for job in changes.jobs])
@@ -86,7 +119,9 @@ class Writer:
             insert(windows, [(result.window, json.dumps(asdict(result))) for result in changes.windows])
             done = delete(backlog).where(backlog.c.fleet == fleet, backlog.c.number.in_(solved))
             self._connection.execute(done)
-        if values := {key: value for key in ("counters", "state") if (value := getattr(changes, key))}:
+        if values := {
+            key: value for key in ("counters", "state", "ties") if (value := getattr(changes, key))
+        }:
             self._connection.execute(update(progress).where(progress.c.fleet == fleet).values(values))
 
     def report(self, fleet: int, fault: str | None) -> None:
@@ -105,3 +140,9 @@ class Writer:
     def close(self) -> None:
         self._connection.invalidate()  # back in the pool, the session would keep its locks
         self._connection.close()
+
+
+def _slot_up_to(time_us: int, period_s: float) -> int:
+    """A stop's time is just before its slot."""
+    slot = slot_of(time_us, period_s)
+    return slot - (slot_us(slot, period_s) > time_us)

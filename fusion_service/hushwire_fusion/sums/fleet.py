@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from hushwire.errors import MalformedPacket
 from hushwire.protocol import topics
-from hushwire.protocol.control import Notice, Presence, Row
+from hushwire.protocol.control import FleetNotice, Group, Row
 from hushwire_fusion.fleets.base import MOST_SENSORS, Fleet
 from hushwire_fusion.records import FleetRecord, Saved, WindowEstimate
 from hushwire_fusion.sums.windows import Windows
@@ -28,8 +28,14 @@ class SumsFleet(Fleet):
         self._heard_window = 0
 
     @property
-    def subscription(self) -> str:
-        return topics.sums(self.name, None)
+    def subscriptions(self) -> list[str]:
+        return [*super().subscriptions, topics.sums(self.name, None)]
+
+    def greet(self, agent: str, group: Group, *, probe: bool) -> FleetNotice:
+        answer = super().greet(agent, group, probe=probe)
+        admitted = [sensor for sensor in group.sensors if sensor not in answer.refused]
+        rows = {sensor: row for sensor in admitted if (row := self.windows.row(sensor))}
+        return answer.model_copy(update={"rows": rows, "warning": self.windows.warning})
 
     def tick(self, now: float) -> None:
         super().tick(now)
@@ -49,8 +55,8 @@ class SumsFleet(Fleet):
         """Close the open windows, since no other instance has their packets."""
         self._changes.jobs += self.windows.flush()
 
-    def _take_data(self, uplink: topics.EventsTopic | topics.SumsTopic, payload: bytes, now: float) -> None:
-        if not isinstance(uplink, topics.SumsTopic) or (window := uplink.window) is None:
+    def take_sum(self, uplink: topics.SumsTopic, payload: bytes, now: float) -> None:
+        if (window := uplink.window) is None:
             raise MalformedPacket("the topic of a sum must end with its window's number")
         if dropped := self.windows.receive(window, payload, self.schedule.position(now)):
             self.counters[dropped] += 1
@@ -70,11 +76,6 @@ class SumsFleet(Fleet):
         sent_at = (self._heard_window + 1) * self.schedule.settings.window - 1
         return min(position, max(sent_at, self.schedule.position(now - LONGEST_QUEUE_S)))
 
-    def _welcome(self, agent: str, hello: Presence, answer: Notice, now: float) -> None:
-        admitted = [sensor for sensor in hello.sensors if sensor not in answer.refused]
-        rows = {sensor: row for sensor in admitted if (row := self.windows.row(sensor))}
-        self._notify(agent, answer.model_copy(update={"rows": rows, "warning": self.windows.warning}))
-
     def _assign_rows(self, now: float) -> None:
         self._needs_rows, self._assigned_at = False, now
         rows: defaultdict[str, dict[str, Row]] = defaultdict(dict)
@@ -82,7 +83,7 @@ class SumsFleet(Fleet):
         for sensor, row in changed.items():
             rows[self.roster.members[sensor].agent][sensor] = row
         for agent, its_rows in rows.items():
-            self._notify(agent, Notice(rows=its_rows, warning=self.windows.warning))
+            self._notices.append((agent, FleetNotice(rows=its_rows, warning=self.windows.warning)))
         self._save()
 
     def _save(self) -> None:

@@ -1,0 +1,65 @@
+"""Runs and blocks, enrolments, and fleets whose period has changed. Events stay as they are."""
+
+import json
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    name = sa.String().with_variant(sa.String(collation="C"), "postgresql")
+
+    def key(column: str, kind: sa.types.TypeEngine[int] | type[sa.Integer] = sa.Integer) -> sa.Column[int]:
+        return sa.Column(column, kind, primary_key=True, autoincrement=False)
+
+    op.create_table(
+        "runs",
+        key("fleet"),
+        key("sensor"),
+        key("last_us", sa.BigInteger),
+        key("sent_us", sa.BigInteger),
+        sa.Column("first_us", sa.BigInteger, nullable=False),
+        sa.Column("period_s", sa.Double, nullable=False),
+        sa.Column("payload", sa.LargeBinary, nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "blocks",
+        key("fleet"),
+        key("sensor"),
+        key("last_us", sa.BigInteger),
+        sa.Column("first_us", sa.BigInteger, nullable=False),
+        sa.Column("period_s", sa.Double, nullable=False),
+        sa.Column("entries", sa.Integer, nullable=False),
+        sa.Column("payload", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "enrolments",
+        key("fleet"),
+        sa.Column("agent", name, primary_key=True),
+        sa.Column("record", sa.Text, nullable=False),
+    )
+    op.add_column("fleets", sa.Column("eras", sa.Text))
+    op.add_column("progress", sa.Column("ties", sa.Text))
+    op.execute("INSERT INTO events SELECT * FROM recent WHERE true ON CONFLICT DO NOTHING")
+    op.drop_table("recent")
+    _convert_rounds()
+
+
+def _convert_rounds() -> None:
+    """An events fleet keeps its threshold, its open round and its demand. Its account starts afresh."""
+    connection = op.get_bind()
+    for fleet, text in connection.execute(sa.text("SELECT fleet, state FROM progress")).all():
+        if "ledger" in (old := json.loads(text or "null") or {}):
+            keys = "epoch", "opened_slot", "deadline_slot"
+            state = {
+                "threshold": old["threshold"],
+                "epoch": old["bulletin"][0],
+                "round": old["round"] and dict(zip(keys, old["round"], strict=True)),
+                "budget": {"balance": 0, "sensors": 0, "demand": old["ledger"]["demand"]},
+            }
+            change = sa.text("UPDATE progress SET state = :state WHERE fleet = :fleet")
+            connection.execute(change, {"state": json.dumps(state), "fleet": fleet})
