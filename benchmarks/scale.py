@@ -14,6 +14,7 @@ from pathlib import Path
 
 import paho.mqtt.client as paho
 import psutil
+from hushwire_fusion.store.intake import EVENTS_PER_MOVE
 from sqlalchemy import exists, func, select
 
 from benchmarks.measure import cpu_s, peak_mb, table, timed
@@ -25,7 +26,6 @@ from hushwire_fusion.query.times import iso_time
 from hushwire_fusion.records import Changes, Member
 from hushwire_fusion.store.catalogue import Catalogue
 from hushwire_fusion.store.database import open_database
-from hushwire_fusion.store.intake import EVENTS_PER_MOVE
 from hushwire_fusion.store.schema import events, recent
 from hushwire_fusion.store.writer import Writer
 from hushwire_testbed.brokers import start_broker

@@ -1,59 +1,75 @@
-"""A recording played through the real cores, over a perfect link with no delay.
+"""A recording played through the real cores. Rows are handed over one at a time, so no core sees a later one.
 
-Each column is one agent with one sensor. Rows are handed over one at a time, so no core can see a later
-reading. Every message is encoded, counted and decoded as it would be on MQTT.
+`values` has a row for each slot and a column for each sensor, with NaN for a missing reading.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from random import Random
-from typing import Generic, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hushwire.arrays import Floats
-from hushwire.protocol import topics
-from hushwire.protocol.frames import READING, Event, Message, decode_event, framed_bytes
+from hushwire.protocol.frames import Message
+from hushwire.protocol.runs import Run, decode_run
 from hushwire.settings import FleetSettings, Schedule
-from hushwire_agent.core.agent import Agent
-from hushwire_agent.core.outbox import Outbox
+from hushwire_agent.core.agent import Agent, Setup
+from hushwire_agent.core.data_plan import Allowance
+from hushwire_fusion import series
 from hushwire_fusion.events.fleet import EventsFleet
 from hushwire_fusion.fleets.base import Fleet
-from hushwire_fusion.query import history
+from hushwire_fusion.query import live
+from hushwire_fusion.query.history import stored_points
 from hushwire_fusion.records import Changes, FleetRecord, Round, Saved
+from hushwire_fusion.series import RunRow
 from hushwire_fusion.sums.estimator import estimate
 from hushwire_fusion.sums.fleet import SumsFleet
 from hushwire_testbed.collision import collide
+from hushwire_testbed.stage import Stage
 
 Progress = Callable[[int], None]
 """Called now and then with the number of rows played since the last call."""
-Core = TypeVar("Core", bound=Fleet)
 
-_FLEET = "f"
 _PROGRESS_READINGS = 5000
+
+
+class Link(NamedTuple):
+    """What each agent's config says of its link."""
+
+    data_plan: Allowance | None = None
+    keepalive_s: int | None = None
 
 
 @dataclass(frozen=True)
 class Traffic:
-    """`messages` is all that sensors sent, of any kind. Bytes include MQTT's framing."""
+    """`messages` is all that agents sent, of any kind. Bytes are on the wire, with TCP/IP, TLS and pings.
+
+    `slot_bytes` has both directions for each row. The first row includes `connecting_bytes`.
+    """
 
     readings: int
     messages: int
     uplink_bytes: int
     downlink_bytes: int
+    connecting_bytes: int
+    slot_bytes: NDArray[np.int64]
 
 
 @dataclass(frozen=True)
 class EventsRun(Traffic):
-    """Arrays shaped like the recording, NaN where the service has no answer. `bound` is on `live`."""
+    """Arrays shaped like the recording, NaN where the service has no answer.
+
+    `bound` is on `live`, and `history_bound` on `history`. `sent` marks the readings that caused a frame.
+    """
 
     live: Floats
-    history: Floats
     bound: Floats
+    history: Floats
+    history_bound: Floats
     sent: NDArray[np.bool_]
-    largest_event_bytes: int
+    largest_frame_bytes: int
     rounds: list[Round]
 
 
@@ -67,130 +83,168 @@ class SumsRun(Traffic):
     warning: str | None
 
 
-class _Stage(Generic[Core]):
-    """A fleet's core and its agents, enrolled at slot 0."""
+class _Column(NamedTuple):
+    agent: Agent
+    fleet: str
+    sensor: str
 
-    def __init__(
-        self, core: Callable[[FleetRecord, Saved], Core], settings: FleetSettings, sensors: int
-    ) -> None:
-        self.fleet = core(
-            FleetRecord(0, _FLEET, Schedule(settings=settings, origin_s=0)), Saved([], {}, None)
-        )
-        self.uplink_bytes = self.downlink_bytes = 0
-        rng = Random(0)
-        self.agents = [
-            Agent(_FLEET, name, [name], outbox=Outbox(100_000), rng=rng, wall_s=lambda: 0.0, now=0.0)
-            for name in map(str, range(sensors))
+
+class _Player:
+    """A fleet of one agent for each column; or, given settings for each column, one agent in as
+    many fleets.
+    """
+
+    def __init__(self, settings: FleetSettings | Sequence[FleetSettings], columns: int, link: Link) -> None:
+        is_device = not isinstance(settings, FleetSettings)
+        each = [settings] if isinstance(settings, FleetSettings) else settings
+        self.fleets = [
+            (SumsFleet if own.mode == "sums" else EventsFleet)(
+                FleetRecord(number, f"fleet{number}", Schedule(settings=own, origin_s=0)), Saved()
+            )
+            for number, own in enumerate(each, 1)
         ]
-        self._listeners: dict[str, list[Agent]] = {}
-        for agent in self.agents:
-            agent.connected(0.0)
-            for topic in topics.downlink(_FLEET, agent.name):
-                self._listeners.setdefault(topic, []).append(agent)
-        self.fleet.announce(1, 0.0)
-        self.exchange([], 0.0)
+        places = [(self.fleets[index * is_device].name, f"sensor{index}") for index in range(columns)]
+        layouts = [places] if is_device else [[place] for place in places]
+        setups = [
+            Setup(f"pi{index}", {fleet: [sensor] for fleet, sensor in own}, **link._asdict())
+            for index, own in enumerate(layouts)
+        ]
+        if link.data_plan:
+            setups[0].prices(link.data_plan).check(link.data_plan)
+        self.settings, self.row, self.largest_bytes = each[0], -1, 0
+        self.runs: list[list[tuple[int, RunRow | None]]] = [[] for _ in places]
+        """For each column, what arrived in which row. None is a goodbye."""
+        self.rounds: dict[tuple[int, int], Round] = {}
+        self._index = {place: index for index, place in enumerate(places)}
+        self._numbered: dict[tuple[int, int], int] = {}
+        self.stage = Stage(self.fleets, setups, self._commit)
+        agents = self.stage.agents
+        self.columns = [
+            _Column(agents[0 if is_device else index], *place) for index, place in enumerate(places)
+        ]
+        self._spent = [0, self._wire_bytes()]
 
-    def play(self, values: Floats, first_slot: int, progress: Progress | None) -> Iterator[list[Changes]]:
-        """Yields what the service would store during each row."""
-        settings = self.fleet.schedule.settings
-        stride = max(1, _PROGRESS_READINGS // len(self.agents))
+    def time_s(self, slot: int) -> float:
+        return (slot + 0.1) * self.settings.period_s
+
+    def play(self, values: Floats, first_slot: int, progress: Progress | None) -> Iterator[int]:
+        """Yields each row's slot, once all that it caused has been delivered."""
+        stage, stride = self.stage, max(1, _PROGRESS_READINGS // len(self.columns))
+        collides = self.settings.channel == "collision" and self.settings.mode == "events"
+        self.sent = np.zeros(values.shape, bool)
         for start in range(0, len(values), stride):
             rows = values[start : start + stride].tolist()
-            for slot, row in enumerate(rows, first_slot + start):
-                now = self.time_s(slot)
-                messages: list[Message] = []
-                for agent, value in zip(self.agents, row, strict=True):
-                    messages += agent.observe(agent.name, slot, value, now)
-                if settings.channel == "collision" and settings.mode == "events":
-                    messages = collide(messages, settings.capacity)
-                yield self.exchange(messages, now)
-            for agent in self.agents:
-                agent.outbox.drain()  # there is no journal to take them
+            for self.row, row in enumerate(rows, start):
+                now = self.time_s(slot := first_slot + self.row)
+                for index, (agent, fleet, sensor) in enumerate(self.columns):
+                    agent.observe(fleet, sensor, slot, row[index], now)
+                    if agent.frame_at is not None and agent.fleets[fleet].events[sensor].due:
+                        self.sent[self.row, index] = True
+                if messages := [message for agent in stage.agents for message in stage.tick(agent, now)]:
+                    self._deliver(collide(messages, self.settings.capacity) if collides else messages, now)
+                yield slot
+                self._spent.append(self._wire_bytes())
+            for agent in stage.agents:
+                agent.outbox.drain()  # there is no journal to take the changes
             if progress:
                 progress(len(rows))
 
-    def time_s(self, slot: int) -> float:
-        return self.fleet.schedule.time_s(slot + 0.1)
+    def stop(self, slot: int) -> None:
+        self.row, now = self.row + 1, self.time_s(slot)
+        for agent in self.stage.agents:
+            self._deliver(agent.stop(now), now)
+            if agent.welcome:
+                agent.meter.send([agent.goodbye()], now)
+        self._spent[-1] = self._wire_bytes()
 
-    def exchange(self, messages: list[Message], now: float) -> list[Changes]:
-        """Deliver messages both ways until neither side has more to say."""
-        stored = []
-        while True:
-            for topic, payload, _ in messages:
-                self.uplink_bytes += framed_bytes(topic, len(payload))
-                uplink = topics.parse_uplink(topic)
-                assert uplink
-                self.fleet.receive(uplink, payload, now)
-            self.fleet.tick(now)
-            changes, outgoing = self.fleet.drain()
-            stored.append(changes)
-            messages = []
-            for message in outgoing:
-                for agent in self._listeners[message.topic]:
-                    self.downlink_bytes += framed_bytes(message.topic, len(message.payload))
-                    messages += agent.receive(message, now)
-            if not messages:
-                return stored
+    def traffic(self, values: Floats) -> tuple[int, int, int, int, int, NDArray[np.int64]]:
+        meters = [agent.meter for agent in self.stage.agents]
+        return (
+            int(np.isfinite(values).sum()),
+            sum(meter.sent for meter in meters),
+            sum(meter.uplink_bytes for meter in meters),
+            sum(meter.downlink_bytes for meter in meters),
+            self._spent[1],
+            np.diff([0, *self._spent[2:]]),
+        )
 
-    def traffic(self, values: Floats) -> tuple[int, int, int, int]:
-        readings = int(np.isfinite(values).sum())
-        return readings, self.fleet.counters["messages"], self.uplink_bytes, self.downlink_bytes
+    def _deliver(self, messages: list[Message], now: float) -> None:
+        self.largest_bytes = max([self.largest_bytes, *(len(message.payload) for message in messages)])
+        self.stage.exchange(messages, now)
+
+    def _wire_bytes(self) -> int:
+        return sum([agent.meter.wire_bytes for agent in self.stage.agents])
+
+    def _commit(self, fleet: Fleet, changes: Changes) -> None:
+        for member in changes.members.values():
+            index = self._numbered[fleet.id, member.number] = self._index[fleet.name, member.name]
+            if not member.online:
+                self.runs[index].append((self.row, None))
+        for row in changes.runs:
+            self.runs[self._numbered[fleet.id, row.sensor]].append((self.row, row))
+        for round_ in changes.rounds:
+            self.rounds[fleet.id, round_.epoch] = round_
 
 
-def play_events(values: Floats, settings: FleetSettings, progress: Progress | None = None) -> EventsRun:
-    """`values` has a row for each slot and a column for each sensor, with NaN for a missing reading."""
-    stage = _Stage(EventsFleet, settings, values.shape[1])
-    slots = range(1, len(values) + 1)
-    heard: list[list[Event]] = [[] for _ in stage.agents]
-    rounds: dict[int, Round] = {}
-    largest = 0
-    for slot, stored in zip(slots, stage.play(values, slots.start, progress), strict=True):
-        for changes in stored:
-            for number, _, _, payload in changes.events:
-                event = decode_event(payload, slot)
-                assert event.slot == slot
-                heard[number].append(event)
-                largest = max(largest, len(payload) - (len(event.summary) + 1 if event.summary else 0))
-            for round_ in changes.rounds:
-                rounds[round_.epoch] = round_
+def play_events(
+    values: Floats,
+    settings: FleetSettings | Sequence[FleetSettings],
+    progress: Progress | None = None,
+    link: Link = Link(),  # noqa: B008
+) -> EventsRun:
+    """With settings for each column, which must share a period, the columns are the sensors of one device."""
+    player = _Player(settings, values.shape[1], link)
+    for _ in player.play(values, 1, progress):
+        pass
+    player.stop(len(values))
+    times = series.slots_us(np.arange(1, len(values) + 1), player.settings.period_s)
+    shown, past = (np.full((2, *values.shape), math.nan) for _ in range(2))
+    for index, (arrivals, column) in enumerate(zip(player.runs, player.columns, strict=True)):
+        own = player.stage.router.fleets[column.fleet].schedule.settings
+        rows = sorted(row for _, row in arrivals if row)
+        stored = series.from_runs((row.last_us, row.period_s, row.payload) for row in rows)
+        for table, points in (
+            (shown, _as_shown(arrivals, len(values), own)),
+            (past, stored_points(times, stored.at(times), own)),
+        ):
+            table[:, :, index] = [point.value for point in points], [point.bound for point in points]
+    rounds = list(player.rounds.values())
+    return EventsRun(*player.traffic(values), *shown, *past, player.sent, player.largest_bytes, rounds)
 
-    live, bound, past = (np.full(values.shape, math.nan) for _ in range(3))
-    sent = np.zeros(values.shape, dtype=bool)
-    for column, events in enumerate(heard):
-        # Each event arrived in its own slot, so the answer at the time rested on the latest one alone.
-        ends = [event.slot for event in events[1:]] + [slots.stop]
-        answers = [
-            point
-            for event, end in zip(events, ends, strict=False)
-            for point in history.points(event, None, range(event.slot, end), settings.stale_slots)
-        ]
-        live[:, column] = [point.value for point in answers]
-        bound[:, column] = [point.bound for point in answers]
-        past[:, column] = [point.value for point in history.history(events, slots, settings.stale_slots)]
-        sent[[event.slot - slots.start for event in events if event.kind == READING], column] = True
-    return EventsRun(*stage.traffic(values), live, past, bound, sent, largest, list(rounds.values()))
+
+def _as_shown(
+    arrivals: list[tuple[int, RunRow | None]], rows: int, settings: FleetSettings
+) -> list[live.Point]:
+    """The estimate at each row, from what had arrived by then."""
+    points: list[live.Point] = []
+    latest, run = None, Run(0)
+    for arrived, row in [*arrivals, (rows, None)]:
+        last_row = series.slot_of(latest.last_us, latest.period_s) - 1 if latest else 0
+        points += live.after(run, range(len(points) - last_row, min(arrived, rows) - last_row), settings)
+        if row is None:
+            run = Run(0)
+        elif latest is None or row >= latest:
+            latest, run = row, decode_run(row.payload)
+    return points
 
 
 def play_sums(values: Floats, settings: FleetSettings, progress: Progress | None = None) -> SumsRun:
     """Each window is estimated as soon as its last slot has been read."""
-    stage = _Stage(SumsFleet, settings, values.shape[1])
-    fleet, window = stage.fleet, settings.window
-    stage.exchange([], stage.time_s(math.ceil(1 / settings.period_s)))
-    rows = [fleet.windows.row(agent.name) for agent in stage.agents]
+    player = _Player(settings, values.shape[1], Link())
+    fleet, window = player.fleets[0], settings.window
+    assert isinstance(fleet, SumsFleet)
+    player.stage.exchange([], player.time_s(math.ceil(1 / settings.period_s)))
+    rows = [fleet.windows.row(column.sensor) for column in player.columns]
     first_window = max(math.ceil(1 / settings.period_s / window) + 1, *(row[0] if row else 0 for row in rows))
     shape = len(values) // window, window
-    value, stderr, trusted = (
-        np.full(shape, math.nan),
-        np.full(shape, math.nan),
-        np.zeros(shape[0], dtype=bool),
-    )
-    for slot, _ in enumerate(stage.play(values, first_window * window, progress), first_window * window):
+    value, stderr, trusted = np.full(shape, math.nan), np.full(shape, math.nan), np.zeros(shape[0], bool)
+    for slot in player.play(values, first_window * window, progress):
         if (slot + 1) % window == 0:
             for job in fleet.windows.flush():
                 result = estimate(job)
-                fleet.learn(result, stage.time_s(slot))
+                fleet.learn(result, player.time_s(slot))
                 if result.values:
                     index = result.window - first_window
                     value[index], stderr[index], trusted[index] = result.values, result.stderr, result.trusted
-            stage.exchange([], stage.time_s(slot))
-    return SumsRun(*stage.traffic(values), value.ravel(), stderr.ravel(), trusted, fleet.windows.warning)
+            player.stage.exchange([], player.time_s(slot))
+    return SumsRun(*player.traffic(values), value.ravel(), stderr.ravel(), trusted, fleet.windows.warning)
