@@ -11,11 +11,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Table = NDArray[np.float64]
+from hushwire.arrays import Floats
+from hushwire_agent.events.domain import FULL_CIRCLE
+
+Table = Floats
+Angles = bool | NDArray[np.bool_]
+"""Whether the readings are degrees of arc: all of them, or each column's."""
 
 _WIDTHS_PER_PASS = 15
 _PASSES = 4
 _OCTAVES = 48
+_BLOCK_CELLS = 30_000  # stays in the processor's cache
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,33 +32,70 @@ class Deadband:
     mse: float
 
 
-def estimates(values: Table, width: float) -> Table:
-    """The value held for each reading; NaN where the reading is missing."""
-    held = np.full(values.shape[1], np.nan)
+def distance(one: Floats, other: Floats, angles: Angles = False) -> Floats:
+    """How far apart they are; for angles, the short way round."""
+    apart: Floats = np.abs(one - other)
+    if not np.any(angles):
+        return apart
+    turned = apart % FULL_CIRCLE
+    return np.where(angles, np.minimum(turned, FULL_CIRCLE - turned), apart)
+
+
+def estimates(values: Floats, width: float | Floats, angles: Angles = False) -> Floats:
+    """The value held for each reading; NaN where the reading is missing. `width` may have one per sensor."""
     result = np.empty_like(values)
-    with np.errstate(over="ignore"):
-        for slot, row in enumerate(values):
-            np.copyto(held, row, where=(np.abs(row - held) > width) | np.isnan(held))
-            result[slot] = held
+    sensors = values.shape[1]
+    for sensor, (limit, is_angle) in enumerate(
+        zip(np.broadcast_to(width, sensors).tolist(), np.broadcast_to(angles, sensors).tolist(), strict=True)
+    ):
+        column, held = values[:, sensor].tolist(), math.inf
+        for slot, value in enumerate(column):
+            error = value - held
+            if abs(math.remainder(error, FULL_CIRCLE) if is_angle and held < math.inf else error) > limit:
+                held = value
+            column[slot] = held
+        result[:, sensor] = column
     return np.where(np.isnan(values), np.nan, result)
 
 
-def sweep(values: Table, widths: Table) -> tuple[Table, Table]:
-    """The number of messages and the mean squared error at each width."""
-    held = np.full((len(widths), values.shape[1]), np.inf)
-    sent, squares, limit = np.zeros_like(held), np.zeros_like(held), widths[:, None]
+def changes(held: Floats) -> NDArray[np.bool_]:
+    """Which readings were sent, given the `estimates`."""
+    sent = np.isfinite(held)
+    for column, known in zip(held.T, sent.T, strict=True):
+        known[known.copy()] = np.diff(column[known], prepend=math.inf) != 0
+    return sent
+
+
+def sweep_each(values: Floats, widths: Floats, angles: Angles = False) -> tuple[Floats, Floats]:
+    """Messages and summed squared errors [widths, sensors]. `widths` has one column, or one per sensor."""
+    known = np.isfinite(values)
+    limit = np.broadcast_to(widths, (len(widths), values.shape[1])).copy()
+    held = np.broadcast_to(values[known.argmax(axis=0), np.arange(values.shape[1])], limit.shape).copy()
+    sent, squares = np.zeros_like(limit) + known.any(axis=0), np.zeros_like(limit)
+    is_round, stride = np.any(angles), max(1, _BLOCK_CELLS // limit.size)
     with np.errstate(over="ignore"):
-        for row in values:
-            error = np.fmax(np.abs(row - held), 0)  # fmax turns a missing reading into no error
-            send = error > limit
-            np.copyto(held, row, where=send)
-            error[send] = 0
-            sent += send
-            squares += error * error
-        return sent.sum(axis=1), squares.sum(axis=1) / max(np.count_nonzero(~np.isnan(values)), 1)
+        for start in range(0, len(values), stride):
+            rows = np.repeat(values[start : start + stride, None], len(limit), axis=1)
+            errors = np.empty_like(rows)
+            # Only what the next slot depends on is done slot by slot.
+            for row, error in zip(rows, errors, strict=True):
+                if is_round:
+                    error[:] = distance(row, held, angles)
+                else:
+                    np.abs(np.subtract(row, held, error), error)
+                np.putmask(held, error > limit, row)
+            sent += (errors > limit).sum(axis=0)
+            squares += (np.where(errors <= limit, errors, 0) ** 2).sum(axis=0)
+    return sent, squares
 
 
-def hindsight(values: Table, messages: int) -> Deadband:
+def sweep(values: Floats, widths: Floats, angles: Angles = False) -> tuple[Floats, Floats]:
+    """The fleet's messages and mean squared error at each width."""
+    sent, squares = sweep_each(values, widths[:, None], angles)
+    return sent.sum(axis=1), squares.sum(axis=1) / max(np.count_nonzero(~np.isnan(values)), 1)
+
+
+def hindsight(values: Floats, messages: int, angles: Angles = False) -> Deadband:
     """Bracket `messages` between two close widths, and interpolate the error linearly between them."""
     readings = values[~np.isnan(values)]
     spread = min(float(readings.max()) - float(readings.min()), 1e307) if readings.size else 0.0
@@ -61,7 +104,7 @@ def hindsight(values: Table, messages: int) -> Deadband:
         return Deadband(0.0, 0.0)
     widths = np.concatenate([[0], np.geomspace(narrowest, spread, _WIDTHS_PER_PASS)])
     for _ in range(_PASSES):
-        sent, mse = sweep(values, widths)
+        sent, mse = sweep(values, widths, angles)
         wide = int(np.argmax(sent <= messages)) if sent[-1] <= messages else len(widths) - 1
         if wide == 0 or sent[wide] >= messages or widths[wide - 1] == 0:
             return Deadband(float(widths[wide]), float(mse[wide]))
@@ -74,6 +117,6 @@ def hindsight(values: Table, messages: int) -> Deadband:
     return best
 
 
-def mse_at(values: Table, messages: int) -> float:
+def mse_at(values: Floats, messages: int) -> float:
     """The baseline's mean squared error for exactly this many messages."""
     return hindsight(values, messages).mse

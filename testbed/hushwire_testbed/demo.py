@@ -98,7 +98,7 @@ def run(
 
 @contextmanager
 def running(runner: AgentLoop) -> Iterator[threading.Thread]:
-    thread = threading.Thread(target=runner.run, name=f"agent of {runner.agent.fleet}")
+    thread = threading.Thread(target=runner.run, name=f"agent of {runner.agent.name}")
     thread.start()
     try:
         yield thread

@@ -209,7 +209,8 @@ def play_events(
         ):
             table[:, :, index] = [point.value for point in points], [point.bound for point in points]
     rounds = list(player.rounds.values())
-    return EventsRun(*player.traffic(values), *shown, *past, player.sent, player.largest_bytes, rounds)
+    tables = shown[0], shown[1], past[0], past[1]
+    return EventsRun(*player.traffic(values), *tables, player.sent, player.largest_bytes, rounds)
 
 
 def _as_shown(
