@@ -17,7 +17,7 @@ from hushwire.errors import InputError
 from hushwire.settings import FleetSettings
 from hushwire.tables import Doubt, read_recording
 from hushwire_agent.config import AgentConfig
-from hushwire_agent.runtime.loop import AgentLoop, Channel
+from hushwire_agent.runtime.loop import AgentLoop, Medium
 from hushwire_testbed import brokers
 from hushwire_testbed.client import Client
 from hushwire_testbed.collision import collide
@@ -80,7 +80,7 @@ def run(
             values = {"fleet": fleet, "name": "demo", "broker": {"port": broker.port}, "state_dir": folder}
             config = checked(AgentConfig, values | {"sensors": sensors}, f"the {fleet} fleet")
             lossy = settings.mode == "events" and settings.channel == "collision"
-            channel: Channel = partial(collide, capacity=settings.capacity) if lossy else list
+            channel: Medium = partial(collide, capacity=settings.capacity) if lossy else list
             agents.append(stack.enter_context(running(AgentLoop(config, channel=channel))))
         say(f"Dashboard  {client.url}/\nREST       {client.url}/docs")
         say(f"Broker     {brokers.available()} on 127.0.0.1:{broker.port}\nCtrl-C stops the demo.\n")
