@@ -1,35 +1,31 @@
 """The agent's core: readings, messages and the time go in, and messages and writes come out.
 
-An agent learns its fleets from their announcements, says hello, and is then *welcome*: its clock is set and
-the service is known to listen. Frames are published only while it is welcome. Otherwise readings wait in the
-outbox.
+Frames are published only while the agent is *welcome*, which its `Session` decides. Otherwise readings wait
+in the outbox.
 
 `now` is always monotonic seconds.
 """
 
 import logging
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from random import Random
 from typing import Any, NamedTuple
 
-from hushwire.errors import MalformedPacket
 from hushwire.protocol import frames, topics
-from hushwire.protocol.control import GOODBYE, Announcement, FleetNotice, Group, Notice, Presence
+from hushwire.protocol.control import GOODBYE, Announcement
 from hushwire.protocol.frames import Message
 from hushwire_agent.core.data_plan import Allowance, DataPlan, Prices
 from hushwire_agent.core.framer import Framer
-from hushwire_agent.core.handshake import Handshake, Input, State
+from hushwire_agent.core.handshake import State
 from hushwire_agent.core.membership import Membership
 from hushwire_agent.core.meter import Meter
 from hushwire_agent.core.outbox import Entry, Outbox
+from hushwire_agent.core.session import Session
 from hushwire_agent.core.slot_clock import SlotClock
 
 log = logging.getLogger(__name__)
 
-LONGEST_STEP_BACK_S = 5.0
-"""After a small step back of the clock the agent waits for it; after a larger one it starts afresh."""
 LONGEST_GATHERING_S = 2.0
 """A frame waits so long, or half a period, for slower sensors to finish the same slot."""
 STATE_INTERVAL_S = 900.0
@@ -93,26 +89,32 @@ class Agent:
         """The plan has run dry. The agent has said goodbye, and wants no link until it has saved up."""
         self.frame_at: float | None = None
         """When the frame that a sensor has asked for will leave at the latest."""
-        self.keepalive_s = self.malformed = 0
-        self._handshake, self._framer = Handshake(rng), Framer(self.fleets, self.outbox, self.plan, rng)
-        self._groups: tuple[Group, ...] = ()
-        self._frames_topic = ""
-        self._heard: dict[str, bool] = {}
-        """The fleets announced on this connection, and whether a service that can be spoken to has each."""
+        self.keepalive_s = 0
+        self._framer = Framer(self.fleets, self.outbox, self.plan, rng)
+        self._session = Session(
+            self.name,
+            self.fleets,
+            clock=self.clock,
+            outbox=self.outbox,
+            framer=self._framer,
+            rng=rng,
+            on_settings=self._follow_settings,
+        )
         self._sums: list[Message] = []
-        self._first_key = self.outbox.next_key
-        self._said: set[str] = set()
-        self._urgent = self._revised = False
         self._follow_settings()
         for name, fleet in self.fleets.items():
             if state := saved.get(name):
-                self._adopt(fleet, Announcement.model_validate(state["announcement"]), now)
+                self._session.adopt(fleet, Announcement.model_validate(state["announcement"]), now)
                 fleet.restore(state["learned"])
         self._save_at = now + STATE_INTERVAL_S
 
     @property
     def welcome(self) -> bool:
-        return self._handshake.welcome
+        return self._session.handshake.welcome
+
+    @property
+    def malformed(self) -> int:
+        return self._session.malformed
 
     @property
     def may_dial(self) -> bool:
@@ -120,38 +122,19 @@ class Agent:
 
     @property
     def subscriptions(self) -> list[str]:
-        own = [topics.notices(self.home, self.name), topics.acks(self.home, self.name)]
-        bulletins = [topics.bulletin(name) for name, fleet in self.fleets.items() if fleet.sums]
-        return [*own, *map(topics.announcement, self.fleets), *bulletins]
+        return self._session.subscriptions
 
     def connected(self, now: float) -> None:
-        """There is a new connection. The hello follows the retained announcements, or a wait for them."""
         self.meter.connect(now)
-        self._heard.clear()
-        self._handshake.take(Input.CONNECTED, now)
+        self._session.connected(now)
 
     def disconnected(self, now: float) -> None:
         self.meter.disconnect()
-        self._handshake.take(Input.DISCONNECTED, now)
+        self._session.disconnected(now)
 
     def receive(self, message: Message, now: float) -> None:
-        topic, payload, _ = message
-        try:
-            if topic == topics.acks(self.home, self.name):
-                self._take_ack(frames.decode_ack(payload, self.clock.time_s(now)), now)
-            elif topic == topics.notices(self.home, self.name):
-                self._take_notice(Notice.decode(payload), now)
-            elif not (fleet := self.fleets.get(topics.fleet_of(topic))):
-                return
-            elif topic == topics.announcement(fleet.fleet):
-                self._take_announcement(fleet, Announcement.decode(payload) if payload else None, now)
-            elif topic == topics.bulletin(fleet.fleet) and payload:
-                for sensor in fleet.sums.values():
-                    sensor.hear(payload)
-        except MalformedPacket as error:
-            self.malformed += 1
-            self._say(f"dropped a malformed message on {topic}: {error}")
-        self.meter.receive(message)
+        if self._session.receive(message, now):
+            self.meter.receive(message)
 
     def observe(self, fleet_name: str, name: str, slot: int, value: float | None, now: float) -> None:
         """Take a sensor's reading for a slot; None, NaN and infinity are failed reads. `tick` must follow."""
@@ -180,13 +163,13 @@ class Agent:
         if plan := self.plan:
             plan.settle(now)
             self.paused &= not plan.has_recovered
-        messages = self._greet(now)
+        messages = self._session.greet(now)
         if self._sums:
             messages, self._sums = messages + self._sums, []
         due = self.frame_at is not None and (now >= self.frame_at or self._has_read_all(now))
-        if due or (self.welcome and (self._urgent or self._framer.is_draining)):
+        if due or (self.welcome and (self._framer.urgent or self._framer.is_draining)):
             messages += self._frames(now)
-        if self._handshake.state is State.OFFLINE:
+        if self._session.handshake.state is State.OFFLINE:
             return []
         if plan and not plan.affords(sum(map(self.meter.size, messages)), len(messages)):
             return self._pause(now)
@@ -205,7 +188,7 @@ class Agent:
                     self.outbox.add_stop(channel, slot + 1, unplaced=unplaced)
         if self.plan:
             self.plan.stopping = True
-        self._urgent = True
+        self._framer.urgent = True
         return self.tick(now)
 
     def goodbye(self) -> Message:
@@ -216,12 +199,11 @@ class Agent:
         state: dict[str, Any] = {}
         if last or now >= self._save_at:
             state, self._save_at = self.state(), now + STATE_INTERVAL_S
-        if (
-            self.plan
-            and (balance := self.plan.last_balance if last else self.plan.balance_to_save()) is not None
-        ):
-            state[PLAN] = balance
-        sync, self._revised = self._revised or PLAN in state, False
+        if plan := self.plan:
+            plan.settle(now)  # so that the messages about to leave are paid for in the journal
+            if (balance := plan.last_balance if last else plan.balance_to_save()) is not None:
+                state[PLAN] = balance
+        sync = self.outbox.revised or PLAN in state
         return Writes(self.outbox.drain(), state, sync)
 
     def state(self) -> dict[str, Any]:
@@ -248,9 +230,8 @@ class Agent:
             for sensor in sensors:
                 sensor.renew_unsent()
             return []
-        urgent, self._urgent = self._urgent, False
-        payloads = self._framer.frames(frames.ticks_at(self.clock.time_s(now)), now, urgent=urgent)
-        return [Message(self._frames_topic, payload) for payload in payloads]
+        payloads = self._framer.frames(frames.ticks_at(self.clock.time_s(now)), now)
+        return [Message(self._session.frames_topic, payload) for payload in payloads]
 
     def _pause(self, now: float) -> list[Message]:
         """The goodbye withdraws every bound."""
@@ -260,68 +241,15 @@ class Agent:
         self.disconnected(now)
         return [self.goodbye()]
 
-    def _greet(self, now: float) -> list[Message]:
-        handshake = self._handshake
-        if self._framer.is_overdue(now):
-            handshake.take(Input.OVERDUE, now)
-        # Sums get no acknowledgements to check the clock by.
-        if self._has_sums and self.clock.doubt_s(now) > self.clock.tolerance_s:
-            handshake.take(Input.DOUBTED, now)
-        if not handshake.is_due(now):
-            return []
-        if (groups := self._current_groups()) != self._groups:
-            handshake.asked.clear()  # their answers would number other channels
-            self._groups = groups
-        hello = Presence(token=handshake.ask(now), groups=groups)
-        return [Message(topics.presence(self.home, self.name), hello.encode())]
-
-    def _current_groups(self) -> tuple[Group, ...]:
-        """Every fleet's sensors, and then the channels that are no longer read but still hold readings."""
-        past: defaultdict[tuple[str, float], dict[str, None]] = defaultdict(dict)
-        for name, sensor, period_s in dict.fromkeys(entry.channel for entry in self.outbox.entries.values()):
-            fleet = self.fleets.get(name)
-            if not (fleet and (fleet.sums or fleet.channels.get(sensor) == (name, sensor, period_s))):
-                past[name, period_s][sensor] = None
-        return (
-            *(fleet.group() for fleet in self.fleets.values()),
-            *(Group(fleet=f, period_s=p, sensors=tuple(names), past=True) for (f, p), names in past.items()),
-        )
-
-    def _take_announcement(self, fleet: Membership, announcement: Announcement | None, now: float) -> None:
-        before = fleet.announcement
-        self._heard[fleet.fleet] = announcement is not None and announcement.v == frames.VERSION
-        if announcement is None:
-            self._say(f"the fleet {fleet.fleet!r} has been retired")
-        else:
-            self._adopt(fleet, announcement, now)
-            if announcement.v != frames.VERSION:
-                self._say("the service is of release 0.1, and must be upgraded; readings are kept until then")
-        heard_all = len(self._heard) == len(self.fleets)
-        new_owner = not (before and announcement) or before.owner != announcement.owner
-        if not any(self._heard.values()) and (heard_all or announcement):
-            self._handshake.take(Input.WITHDRAWN, now)
-        elif new_owner if self.welcome else heard_all or self._handshake.state is State.IDLE:
-            self._handshake.take(Input.ANNOUNCED, now)
-
-    def _adopt(self, fleet: Membership, announcement: Announcement, now: float) -> None:
-        before = fleet.announcement
-        if fleet.adopt(announcement, self.clock.time_s(now)):
-            self._handshake.asked.clear()
-            if self.welcome:
-                self._handshake.take(Input.ANNOUNCED, now)
-        elif before and before.settings == announcement.settings:
-            return
-        self._save_at = now
-        self._follow_settings()
-
     def _follow_settings(self) -> None:
-        """Work out what depends on the fleets' settings and the plan."""
+        """Work out what depends on the fleets' settings and the plan, and save them soon."""
+        self._save_at = -math.inf
         known = [(fleet, fleet.announcement.settings) for fleet in self.fleets.values() if fleet.announcement]
         least_heartbeat_s = self.plan.heartbeat_s if self.plan else 0.0
         heartbeat_s = min((settings.heartbeat_s for _, settings in known), default=0)
-        self._handshake.heartbeat_s = self._framer.heartbeat_s = max(heartbeat_s, least_heartbeat_s)
+        self._session.handshake.heartbeat_s = self._framer.heartbeat_s = max(heartbeat_s, least_heartbeat_s)
         self.clock.shortest_period_s = min((settings.period_s for _, settings in known), default=math.inf)
-        self._has_sums = any(fleet.sums for fleet, _ in known)
+        self._session.has_sums = any(fleet.sums for fleet, _ in known)
         keepalive_s = self._setup.keepalive_s or min(
             max(heartbeat_s or math.inf, KEEPALIVE_S[0]), KEEPALIVE_S[1]
         )
@@ -333,92 +261,3 @@ class Agent:
             self.outbox.limits[fleet.fleet] = self._setup.buffer_events * slots_per_event
             for sensor in fleet.events.values():
                 sensor.least_heartbeat_slots = math.ceil(least_heartbeat_s / settings.period_s)
-
-    def _take_ack(self, ack: frames.Ack, now: float) -> None:
-        if self._framer.take(ack):
-            for group, decision in zip(self._groups, ack.decisions, strict=False):
-                if not group.past:
-                    self._framer.ask_next |= decision.asking
-                    for sensor in self.fleets[group.fleet].events.values():
-                        sensor.hear(decision)
-        if not self.clock.agrees(ack.ticks / 100, now):
-            self._handshake.take(Input.DOUBTED, now)
-
-    def _take_notice(self, notice: Notice, now: float) -> None:
-        handshake, framer = self._handshake, self._framer
-        asked_at = None if notice.token is None else handshake.asked.get(notice.token)
-        if asked_at is not None:
-            for name, fleet in self.fleets.items():
-                if announcement := notice.fleets.get(name, FleetNotice()).announcement:
-                    self._adopt(fleet, announcement, now)
-            if notice.time_s is not None:
-                self._synchronise(notice.time_s, asked_at, now)
-            if notice.token not in handshake.asked:  # a fleet has a new clock, which the hello did not name
-                handshake.take(Input.ANNOUNCED, now)
-            elif notice.number is not None:
-                self._be_welcome(notice.number, notice.enrolment, now)
-        for name, told in notice.fleets.items():
-            for problem in (told.error, told.warning, *list(told.refused.values())[:1]):
-                self._say(problem)
-            named = [sensor for group in self._groups if group.fleet == name for sensor in group.sensors]
-            framer.held.update((name, sensor) for sensor in (named if told.error else told.refused))
-            if name in self.fleets:
-                self.fleets[name].take_rows(told)
-        if notice.again:
-            handshake.take(Input.OVERDUE, now)
-        elif not handshake.asked and not any(self._lacks_something(fleet) for fleet in self.fleets.values()):
-            handshake.take(Input.SETTLED, now)
-
-    def _lacks_something(self, fleet: Membership) -> bool:
-        """Whether another hello may help. A fleet that is not served will announce itself once it is."""
-        refused = any((fleet.fleet, sensor) in self._framer.held for sensor in fleet.sensors)
-        return self._heard.get(fleet.fleet, not refused) and bool(refused or fleet.without_row)
-
-    def _be_welcome(self, number: int, enrolment: int, now: float) -> None:
-        self._frames_topic = topics.frames(number, self.name)
-        self._framer.enrol(enrolment, self._groups)
-        if not self.welcome or self._framer.held:
-            self._framer.resend()
-            self._urgent = True
-        self._framer.held.clear()
-        self._handshake.answered(now)
-
-    def _synchronise(self, time_s: float, asked_at: float, now: float) -> None:
-        was_guess = not self.clock.synchronised
-        jump_s = self.clock.synchronise(time_s, asked_at, now)
-        if was_guess:
-            self._place(jump_s, self.clock.time_s(now))
-        for fleet in self.fleets.values():
-            period_s = fleet.announcement.settings.period_s if fleet.announcement else math.inf
-            if was_guess:
-                fleet.shift(_whole_slots(jump_s, period_s))
-            elif -jump_s > max(2 * period_s, LONGEST_STEP_BACK_S):
-                fleet.restart(self.clock.time_s(now))
-
-    def _place(self, jump_s: float, time_s: float) -> None:
-        """Move this boot's readings from the guessed clock to the true one.
-
-        Those of an earlier boot that never met the service stay a guess, but cannot be later than this boot.
-        """
-        earlier = [e for e in self.outbox.entries.values() if e.unplaced and e.key < self._first_key]
-        own = [e for e in self.outbox.entries.values() if e.key >= self._first_key]
-        booted_s = min([time_s, *((e.last_slot - e.slots) * e.channel.period_s + jump_s for e in own)])
-        excess_s = max([0, *(e.last_slot * e.channel.period_s - booted_s for e in earlier)])
-
-        def placed(entry: Entry) -> tuple[int, bool]:
-            if entry.key >= self._first_key:
-                return entry.last_slot + _whole_slots(jump_s, entry.channel.period_s), False
-            return entry.last_slot - math.ceil(excess_s / entry.channel.period_s), True
-
-        self._revised |= self.outbox.revise(placed)
-
-    def _say(self, problem: str | None) -> None:
-        """Log a problem, unless it is one of the last few."""
-        if problem and problem not in self._said:
-            self._said = {problem, *list(self._said)[:20]}
-            log.warning("%s", problem)
-
-
-def _whole_slots(jump_s: float, period_s: float) -> int:
-    """Rounded upwards, so as to stay clear of the last boot's slots."""
-    return math.ceil(jump_s / period_s - 0.05)

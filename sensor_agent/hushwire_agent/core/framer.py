@@ -27,6 +27,9 @@ FRAME_SLOTS = frames.MOST_FRAME_SLOTS // 2
 FRAMES_PER_ACK = 16
 """An acknowledgement costs about as much as a frame. A new agent asks sooner, to learn its threshold."""
 HEARTBEATS_PER_ACK = 2
+LEAST_BACKLOG_BYTES = 500
+"""A frame and its acknowledgement cost about 300 bytes, so a backlog waits for more room than that."""
+MOST_READING_BYTES = 8
 ACK_WAIT_S = 10.0
 
 
@@ -59,6 +62,8 @@ class Framer:
         self.held: set[tuple[str, str]] = set()
         self.heartbeat_s = math.inf
         self.has_backlog = self.ask_next = False
+        self.urgent = False
+        """A frame should leave at once, and be acknowledged."""
         self._fleets, self._outbox, self._plan = fleets, outbox, plan
         self._channels: dict[Channel, int] = {}
         self._sensors: dict[Channel, EventsSensor] = {}
@@ -73,7 +78,7 @@ class Framer:
     @property
     def is_draining(self) -> bool:
         """Whether a frame should leave for the backlog's sake."""
-        return self.has_backlog and self._awaited is None and self._room_bytes() > 0
+        return self.has_backlog and self._awaited is None and self._room_bytes() > LEAST_BACKLOG_BYTES
 
     def enrol(self, enrolment: int, groups: Sequence[Group]) -> None:
         """Number the channels as in the hello that was just answered."""
@@ -99,9 +104,9 @@ class Framer:
             self._awaited = None
         return ack.enrolment == self._enrolment
 
-    def frames(self, ticks: int, now: float, *, urgent: bool = False) -> list[bytes]:
+    def frames(self, ticks: int, now: float) -> list[bytes]:
         """One frame, unless the agent has thousands of sensors; none if nothing can be sent."""
-        loads = [_Load()]
+        loads, urgent, self.urgent = [_Load()], self.urgent, False
         for channel, sensor in self._sensors.items():
             if (entry := self._outbox.newest(channel)) is None:
                 continue
@@ -131,7 +136,9 @@ class Framer:
         ]
         load, was_behind, parts = loads[-1], self.has_backlog, len(loads[-1].parts)
         most_bytes, self.has_backlog = load.size_bytes + self._room_bytes(), False
-        for entries in sorted(_stretches(older), key=lambda entries: -entries[-1].key):
+        # The last run may overshoot the room, and must not take the plan's whole reserve with it.
+        most_slots = min(runs.MOST_SLOTS, self._room_bytes() / MOST_READING_BYTES)
+        for entries in sorted(_stretches(older, most_slots), key=lambda entries: -entries[-1].key):
             if load.full or load.size_bytes >= most_bytes:
                 self.has_backlog = True
                 break
@@ -185,12 +192,12 @@ class Framer:
         return frames.encode_frame(Frame(self._enrolment, self._seq, ticks, parts, summaries, wants_ack))
 
 
-def _stretches(entries: list[Entry]) -> Iterator[list[Entry]]:
+def _stretches(entries: list[Entry], most_slots: float) -> Iterator[list[Entry]]:
     """The entries in groups that each make one run."""
     group: list[Entry] = []
     slots = 0
     for entry in sorted(entries, key=attrgetter("channel", "key")):
-        if group and not (_follows(group[-1], entry) and slots + entry.slots <= runs.MOST_SLOTS):
+        if group and not (_follows(group[-1], entry) and slots + entry.slots <= most_slots):
             yield group
             group, slots = [], 0
         group.append(entry)

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from itertools import chain
 from typing import NamedTuple
 
 from hushwire.protocol.frames import SEQUENCE_NUMBERS
@@ -62,7 +63,9 @@ class Outbox:
         self.waiting = dict(self.entries)
         self.limits: dict[str, int] = {}
         self.dropped = 0
-        self.next_key = max(self.entries, default=0) + 1
+        self.first_new_key = self._next_key = max(self.entries, default=0) + 1
+        self.revised = False
+        """Entries have moved in time since the last `drain`."""
         self._slots: Counter[str] = Counter()
         for entry in self.entries.values():
             self._slots[entry.channel.fleet] += entry.slots
@@ -73,7 +76,10 @@ class Outbox:
     @property
     def crowded(self) -> bool:
         """Whether to ask for an acknowledgement before readings that have arrived push others out."""
-        return any(4 * self._slots[fleet] > limit for fleet, limit in self.limits.items())
+        filling = {fleet for fleet, limit in self.limits.items() if 4 * self._slots[fleet] > limit}
+        return bool(filling) and any(
+            entry.channel.fleet in filling for entry in chain(*self._flight.values())
+        )
 
     def add(self, channel: Channel, last_slot: int, values: Sequence[float], *, unplaced: bool) -> None:
         entry = self._newest.get(channel)
@@ -134,21 +140,21 @@ class Outbox:
         self.waiting = dict(self.entries)
         self._flight.clear()
 
-    def revise(self, change: Callable[[Entry], tuple[int, bool]]) -> bool:
-        """Give each unplaced entry a new last slot, and say whether it is still unplaced. True if any was."""
+    def revise(self, change: Callable[[Entry], tuple[int, bool]]) -> None:
+        """Give each unplaced entry a new last slot, and say whether it is still unplaced."""
         unplaced = [entry for entry in self.entries.values() if entry.unplaced]
         for entry in unplaced:
             entry.last_slot, entry.unplaced = change(entry)
             self._changed[entry.key] = entry
-        return bool(unplaced)
+        self.revised |= bool(unplaced)
 
     def drain(self) -> dict[int, Entry | None]:
         """What the journal has yet to learn, by key: an entry to write, or None to delete."""
-        changed, self._changed = self._changed, {}
+        changed, self._changed, self.revised = self._changed, {}, False
         return {key: entry and replace(entry) for key, entry in changed.items()}
 
     def _begin(self, channel: Channel, kind: Kind, slot: int, unplaced: bool) -> Entry:
-        key, self.next_key = self.next_key, self.next_key + 1
+        key, self._next_key = self._next_key, self._next_key + 1
         entry = Entry(key, channel, kind, slot, 0, unplaced)
         self.entries[key] = self.waiting[key] = self._changed[key] = entry
         return entry

@@ -1,0 +1,56 @@
+"""Moving readings, and the sensors that take them, when the service sets the agent's clock."""
+
+import math
+from collections.abc import Mapping
+
+from hushwire_agent.core.membership import Membership
+from hushwire_agent.core.outbox import Entry, Outbox
+from hushwire_agent.core.slot_clock import SlotClock
+
+LONGEST_STEP_BACK_S = 5.0
+"""After a small step back of the clock the agent waits for it; after a larger one it starts afresh."""
+
+
+def set_clock(
+    clock: SlotClock,
+    fleets: Mapping[str, Membership],
+    outbox: Outbox,
+    *,
+    time_s: float,
+    asked_at: float,
+    now: float,
+) -> None:
+    """Take the time from the answer to a hello that left at `asked_at`."""
+    was_guess = not clock.synchronised
+    jump_s = clock.synchronise(time_s, asked_at, now)
+    if was_guess:
+        _place(outbox, jump_s, clock.time_s(now))
+    for fleet in fleets.values():
+        period_s = fleet.announcement.settings.period_s if fleet.announcement else math.inf
+        if was_guess:
+            fleet.shift(_whole_slots(jump_s, period_s))
+        elif -jump_s > max(2 * period_s, LONGEST_STEP_BACK_S):
+            fleet.restart(clock.time_s(now))
+
+
+def _place(outbox: Outbox, jump_s: float, time_s: float) -> None:
+    """Move this boot's readings from the guessed clock to the true one.
+
+    Those of an earlier boot that never met the service stay a guess, but cannot be later than this boot.
+    """
+    earlier = [e for e in outbox.entries.values() if e.unplaced and e.key < outbox.first_new_key]
+    own = [e for e in outbox.entries.values() if e.key >= outbox.first_new_key]
+    booted_s = min([time_s, *((e.last_slot - e.slots) * e.channel.period_s + jump_s for e in own)])
+    excess_s = max([0, *(e.last_slot * e.channel.period_s - booted_s for e in earlier)])
+
+    def placed(entry: Entry) -> tuple[int, bool]:
+        if entry.key >= outbox.first_new_key:
+            return entry.last_slot + _whole_slots(jump_s, entry.channel.period_s), False
+        return entry.last_slot - math.ceil(excess_s / entry.channel.period_s), True
+
+    outbox.revise(placed)
+
+
+def _whole_slots(jump_s: float, period_s: float) -> int:
+    """Rounded upwards, so as to stay clear of the last boot's slots."""
+    return math.ceil(jump_s / period_s - 0.05)
