@@ -44,8 +44,11 @@ class Meter:
             self._quiet_since += pings * keepalive_s
 
     def correct(self, measured_bytes: int) -> None:
-        """Take the link's own count, which knows of failed attempts and repeated packets, if it is higher."""
-        self.uplink_bytes += max(measured_bytes - self.wire_bytes, 0)
+        """Take the link's own count, which knows of failed attempts and repeated packets.
+
+        It replaces a higher estimate too, since a lead built up over weeks would hide a later burst.
+        """
+        self.uplink_bytes += measured_bytes - self.wire_bytes
 
     def size(self, message: Message) -> int:
         return costs.wire_bytes(message.topic, len(message.payload), tls=self.tls)

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from random import Random
 from typing import Any
 
+from hushwire.mqtt import kernel
 from hushwire.mqtt.connect import Dialler
 from hushwire.mqtt.link import Link
 from hushwire.protocol.frames import Message
@@ -111,7 +112,8 @@ class AgentLoop:
     def _steer_link(self) -> None:
         agent, link = self.agent, self._link
         link.may_dial, link.pings_when_deaf = agent.may_dial, not agent.welcome
-        link.set_keepalive(agent.keepalive_s)
+        # A plan may be unable to pay for a new connection, and the bounds would stand meanwhile.
+        link.set_keepalive(agent.keepalive_s, at_once=agent.plan is None)
         link.subscribe([*agent.subscriptions, *self._feeds.topics])
         if agent.paused:
             link.hang_up()
@@ -128,7 +130,8 @@ class AgentLoop:
         for message in received:
             self._feeds.deliver(*message)
             agent.receive(message, now)
-        agent.meter.correct(link.wire_bytes)
+        if kernel.CAN_COUNT:
+            agent.meter.correct(link.wire_bytes)
         if now > self._unanswered_at:
             self._unanswered_at = math.inf
             if link.connected and not agent.welcome:

@@ -16,6 +16,7 @@ from pydantic import Field, model_validator
 
 from hushwire.config import Strict, secret
 from hushwire.errors import InputError
+from hushwire.mqtt import kernel
 from hushwire.protocol import costs
 from hushwire.protocol.frames import Message
 
@@ -27,7 +28,7 @@ UNDELIVERED_TIMEOUT_S = 120
 class LinkError(ConnectionError):
     """The broker cannot be used just now. The message names the cause, and `wire_bytes` what trying cost."""
 
-    def __init__(self, cause: str, wire_bytes: int = costs.FAILED_DIAL_BYTES) -> None:
+    def __init__(self, cause: str, wire_bytes: int) -> None:
         super().__init__(cause)
         self.wire_bytes = wire_bytes
 
@@ -90,18 +91,21 @@ class Dialler:
         answers: list[ReasonCode] = []
         client.on_connect = lambda _client, _data, _flags, reason, _properties: answers.append(reason)
         client.on_socket_open = lambda _client, _data, connection: _tune(connection)
-        session_bytes = costs.session_bytes(tls=self._config.secure)
+        spent: list[int] = []
+        client.on_socket_close = lambda _client, _data, connection: spent.append(
+            kernel.final_bytes(connection)
+        )
         try:
             client.connect(self._config.host, self._port, keepalive_s)
             answer = _await_answer(client, answers)
         except (OSError, UnicodeError) as error:
             cause = f"cannot reach the broker at {self.address}: {_cause(error)}"
-            if isinstance(error, ssl.SSLError | ConnectionResetError):
-                raise LinkError(cause, session_bytes) from error
-            raise LinkError(cause) from error
+            if isinstance(error, LinkError):
+                spent.append(error.wire_bytes)
+            raise LinkError(cause, sum(spent) or costs.FAILED_DIAL_BYTES) from error
         if answer is None or answer.is_failure:
             client.disconnect()
-            raise LinkError(f"the broker at {self.address} {self._refusal(answer)}", session_bytes)
+            raise LinkError(f"the broker at {self.address} {self._refusal(answer)}", sum(spent))
         return client
 
     def trace(self, message: Message) -> Fate | None:
@@ -134,6 +138,17 @@ class Dialler:
         return f"refused the connection: {answer}"
 
 
+class _TlsSocket(ssl.SSLSocket):
+    def do_handshake(self, block: bool = False) -> None:
+        """paho would wait a whole keepalive for this, and drop the socket uncounted if it failed."""
+        self.settimeout(CONNECT_TIMEOUT_S)
+        try:
+            super().do_handshake(block)
+        except OSError as error:
+            with self:
+                raise LinkError(_cause(error), kernel.final_bytes(self)) from error
+
+
 def _tls_context(config: BrokerConfig) -> ssl.SSLContext:
     path = config.ca_file
     try:
@@ -142,6 +157,7 @@ def _tls_context(config: BrokerConfig) -> ssl.SSLContext:
             context.load_cert_chain(path, config.key_file, password="")  # never prompt for a pass phrase
     except OSError as error:
         raise InputError(f"cannot load the TLS certificate {path} or its key: {error.strerror}") from error
+    context.sslsocket_class = _TlsSocket
     return context
 
 
@@ -174,6 +190,8 @@ def _cause(error: Exception) -> str:
             return f"the TLS handshake failed ({error.strerror}); check that this port speaks TLS"
         case socket.gaierror() | UnicodeError():
             return "the host name is unknown"
+        case TimeoutError():
+            return f"it did not answer within {CONNECT_TIMEOUT_S:g} s"
         case ConnectionRefusedError():
             return "nothing listens on that port"
     return str(error)

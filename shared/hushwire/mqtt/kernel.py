@@ -6,6 +6,7 @@ import sys
 
 from hushwire.protocol.costs import TCP_BYTES
 
+CAN_COUNT = sys.platform == "linux"
 CLOSING_BYTES = 4 * TCP_BYTES
 """The packets that end a connection come after the last count."""
 
@@ -21,3 +22,8 @@ def wire_bytes(connection: object) -> int:
     received, segments_out, segments_in, sent = _COUNTS.unpack(info.ljust(_COUNTS.size, b"\0"))
     header_bytes = TCP_BYTES + _IPV6_EXTRA_BYTES * (connection.family == socket.AF_INET6)
     return int(received + sent + (segments_out + segments_in) * header_bytes)
+
+
+def final_bytes(connection: object) -> int:
+    """What a connection that is about to close will have cost."""
+    return wire_bytes(connection) + CLOSING_BYTES

@@ -74,16 +74,20 @@ class Link:
             self._client.unsubscribe(sorted(old))
         self._topics = wanted
 
-    def set_keepalive(self, keepalive_s: int) -> None:
-        """MQTT fixes the keepalive when connecting, so a change reconnects."""
+    def set_keepalive(self, keepalive_s: int, *, at_once: bool = True) -> None:
+        """MQTT fixes the keepalive when connecting, so a change reconnects, or waits for the next connection."""
         self._keepalive_s = keepalive_s
-        if self._client and self._client.keepalive != keepalive_s:
+        if at_once and self._client and self._client.keepalive != keepalive_s:
             self.hang_up()
 
     def hang_up(self) -> None:
         """Disconnect cleanly, which sends no last will. The link dials again as soon as it may."""
-        if self._client:
-            self._client.disconnect()
+        if client := self._client:
+            client.disconnect()
+            if connection := client.socket():  # too congested to take even that
+                self._count(client, None, connection)
+                client.on_socket_close = None
+                connection.close()
             self._client, self._dial_at = None, 0.0
 
     def publish(self, messages: Iterable[Message]) -> None:
@@ -152,7 +156,7 @@ class Link:
             self._inbox.append(Message(message.topic, bytes(message.payload), message.retain))
 
     def _count(self, _client: paho.Client, _data: object, connection: object) -> None:
-        self._ended_bytes += kernel.wire_bytes(connection) + kernel.CLOSING_BYTES
+        self._ended_bytes += kernel.final_bytes(connection)
 
     def _keep_connected(self) -> None:
         if self._client and not self.connected:
