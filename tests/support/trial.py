@@ -1,139 +1,145 @@
-"""Agent processes under load, and an audit of what the service stored against their true readings."""
+"""Agent processes under load, and an audit through REST of every reading that they took."""
 
+import math
 import shutil
-import sqlite3
-from bisect import bisect_right
+import time
 from collections import defaultdict
 from contextlib import closing
-from datetime import datetime
+from datetime import UTC, datetime
+from functools import partial
+from itertools import pairwise
 
-from hushwire.protocol.frames import STOP, decode_event
 from hushwire_agent.runtime.journal import Journal
 from hushwire_agent.sources import Feeds, Synthetic
 from tests.support.rig import eventually
 
 PERIOD_S = 0.02
+DECIMALS = 6
 SKEWS = sorted(range(-250, 251), key=abs)
 """Readings taken before the service's first answer are moved by the correction that it brings, in slots."""
 
 
 class Trial:
-    """One fleet. A synthetic source is a function of the slot alone, so every true reading is known."""
+    """A synthetic source is a function of the slot alone, so every true reading is known.
 
-    def __init__(self, rig, fleet, *, agents=2, sensors=15, state_dir=None):
+    Each agent has `sensors` in `fleet`, and as many in each of `more_fleets`, which gives their periods.
+    All questions go to `rig`, which a test may replace with another instance.
+    """
+
+    def __init__(self, rig, fleet, *, agents=2, sensors=15, more_fleets=None, state_dir=None):
         self.rig, self.fleet = rig, fleet
         self._state_dir = state_dir or rig.folder
-        self._origin = datetime.fromisoformat(rig.fleet(fleet, period_s=PERIOD_S, budget=0.25)["origin"])
-        self._truth, self.journalled, self.agents = {}, set(), {}
+        self._periods_s = {fleet: PERIOD_S} | (more_fleets or {})
+        self._origins_s = {
+            name: _unix_s(rig.fleet(name, period_s=period_s, budget=0.25, resolution=10**-DECIMALS)["origin"])
+            for name, period_s in self._periods_s.items()
+        }
+        self._sensors, self._truth, self.agents = {}, {}, {}
+        self._ends_s = defaultdict(list)
+        self.journalled = defaultdict(set)
+        """By sensor, the readings that a killed agent left in its journal."""
         for agent in (f"pi{number}" for number in range(agents)):
-            sources = {
-                f"{agent}-{k}": {"kind": "synthetic", "seed": k, "sensor_seed": len(self._truth) + k}
-                for k in range(sensors)
-            }
-            self._truth |= {name: Synthetic(**source).open(Feeds()).read for name, source in sources.items()}
+            sources = {}
+            for k, own in enumerate(list(self._periods_s) * sensors):
+                name = f"{agent}-{k}"
+                sources[name] = {"kind": "synthetic", "fleet": own, "seed": k, "sensor_seed": len(self._truth)}
+                self._sensors[name] = own, agent
+                self._truth[name] = Synthetic(**sources[name]).open(Feeds()).read
             self.agents[agent] = rig.agent_process(fleet, agent, sources, state_dir=self._state_dir, sync_s=1)
         self.flow()
 
     def flow(self):
-        """Wait until the service stores every sensor's events as they come."""
-        since = self.slot_now()
-        eventually(lambda: all(events and events[-1].slot > since for events in self.stored().values()))
+        """Wait until the service has, from every sensor, a reading taken after this call."""
+        since_s = time.time()
+
+        def has_heard():
+            return all(
+                each["value"] is not None and _unix_s(each["time"]) - each["age_s"] > since_s
+                for each in self._estimates()
+            )
+
+        eventually(has_heard)
 
     def wait(self, slots):
-        until = self.slot_now() + slots
-        eventually(lambda: self.slot_now() >= until)
-
-    def slot_now(self):
-        return self._slot(datetime.now().astimezone())
+        time.sleep(slots * PERIOD_S)
 
     def kill(self, agent):
         self.agents[agent].kill()
-        self.journalled |= self._unsent(agent)
-
-    def _unsent(self, agent):
-        """The keys in a stopped agent's journal, read from a copy so that the agent does its own recovery."""
+        self._ends_s[agent].append(time.time())
+        # The journal is read from a copy, so that the agent does its own recovery.
         copy = self.rig.folder / "copy"
         shutil.rmtree(copy, ignore_errors=True)
         copy.mkdir()
         for file in self._state_dir.glob(f"{self.fleet}+{agent}.db*"):
             shutil.copy(file, copy)
         with closing(Journal(copy / f"{self.fleet}+{agent}.db")) as journal:
-            return {(agent, *entry.key) for entry in journal.entries()}
+            for entry in journal.entries():
+                values = (round(value, DECIMALS) for value in entry.values() if not math.isnan(value))
+                self.journalled[entry.channel.sensor].update(values)
 
-    def stored(self):
-        """Each sensor's events in slot order, from the service's database file."""
-        query = """
-            SELECT sensors.name, slot, payload FROM events
-            JOIN fleets ON fleets.id = events.fleet
-            JOIN sensors ON sensors.fleet = events.fleet AND sensors.number = events.sensor
-            WHERE fleets.name = ? ORDER BY slot, serial
-        """
-        events = {sensor: [] for sensor in self._truth}
-        with closing(sqlite3.connect(self.rig.database, timeout=30)) as db:
-            for sensor, slot, payload in db.execute(query, [self.fleet]):
-                events[sensor].append(decode_event(payload, slot))
-        return events
+    def stop(self, agent):
+        assert self.agents[agent].stop() == 0
+        assert "Traceback" not in self.agents[agent].log.read_text()
+        self._ends_s[agent].append(time.time())
 
-    def history(self, sensor, **span):
-        points = self.rig.get(f"/{self.fleet}/sensors/{sensor}/history", limit=10_000, **span)["points"]
-        return {self._slot(datetime.fromisoformat(point["time"])): point for point in points}
+    def history(self, sensor):
+        """By slot, every point that has a value."""
+        fleet, _ = self._sensors[sensor]
+        origin_s, period_s = self._origins_s[fleet], self._periods_s[fleet]
+        points, start = [], datetime.fromtimestamp(origin_s, UTC).isoformat()
+        while start:
+            page = self.rig.get(f"/{fleet}/sensors/{sensor}/history", start=start, limit=10_000)
+            points, start = points + page["points"], page["next"]
+        return {
+            round((_unix_s(point["time"]) - origin_s) / period_s): point
+            for point in points
+            if point["value"] is not None
+        }
 
     def audit(self):
-        """Let the backlog drain, stop the agents, and check all that was ever stored."""
+        """Let the backlog drain, stop the agents, and check every reading. Returns how many there were."""
         self.flow()
-        eventually(self._whole)
-        for process in self.agents.values():
-            assert process.stop() == 0
-            assert "Traceback" not in process.log.read_text()
-        eventually(lambda: all(events[-1].kind == STOP for events in self.stored().values()))
-        keys = self._keys()
-        assert len(keys) == len(set(keys)), "an event was stored twice"
-        assert self._whole(), "an event was lost"
-        for sensor, events in self.stored().items():
-            self._audit_history(sensor, events)
+        for sensor in self._sensors:
+            eventually(partial(self._is_whole, sensor))
+        for agent in self.agents:
+            self.stop(agent)
+        eventually(lambda: all(each["state"] == "offline" for each in self._estimates()))
+        return sum(map(self._audit_history, self._sensors))
 
-    def _keys(self):
-        stored = self.stored().items()
-        return [(sensor.split("-")[0], e.boot, e.seq) for sensor, events in stored for e in events]
+    def _estimates(self):
+        """One for each sensor, with no value if the service has none to give."""
+        found = dict.fromkeys(self._sensors, {"value": None, "state": None})
+        for fleet in self._periods_s:
+            if (answer := self.rig.http.get(f"/v1/fleets/{fleet}/estimates")).is_success:
+                found |= {each["sensor"]: each for each in answer.json()["estimates"]}
+        return [found[sensor] for sensor in self._sensors]
 
-    def _whole(self):
-        """Whether every event is stored.
+    def _is_whole(self, sensor):
+        return not self._missing(sensor, self.history(sensor))
 
-        A boot numbers its events in a row, and each sensor's first confirms nothing. A boot that was killed
-        left its last events in the journal.
-        """
-        keys, numbers = set(self._keys()), defaultdict(list)
-        for agent, boot, seq in keys:
-            numbers[agent, boot].append(seq)
-        sent = {(*boot, seq) for boot, seqs in numbers.items() for seq in range(min(seqs), max(seqs))}
-        firsts = (boot[0] for events in self.stored().values() for boot in _by_boot(events))
-        return keys >= sent | self.journalled and all(first.span == 0 for first in firsts)
+    def _missing(self, sensor, history):
+        """Holes at which the agent did not end, and readings of a journal that have not arrived."""
+        fleet, agent = self._sensors[sensor]
+        ends = [(end_s - self._origins_s[fleet]) / self._periods_s[fleet] for end_s in self._ends_s[agent]]
+        measured = {slot: point["value"] for slot, point in history.items() if point["state"] == "measured"}
+        holes = [range(a + 1, b) for a, b in pairwise(measured) if b > a + 1]
+        unexplained = [hole for hole in holes if not any(hole.start - 3 <= end <= hole.stop for end in ends)]
+        return [*unexplained, *self.journalled[sensor].difference(measured.values())]
 
-    def _audit_history(self, sensor, events):
+    def _audit_history(self, sensor):
         history, truth = self.history(sensor), self._truth[sensor]
-        for boot in _by_boot(events):
-            if not boot[0].unplaced:
-                slots = range(boot[0].slot, boot[-1].slot + 1)
-                assert all(history[slot]["confirmed"] for slot in slots), "a silence was never confirmed"
-
-        confirmed = {slot: p for slot, p in history.items() if p["confirmed"] and p["value"] is not None}
-        measured = [slot for slot, point in confirmed.items() if point["state"] == "measured"]
-        skews = [next(s for s in SKEWS if truth(slot - s) == history[slot]["value"]) for slot in measured]
-        assert skews.count(0) > 0
-        assert len(confirmed) > len(measured)
-        for slot, point in confirmed.items():
-            index = bisect_right(measured, slot)
-            error = min(
-                abs(truth(slot - skew) - point["value"]) for skew in [*skews, 0][index - 1 : index + 1]
-            )
-            assert error <= point["bound"], f"{sensor} is outside its bound at slot {slot}"
-
-    def _slot(self, moment):
-        return round((moment - self._origin).total_seconds() / PERIOD_S)
+        assert not self._missing(sensor, history), f"{sensor} has lost readings"
+        skews = {}
+        for slot, point in history.items():
+            assert point["state"] == "measured", f"{sensor} has a value where nothing was read: {point}"
+            matching = (skew for skew in SKEWS if round(truth(slot - skew), DECIMALS) == point["value"])
+            skews[slot] = next(matching, None)
+            assert skews[slot] is not None, f"{sensor} never read {point}"
+            assert not point["confirmed"] or abs(truth(slot - skews[slot]) - point["value"]) <= point["bound"]
+        assert len({slot - skew for slot, skew in skews.items()}) == len(skews), "a reading was stored twice"
+        assert 0 in skews.values()
+        return len(history)
 
 
-def _by_boot(events):
-    boots = defaultdict(list)
-    for event in events:
-        boots[event.boot].append(event)
-    return boots.values()
+def _unix_s(moment):
+    return datetime.fromisoformat(moment).timestamp()

@@ -1,6 +1,7 @@
-"""Nothing sent is lost or doubled, and no confirmed point is outside its bound, whatever fails."""
+"""Every reading reaches REST history once, whatever fails."""
 
 import signal
+import time
 
 import pytest
 
@@ -9,7 +10,7 @@ from tests.support.disk import Disk
 from tests.support.rig import Rig, eventually
 from tests.support.trial import Trial
 
-BROKER_QUEUE = 100
+BROKER_QUEUE = 30
 
 pytestmark = [
     pytest.mark.skipif(available() != "mosquitto", reason="needs mosquitto"),
@@ -46,11 +47,25 @@ def test_kill_9_of_each_process_and_then_of_all(rig):
     trial.wait(25)
     for agent in trial.agents:
         trial.kill(agent)
-    assert trial.journalled
+    assert any(trial.journalled.values())
     rig.service.kill()
     for process in (*trial.agents.values(), rig.service, rig.broker):
         process.start()
     trial.audit()
+
+
+def test_an_agent_in_three_fleets_loses_no_reading_to_kill_9_of_broker_and_service(rig):
+    trial = Trial(rig, "fast", agents=1, sensors=2, more_fleets={"middling": 0.05, "slow": 0.25})
+    began_s = time.time()
+    for victims in ([rig.broker], [rig.service], [rig.broker, rig.service]):
+        for process in victims:
+            process.kill()
+        trial.wait(25)
+        for process in victims:
+            process.start()
+        trial.flow()
+    length_s = time.time() - began_s
+    assert trial.audit() >= 2 * length_s * (50 + 20 + 4)
 
 
 def test_a_killed_service_comes_back_with_its_fleets_thresholds_and_history(rig):
@@ -61,8 +76,7 @@ def test_a_killed_service_comes_back_with_its_fleets_thresholds_and_history(rig)
 
     def knowledge():
         fleets = [{key: f[key] for key in ("name", "settings", "origin", "sensors")} for f in rig.get("")]
-        points = {slot: p for slot, p in trial.history("pi0-0").items() if p["value"] is not None}
-        return fleets, points, rig.get("/kept/rounds")["rounds"], rig.get("/kept")["threshold"]
+        return fleets, trial.history("pi0-0"), rig.get("/kept/rounds")["rounds"], rig.get("/kept")["threshold"]
 
     # With no sensor left, a round that is still open closes and no other follows.
     eventually(lambda: all(round_["closed"] for round_ in rig.get("/kept/rounds")["rounds"]))
@@ -80,8 +94,8 @@ def test_an_outage_longer_than_the_brokers_queue(rig, outage):
         assert rig.service.stop() == 0
     else:
         rig.service.process.send_signal(signal.SIGSTOP)
-    watcher, passed = rig.link(f"hw/{outage}/u/+/+"), []
-    eventually(lambda: passed.extend(watcher.poll(0.05)) or len(passed) > 10 * BROKER_QUEUE)
+    watcher, passed = rig.link("hw/+/u/+/f"), []
+    eventually(lambda: passed.extend(watcher.poll(0.05)) or len(passed) > 3 * BROKER_QUEUE)
     if outage == "stopped":
         rig.service.start()
     else:
@@ -120,7 +134,7 @@ def test_a_full_disk_under_a_running_and_a_starting_agent(disk, rig):
     trial.kill("pi0")
     agent.start()
     trial.flow()
-    agent.stop()  # which removes SQLite's log, so that any write needs new room
+    trial.stop("pi0")  # which removes SQLite's log, so that any write needs new room
     agent.start()
     disk.fill(agent.process.pid)  # long before it opens its journal
     trial.flow()
