@@ -20,7 +20,7 @@ from hushwire_agent.core.framer import Framer
 from hushwire_agent.core.handshake import State
 from hushwire_agent.core.membership import Membership
 from hushwire_agent.core.meter import Meter
-from hushwire_agent.core.outbox import Entry, Outbox
+from hushwire_agent.core.outbox import Entry, Kind, Outbox
 from hushwire_agent.core.session import Session
 from hushwire_agent.core.slot_clock import SlotClock
 
@@ -82,7 +82,8 @@ class Agent:
         self.fleets = {fleet: Membership(fleet, names) for fleet, names in setup.sensors.items()}
         self.outbox, self.meter = Outbox(held), Meter(tls=setup.tls)
         # A Pi without a clock battery boots in the past, but no earlier than the readings that it holds.
-        self.clock = SlotClock(max([wall_s, *(e.last_slot * e.channel.period_s for e in held)]), now)
+        read_s = (entry.last_slot * entry.channel.period_s for entry in held if entry.kind != Kind.STOP)
+        self.clock = SlotClock(max([wall_s, *read_s]), now)
         plan = setup.data_plan
         self.plan = plan and DataPlan(plan, setup.prices(plan), self.meter, now, saved.get(PLAN))
         self.paused = False

@@ -77,9 +77,14 @@ class Prices(NamedTuple):
         greeting = 2 * packet + fleets * (packet + 150) + 20 * sensors
         return cls(packet + 12 * sensors, costs.session_bytes(tls=tls) + greeting, (fleets + 3) * packet)
 
+    @property
+    def smallest_plan(self) -> float:
+        """The bucket would take over half of a smaller one."""
+        return 2 * _SHALLOWEST * sum(self)
+
     def check(self, allowance: Allowance) -> None:
-        """Raise InputError if the plan cannot work at all: its bucket would take over half of it."""
-        if allowance.amount < (least := 2 * _SHALLOWEST * sum(self)):
+        """Raise InputError if the plan cannot work at all."""
+        if allowance.amount < (least := self.smallest_plan):
             raise InputError(
                 f"a data plan of {allowance} cannot pay for a connection and its readings; "
                 f'the smallest that would do is "{allowance._replace(amount=least)}"'

@@ -46,6 +46,8 @@ class Entry:
     slots: int
     unplaced: bool
     data: bytes = b""
+    pinned: bool = False
+    """Its slots are a guess that may have been sent, so moving them would store its readings twice."""
 
     @property
     def has_readings(self) -> bool:
@@ -142,9 +144,10 @@ class Outbox:
 
     def revise(self, change: Callable[[Entry], tuple[int, bool]]) -> None:
         """Give each unplaced entry a new last slot, and say whether it is still unplaced."""
-        unplaced = [entry for entry in self.entries.values() if entry.unplaced]
+        unplaced = [entry for entry in self.entries.values() if entry.unplaced and not entry.pinned]
         for entry in unplaced:
             entry.last_slot, entry.unplaced = change(entry)
+            entry.pinned = entry.unplaced
             self._changed[entry.key] = entry
         self.revised |= bool(unplaced)
 

@@ -38,7 +38,9 @@ def _place(outbox: Outbox, jump_s: float, time_s: float) -> None:
 
     Those of an earlier boot that never met the service stay a guess, but cannot be later than this boot.
     """
-    earlier = [e for e in outbox.entries.values() if e.unplaced and e.key < outbox.first_new_key]
+    earlier = [
+        e for e in outbox.entries.values() if e.unplaced and not e.pinned and e.key < outbox.first_new_key
+    ]
     own = [e for e in outbox.entries.values() if e.key >= outbox.first_new_key]
     booted_s = min([time_s, *((e.last_slot - e.slots) * e.channel.period_s + jump_s for e in own)])
     excess_s = max([0, *(e.last_slot * e.channel.period_s - booted_s for e in earlier)])

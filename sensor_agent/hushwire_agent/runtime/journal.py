@@ -34,6 +34,7 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 PRAGMA cache_size = -256;
 """
+# `unplaced` is 1 for a guessed time, and 2 once that guess is pinned.
 _TABLES = (
     """CREATE TABLE entries (
         key INTEGER PRIMARY KEY, fleet TEXT, sensor TEXT, period_s REAL,
@@ -71,7 +72,9 @@ class Journal:
                 channel = Channel(checked_name(fleet.decode()), checked_name(sensor.decode()), period_s)
                 channel = channels.setdefault(channel, channel)
                 entries.append(
-                    _sound(Entry(key, channel, Kind(kind), last_slot, slots, bool(unplaced), data))
+                    _sound(
+                        Entry(key, channel, Kind(kind), last_slot, slots, unplaced > 0, data, unplaced > 1)
+                    )
                 )
             except (ValueError, TypeError, AttributeError, zlib.error):
                 unreadable += 1
@@ -190,7 +193,8 @@ def _insert(
     db: sqlite3.Connection, entries: Iterable[Entry], state: Mapping[str, Any], key_offset: int = 0
 ) -> None:
     rows = (
-        (e.key + key_offset, *e.channel, e.kind, e.last_slot, e.slots, e.unplaced, e.data) for e in entries
+        (e.key + key_offset, *e.channel, e.kind, e.last_slot, e.slots, e.unplaced + e.pinned, e.data)
+        for e in entries
     )
     db.executemany("REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
     texts = ((key, json.dumps(value, separators=(",", ":"))) for key, value in state.items())

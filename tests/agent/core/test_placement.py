@@ -1,0 +1,35 @@
+from contextlib import closing
+from random import Random
+
+from hushwire_agent.core.agent import Agent, Setup, Writes
+from hushwire_agent.core.outbox import Channel, Outbox
+from hushwire_agent.core.placement import set_clock
+from hushwire_agent.core.slot_clock import SlotClock
+from hushwire_agent.runtime.journal import Journal
+
+CHANNEL = Channel("f", "s", 10.0)
+
+
+def test_a_guess_that_may_have_been_sent_is_never_moved_again(tmp_path):
+    def boot(*, read_slot=None, true_s=None):
+        with closing(Journal(tmp_path / "f+a.db")) as journal:
+            outbox = Outbox(journal.entries())
+            outbox.limits["f"] = 100
+            if read_slot:
+                outbox.add(CHANNEL, read_slot, [1.0], unplaced=True)
+            if true_s:
+                set_clock(SlotClock(true_s, 0), {}, outbox, time_s=true_s, asked_at=0, now=0)
+            journal.record(Writes(outbox.drain(), {}))
+            return [(entry.last_slot, entry.unplaced) for entry in journal.entries()]
+
+    boot(read_slot=500)
+    assert boot(true_s=1000) == [(100, True)]
+    boot(read_slot=900)
+    assert boot(true_s=2000) == [(100, True), (200, True)]
+
+
+def test_an_unacknowledged_stop_does_not_put_the_next_boots_clock_ahead():
+    outbox = Outbox()
+    outbox.add_stop(CHANNEL, 101, unplaced=False)
+    agent = Agent(Setup("a", {"f": ["s"]}), Random(0), 1002.0, 0, list(outbox.entries.values()))
+    assert agent.clock.time_s(0) == 1002
