@@ -42,7 +42,12 @@ class Trial:
             sources = {}
             for k, own in enumerate(list(self._periods_s) * sensors):
                 name = f"{agent}-{k}"
-                sources[name] = {"kind": "synthetic", "fleet": own, "seed": k, "sensor_seed": len(self._truth)}
+                sources[name] = {
+                    "kind": "synthetic",
+                    "fleet": own,
+                    "seed": k,
+                    "sensor_seed": len(self._truth),
+                }
                 self._sensors[name] = own, agent
                 self._truth[name] = Synthetic(**sources[name]).open(Feeds()).read
             self.agents[agent] = rig.agent_process(fleet, agent, sources, state_dir=self._state_dir, sync_s=1)
@@ -108,7 +113,7 @@ class Trial:
 
     def _estimates(self):
         """One for each sensor, with no value if the service has none to give."""
-        found = dict.fromkeys(self._sensors, {"value": None, "state": None})
+        found = {sensor: {"value": None, "state": None} for sensor in self._sensors}
         for fleet in self._periods_s:
             if (answer := self.rig.http.get(f"/v1/fleets/{fleet}/estimates")).is_success:
                 found |= {each["sensor"]: each for each in answer.json()["estimates"]}
@@ -136,7 +141,9 @@ class Trial:
             skews[slot] = next(matching, None)
             assert skews[slot] is not None, f"{sensor} never read {point}"
             assert not point["confirmed"] or abs(truth(slot - skews[slot]) - point["value"]) <= point["bound"]
-        assert len({slot - skew for slot, skew in skews.items()}) == len(skews), "a reading was stored twice"
+        # After a correction backwards the agent reads some of the source's slots again.
+        read_slots = [slot - skew for slot, skew in skews.items() if skew >= 0]
+        assert len(set(read_slots)) == len(read_slots), "a reading was stored twice"
         assert 0 in skews.values()
         return len(history)
 

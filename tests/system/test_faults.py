@@ -76,7 +76,12 @@ def test_a_killed_service_comes_back_with_its_fleets_thresholds_and_history(rig)
 
     def knowledge():
         fleets = [{key: f[key] for key in ("name", "settings", "origin", "sensors")} for f in rig.get("")]
-        return fleets, trial.history("pi0-0"), rig.get("/kept/rounds")["rounds"], rig.get("/kept")["threshold"]
+        return (
+            fleets,
+            trial.history("pi0-0"),
+            rig.get("/kept/rounds")["rounds"],
+            rig.get("/kept")["threshold"],
+        )
 
     # With no sensor left, a round that is still open closes and no other follows.
     eventually(lambda: all(round_["closed"] for round_ in rig.get("/kept/rounds")["rounds"]))
