@@ -1,58 +1,46 @@
-"""The agent's core on a simulated device, with its own clocks, disk and sensors, and a log of the truth."""
+"""The agent's core on a simulated device, which does for it what the agent's loop, link and journal do."""
 
 import json
 import math
-from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from random import Random
 
-from hushwire.protocol import topics
 from hushwire.protocol.frames import Message
-from hushwire_agent.core.agent import Agent
-from hushwire_agent.core.outbox import Entry, Key, Outbox
-from hushwire_testbed.simulation.network import Network, Timeline
-from hushwire_testbed.simulation.server import EPOCH_S, FLEET
+from hushwire_agent.core.agent import Agent, Setup
+from hushwire_agent.core.outbox import Entry
+from hushwire_agent.runtime.loop import LONGEST_REDIAL_S, WRITE_INTERVAL_S
+from hushwire_fusion.series import slot_us
+from hushwire_testbed.simulation.network import Bill, Network, Timeline
+from hushwire_testbed.simulation.probe import Boot, Probe
+from hushwire_testbed.simulation.server import EPOCH_S
 
-SYNC_S = 20.0
-
-
-@dataclass
-class Taken:
-    """A true reading, with the slot that the agent gave it and the true time."""
-
-    slot: int
-    value: float
-    time_s: float
+CRASH_LOSS_S = 1.0
+SYNC_PACES = 20
+FIRST_REDIAL_S = 0.25
 
 
 class Device:
-    """`chosen` has every event that the agent made, and `forfeited` those that the promises let it lose."""
+    """`dropped` counts the slots that a full buffer took. `pace_s` is the scenario's unit of time."""
 
     def __init__(
-        self, timeline: Timeline, network: Network, rng: Random, name: str, buffer_events: int
+        self, timeline: Timeline, network: Network, rng: Random, setup: Setup, pace_s: float
     ) -> None:
-        self.name = name
-        self.sensors = [f"{name}{i}" for i in range(rng.choice([1, 1, 2]))]
+        self.name, self.setup = setup.name, setup
+        self.probes = [Probe(fleet, name, rng) for fleet, names in setup.sensors.items() for name in names]
         self.core: Agent | None = None
         self.will: Message | None = None
+        self.bill = Bill()
         self.wall_error_s = 0.0
-        self.failing: set[str] = set()
         self.stalled = False
-        self.taken: defaultdict[str, list[Taken]] = defaultdict(list)
-        self.chosen: dict[Key, Entry] = {}
-        self.forfeited: set[Key] = set()
-        self._timeline, self._network, self._rng, self._buffer_events = timeline, network, rng, buffer_events
-        self._topics = topics.downlink(FLEET, name)
+        self.dropped = 0
+        self._timeline, self._network, self._rng, self._pace_s = timeline, network, rng, pace_s
         self._rate = 1 + rng.choice([0, 1e-4, 2e-3]) * rng.uniform(-1, 1)
-        self._levels = dict.fromkeys(self.sensors, 20.0)
-        self._journal: dict[Key, Entry] = {}
-        self._disk: dict[Key, Entry] = {}
-        self._state = "null"
-        self._guessed: list[Taken] = []
-        self._zero = self._synced_at = 0.0
-        self._slot: int | None = None
+        self._entries: dict[int, Entry] = {}
+        self._state: dict[str, str] = {}
+        self._turns = 0
+        self._sync()
         self.start()
-        self._turn()
 
     @property
     def _now(self) -> float:
@@ -60,101 +48,144 @@ class Device:
 
     def start(self) -> None:
         if self.core is None:
-            self._zero, self._slot, self._guessed = self._timeline.now, None, []
-            self.core = Agent(
-                FLEET,
-                self.name,
-                self.sensors,
-                outbox=Outbox(self._buffer_events, self._journal.values()),
-                rng=self._rng,
-                wall_s=lambda: EPOCH_S + self._timeline.now + self.wall_error_s,
-                now=self._now,
-                saved=json.loads(self._state),
-            )
-            self.will = self.core.goodbye()
+            self._zero = self._stirred_at = self._dial_at = self._write_at = self._timeline.now
+            self._boot, self._slots = Boot(), dict[str, int]()
+            self._redial_s, self._keepalive_s, self.bill.seen_bytes = FIRST_REDIAL_S, 0, 0
+            held = [replace(entry) for _, entry in sorted(self._entries.items())]
+            saved = {key: json.loads(text) for key, text in self._state.items()}
+            wall_s = EPOCH_S + self._timeline.now + self.wall_error_s
+            self.core = Agent(self.setup, self._rng, wall_s, self._now, held, saved)
+            self.will, self._topics = self.core.goodbye(), set(self.core.subscriptions)
+            self._plan_turn(0)
 
     def stop(self) -> None:
-        if self.core:
-            self._send([*self.core.stop(self._now), self.core.goodbye()])
+        if core := self.core:
+            self._network.publish(self, [*core.stop(self._now), core.goodbye()])
+            self._write(core, last=True)
             self._sync()
-            self._network.drop(self, cleanly=True)
-            self.core = None
+            self._end(loss_s=0, with_will=False)
 
     def crash(self, *, with_will: bool = True) -> None:
-        self._network.drop(self, cleanly=not with_will)
-        self.core = None
+        self._end(loss_s=CRASH_LOSS_S, with_will=with_will)
 
     def lose_power(self) -> None:
         self.crash(with_will=False)
-        self.forfeited |= self._journal.keys() - self._disk.keys()
-        self._journal = dict(self._disk)
+        since_s = self._timeline.now - SYNC_PACES * self._pace_s
+        for probe in self.probes:
+            for reading in reversed(probe.taken.values()):
+                if reading.time_s < since_s:
+                    break
+                reading.boot.forfeit_from_s = min(reading.boot.forfeit_from_s, since_s)
+        self._sync_if_due()
+        self._entries, self._state = dict(self._disk[0]), dict(self._disk[1])
 
     def wants(self, topic: str) -> bool:
         return topic in self._topics
 
     def on_connect(self) -> None:
         assert self.core
+        self._stirred_at = self._timeline.now
         self.core.connected(self._now)
 
     def on_disconnect(self) -> None:
         assert self.core
         self.core.disconnected(self._now)
+        self._redial_s = FIRST_REDIAL_S
+        self._plan_turn(FIRST_REDIAL_S)
 
     def on_message(self, message: Message) -> None:
         assert self.core
-        first_slot = self.core.first_slot
-        self._send(self.core.receive(message, self._now))
-        if self._guessed and self.core.clock and self.core.clock.synchronised:
-            for reading in self._guessed:
-                reading.slot += self.core.first_slot - first_slot
-            self._guessed = []
+        self._stirred_at = self._timeline.now
+        self.core.receive(message, self._now)
+        self._boot.met_service |= self.core.clock.synchronised
+        self._plan_turn(0)
 
-    def _turn(self) -> None:
-        wait_s = 1.0
-        if (core := self.core) and not self.stalled:
-            self._network.connect(self)
-            messages = []
-            if clock := core.clock:
-                slot = math.floor(clock.position(self._now))
-                if slot != self._slot and slot >= core.first_slot:
-                    self._slot = slot
-                    for sensor in self.sensors:
-                        messages += core.observe(sensor, slot, self._read(sensor, slot), self._now)
-                wait_s = min(wait_s, clock.time_of(slot + 1) - self._now + 0.003)
-            self._send(messages + core.tick(self._now))
-            if self._timeline.now >= self._synced_at + SYNC_S:
-                self._sync()
-        self._timeline.after(wait_s, self._turn)
+    def _end(self, *, loss_s: float, with_will: bool) -> None:
+        if self.core:
+            self._network.drop(self, cleanly=not with_will)
+            self._boot.forfeit_from_s, self.core = self._timeline.now - loss_s + 1e-9, None
 
-    def _read(self, sensor: str, slot: int) -> float:
-        assert self.core
-        assert self.core.clock
-        if sensor in self.failing:
-            return math.nan
-        self._levels[sensor] += self._rng.gauss(0, 5 if self._rng.random() < 0.02 else 0.1)
-        reading = Taken(slot, self._levels[sensor], self._timeline.now)
-        self.taken[sensor].append(reading)
-        if not self.core.clock.synchronised:
-            self._guessed.append(reading)
-        return reading.value
+    def _plan_turn(self, wait_s: float) -> None:
+        """In place of the turn that was planned before."""
+        self._turns += 1
+        self._timeline.after(wait_s, partial(self._turn, self._turns))
 
-    def _send(self, messages: list[Message]) -> None:
-        assert self.core
-        outbox = self.core.outbox
-        writes = self.core.drain(self._now)
+    def _turn(self, number: int) -> None:
+        if number != self._turns or (core := self.core) is None:
+            return
+        if self.stalled:
+            self._plan_turn(self._pace_s)
+            return
+        true_s, now = self._timeline.now, self._now
+        self.bill.ping_until(true_s)
+        core.meter.correct(self.bill.seen_bytes)
+        # The real loop turns every second. Turns that follow no news are mostly idle, so they thin out.
+        waits = [self._sample(core, now), max(true_s - self._stirred_at, 1)]
+        if (messages := core.tick(now)) or true_s >= self._write_at:
+            self._write(core)
+        else:
+            waits.append(self._write_at - true_s)
+        self._network.publish(self, messages)
+        waits.append(self._steer_link(core))
+        if core.frame_at is not None:
+            waits.append(core.frame_at - now)
+        self._plan_turn(min(waits) / self._rate + 0.003)
+
+    def _sample(self, core: Agent, now: float) -> float:
+        """Returns the wait until the next slot."""
+        time_s, wait_s = core.clock.time_s(now), 5 * self._pace_s
+        for name, fleet in core.fleets.items():
+            if (schedule := fleet.announcement) is None:
+                continue
+            slot, period_s = fleet.slot_at(time_s), schedule.settings.period_s
+            wait_s = min(wait_s, -schedule.position(time_s) % 1 * period_s)
+            if slot is None or self._slots.get(name) == (
+                at_us := slot_us(fleet.origin_slot + slot, period_s)
+            ):
+                continue
+            self._slots[name] = at_us
+            for probe in (probe for probe in self.probes if probe.fleet == name):
+                read_slot, probe.last = fleet.events[probe.name].read_slot, None
+                if read_slot is None or slot > read_slot:  # a clock that was corrected can repeat a slot
+                    core.observe(
+                        name, probe.name, slot, probe.read(self._timeline.now, at_us, self._boot), now
+                    )
+        self.dropped, core.outbox.dropped = self.dropped + core.outbox.dropped, 0
+        return wait_s
+
+    def _steer_link(self, core: Agent) -> float:
+        """Returns the wait until the next attempt to connect."""
+        network, true_s = self._network, self._timeline.now
+        if core.paused or core.keepalive_s != self._keepalive_s:
+            network.drop(self, cleanly=True)
+            self._keepalive_s = core.keepalive_s
+        if network.is_connected(self) or not core.may_dial:
+            return math.inf
+        if true_s >= self._dial_at:
+            if network.dial(self, self._keepalive_s):
+                return 1.0
+            self._dial_at = true_s + self._redial_s * self._rng.uniform(0.5, 1)
+            longest_s = max(LONGEST_REDIAL_S, core.plan.redial_s if core.plan else 0, 10 * self._pace_s)
+            self._redial_s = min(2 * self._redial_s, longest_s)
+        return self._dial_at - true_s
+
+    def _write(self, core: Agent, *, last: bool = False) -> None:
+        self._sync_if_due()
+        writes = core.drain(self._now, last=last)
         for key, entry in writes.entries.items():
             if entry:
-                self._journal[key] = self.chosen[key] = entry
+                self._entries[key] = entry
             else:
-                self._journal.pop(key, None)
-                if outbox.dropped:
-                    self.forfeited.add(key)
+                self._entries.pop(key, None)
+        self._state |= {key: json.dumps(value) for key, value in writes.state.items()}
+        self._write_at = self._timeline.now + WRITE_INTERVAL_S * bool(writes.entries)
         if writes.sync:
             self._sync()
-        outbox.dropped = 0
-        self._network.publish(self, messages)
+
+    def _sync_if_due(self) -> None:
+        if self._timeline.now >= self._sync_at:
+            self._sync()
 
     def _sync(self) -> None:
-        assert self.core
-        self._disk, self._state = dict(self._journal), json.dumps(self.core.state())
-        self._synced_at = self._timeline.now
+        self._disk = dict(self._entries), dict(self._state)
+        self._sync_at = self._timeline.now + SYNC_PACES * self._pace_s - CRASH_LOSS_S

@@ -2,11 +2,15 @@
 
 import heapq
 import itertools
+import math
 from collections.abc import Callable
 from random import Random
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+from hushwire.protocol import costs
 from hushwire.protocol.frames import Message
+
+CALM_DELAY_S = 0.02
 
 
 class Timeline:
@@ -27,8 +31,49 @@ class Timeline:
         self.now = end
 
 
+class Charge(NamedTuple):
+    time_s: float
+    wire_bytes: int
+    messages: int
+
+
+class Bill:
+    """What one peer's link costs over TLS, as its carrier counts it.
+
+    `seen_bytes` is the part that the peer's kernel could count, which leaves out what came too late.
+    """
+
+    def __init__(self) -> None:
+        self.charges: list[Charge] = []
+        self.seen_bytes = 0
+        self._ping_at, self._keepalive_s = math.inf, math.inf
+
+    def add(self, now: float, wire_bytes: int, messages: int = 0, *, seen: bool = True) -> None:
+        self.charges.append(Charge(now, wire_bytes, messages))
+        self.seen_bytes += wire_bytes * seen
+
+    def open(self, now: float, keepalive_s: float) -> None:
+        self.add(now, costs.session_bytes())
+        self._ping_at, self._keepalive_s = now + keepalive_s, keepalive_s
+
+    def close(self, now: float) -> None:
+        self.ping_until(now)
+        self._ping_at = math.inf
+
+    def send(self, now: float, message: Message) -> None:
+        self.ping_until(now)
+        self.add(now, _wire_bytes(message), 1)
+        self._ping_at = now + self._keepalive_s
+
+    def ping_until(self, now: float) -> None:
+        while self._ping_at <= now:
+            self.add(self._ping_at, costs.ping_bytes())
+            self._ping_at += self._keepalive_s
+
+
 class Peer(Protocol):
     will: Message | None
+    bill: Bill
 
     def wants(self, topic: str) -> bool: ...
     def on_connect(self) -> None: ...
@@ -41,22 +86,30 @@ class Network:
 
     def __init__(self, timeline: Timeline, rng: Random) -> None:
         self.loss = self.repeats = 0.0
-        self.longest_delay_s = 0.02
+        self.longest_delay_s = CALM_DELAY_S
         self.cut: set[Peer] = set()
         self.up = True
         self._timeline, self._rng = timeline, rng
         self._sessions: dict[Peer, object] = {}
         self._retained: dict[str, Message] = {}
 
-    def connect(self, peer: Peer) -> None:
-        if self.up and peer not in self.cut and peer not in self._sessions:
-            self._sessions[peer] = object()
-            peer.on_connect()
-            for message in self._retained.values():
-                self._deliver(peer, message)
+    def is_connected(self, peer: Peer) -> bool:
+        return peer in self._sessions
+
+    def dial(self, peer: Peer, keepalive_s: float = math.inf) -> bool:
+        if not self.up or peer in self.cut:
+            peer.bill.add(self._timeline.now, costs.FAILED_DIAL_BYTES)
+            return False
+        self._sessions[peer] = object()
+        peer.bill.open(self._timeline.now, keepalive_s)
+        peer.on_connect()
+        for message in self._retained.values():
+            self._deliver(peer, message)
+        return True
 
     def drop(self, peer: Peer, *, cleanly: bool = False) -> None:
         if self._sessions.pop(peer, None):
+            peer.bill.close(self._timeline.now)
             peer.on_disconnect()
             if peer.will and not cleanly:
                 self._forward(peer.will)
@@ -68,9 +121,11 @@ class Network:
             self.drop(peer, cleanly=True)
 
     def publish(self, peer: Peer, messages: list[Message]) -> None:
-        if peer in self._sessions and peer not in self.cut:
+        if peer in self._sessions:
             for message in messages:
-                self._forward(message)
+                peer.bill.send(self._timeline.now, message)
+                if peer not in self.cut:
+                    self._forward(message)
 
     def _forward(self, message: Message) -> None:
         if message.retain:
@@ -84,8 +139,15 @@ class Network:
         session = self._sessions[peer]
 
         def arrive() -> None:
-            if self._sessions.get(peer) is session and peer not in self.cut:
-                peer.on_message(message)
+            if peer not in self.cut:
+                in_time = self._sessions.get(peer) is session
+                peer.bill.add(self._timeline.now, _wire_bytes(message), 1, seen=in_time)
+                if in_time:
+                    peer.on_message(message)
 
         for _ in range(1 + (self._rng.random() < self.repeats)):
             self._timeline.after(self._rng.random() ** 3 * self.longest_delay_s, arrive)
+
+
+def _wire_bytes(message: Message) -> int:
+    return costs.wire_bytes(message.topic, len(message.payload))

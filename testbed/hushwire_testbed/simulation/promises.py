@@ -1,68 +1,121 @@
 """The promises of events mode, checked against what really happened."""
 
-import math
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Iterator
 
+import numpy as np
+
+from hushwire.protocol.runs import decode_run
+from hushwire_agent.core.data_plan import Allowance
 from hushwire_fusion.query import history
-from hushwire_fusion.records import Member
-from hushwire_testbed.simulation.device import Device, Taken
-from hushwire_testbed.simulation.server import Server
+from hushwire_fusion.query.live import Point
+from hushwire_fusion.series import slots_us
+from hushwire_testbed.simulation.device import Device
+from hushwire_testbed.simulation.network import Bill
+from hushwire_testbed.simulation.probe import Probe, Taken
+from hushwire_testbed.simulation.server import EPOCH_S, Server, Stored
+
+DELIVERY_S = 0.2
+"""On a calm link a reading's frame has been committed by then."""
 
 
 class Broken(AssertionError):
     """A promise did not hold."""
 
 
-def check_delivery(server: Server, device: Device) -> Counter[str]:
-    """Every event is stored once, as it was made, unless a power cut or a full buffer took it."""
-    stored: Counter[tuple[int, int]] = Counter()
-    for member in _members(server, device):
-        for event in server.events(member):
-            key = event.boot, event.seq
-            stored[key] += 1
-            sensor, made = device.chosen[key]
-            if stored[key] > 1:
-                raise Broken(f"{sensor}: stored twice: {event}")
-            if (sensor, made.kind, made.body) != (member.name, event.kind, event.body):
-                raise Broken(f"{sensor}: {made} was stored as {event}")
-    missing = device.chosen.keys() - stored.keys()
-    if lost := missing - device.forfeited:
-        raise Broken(f"lost: {device.chosen[min(lost)]}")
-    return Counter({"events stored": len(stored), "events forfeited": len(missing)})
+def check_history(server: Server, device: Device, skew_s: float | None) -> Counter[str]:
+    """Every reading is in history once, bit for bit, within a period and `skew_s` of its time.
+
+    With no `skew_s` the service's clock has stepped, and times prove nothing.
+    """
+    tally: Counter[str] = Counter()
+    lost: list[tuple[str, Taken]] = []
+    for probe in device.probes:
+        stored = server.fleets[probe.fleet]
+        shown = _shown(stored, probe, server.now, skew_s)
+        tally["readings in history"] += len(shown)
+        if missing := [reading for reading in probe.taken.values() if reading.value not in shown]:
+            rows = (row for row in stored.arrived if row.sensor == stored.members[probe.name].number)
+            arrived = {value for row in rows for value in decode_run(row.payload).values()}
+            for reading in missing:
+                if reading.value in arrived and (skew_s is None or not reading.boot.met_service):
+                    tally["readings of unknown time, hidden by others"] += 1
+                elif reading.time_s >= reading.boot.forfeit_from_s:
+                    tally["readings forfeited to a crash or a power cut"] += 1
+                else:
+                    lost.append((probe.name, reading))
+    if len(lost) > device.dropped:
+        raise Broken(f"{len(lost)} readings were lost, and the buffer dropped {device.dropped}: {lost[:3]}")
+    return tally + Counter({"readings forfeited to a full buffer": len(lost)})
 
 
-def check_bounds(server: Server, device: Device, skew_s: float) -> Counter[str]:
-    """Every confirmed point is within its bound of a reading that was taken within `skew_s` of its slot."""
-    settings, confirmed = server.schedule.settings, 0
-    for member in _members(server, device):
-        taken: defaultdict[int, list[Taken]] = defaultdict(list)
-        for reading in device.taken[member.name]:
-            taken[reading.slot].append(reading)
-        slots = range(math.floor(server.schedule.position(server.now)))
-        for point in history.history(server.events(member), slots, settings.stale_slots):
-            if point.confirmed and point.value is not None:
-                confirmed += 1
-                if not any(
-                    point.bound is not None
-                    and abs(reading.value - point.value) <= point.bound
-                    and abs(reading.time_s - point.slot * settings.period_s) <= skew_s
-                    for reading in taken[point.slot]
-                ):
-                    raise Broken(f"{member.name}: {point} does not bound {taken[point.slot]}")
-    return Counter({"confirmed points": confirmed})
+def check_live(server: Server, device: Device, true_s: float, calm_since_s: float) -> int:
+    """Wherever a frame has come since the last fault, the live value bounds the reading. Counts those."""
+    checked = 0
+    for probe in device.probes:
+        stored, reading = server.fleets[probe.fleet], probe.last
+        row = stored.latest_run(probe.name, server.now)
+        if not (row and reading and row.sent_us / 1e6 - EPOCH_S > calm_since_s):
+            continue
+        is_present = reading.slot_us <= server.now * 1e6 < reading.slot_us + row.period_s * 1e6
+        if is_present and reading.slot_us >= row.last_us and true_s - reading.time_s > DELIVERY_S:
+            estimate = stored.estimate(probe.name, server.now)
+            if estimate["value"] is not None and estimate["bound"] is not None:
+                checked += 1
+                if abs(estimate["value"] - reading.value) > estimate["bound"]:
+                    raise Broken(f"the live value {estimate} does not bound {reading}")
+    return checked
 
 
 def check_states(server: Server, device: Device, allowed: set[str]) -> None:
-    members = _members(server, device)
-    slot = math.floor(server.schedule.position(server.now))
-    for member in members:
-        latest = next((event for event in reversed(server.events(member)) if event.slot <= slot + 2), None)
-        point = history.live(latest, slot, server.schedule.settings.stale_slots, online=member.online)
-        if point.state not in allowed:
-            raise Broken(f"{member.name} should be {' or '.join(sorted(allowed))}: {point}")
-    if len(members) < len(device.sensors) and "offline" not in allowed:
-        raise Broken(f"{device.name} never enrolled")
+    for probe in device.probes:
+        estimate = server.fleets[probe.fleet].estimate(probe.name, server.now)
+        if estimate["state"] not in allowed:
+            raise Broken(f"{probe.name} should be {' or '.join(sorted(allowed))}: {estimate}")
 
 
-def _members(server: Server, device: Device) -> list[Member]:
-    return [member for member in server.members.values() if member.agent == device.name]
+def check_plan(bill: Bill, plan: Allowance) -> float:
+    """No span of the plan's length costs more than the plan. Returns the fullest span's share of it."""
+    times_s, wire_bytes, messages = np.array(sorted(bill.charges)).T
+    total = np.cumsum([0, *(wire_bytes if plan.in_bytes else messages)])
+    spent = total[np.searchsorted(times_s, times_s + plan.span_s, side="right")] - total[:-1]
+    if spent.max() > plan.amount:
+        raise Broken(
+            f"the plan of {plan} was exceeded: {spent.max():.0f} from {times_s[spent.argmax()]:.1f} s"
+        )
+    return float(spent.max() / plan.amount)
+
+
+def check_budget(frames: int, allowance: float, sensors: int) -> None:
+    if frames > 1.1 * allowance + 50 * sensors:
+        raise Broken(f"over budget: {frames} frames from {sensors} sensors, which earned {allowance:.0f}")
+
+
+def _shown(stored: Stored, probe: Probe, now: float, skew_s: float | None) -> set[float]:
+    """The values in history. All must be readings, so a loss can only show as a gap."""
+    shown: set[float] = set()
+    for time_us, point in _points(stored, probe.name, now):
+        if point.value is None:
+            continue
+        reading = probe.taken.get(point.value)
+        if reading is None or point.state != "measured" or point.bound:
+            raise Broken(f"{probe.name}: {point} at {time_us} µs was never read")
+        if point.value in shown:
+            raise Broken(f"{probe.name}: {reading} is in history twice")
+        if point.confirmed and not reading.boot.met_service:
+            raise Broken(f"{probe.name}: {point} is confirmed, but its time is a guess")
+        late_s = time_us / 1e6 - EPOCH_S - reading.time_s
+        if point.confirmed and skew_s is not None and abs(late_s) > max(stored.periods_s) + skew_s:
+            raise Broken(f"{probe.name}: {reading} is {late_s:.1f} s from its time in history")
+        shown.add(point.value)
+    return shown
+
+
+def _points(stored: Stored, sensor: str, now: float) -> Iterator[tuple[int, Point]]:
+    """At every slot of the run, and wherever else something is stored."""
+    found = stored.series(sensor)
+    grids = [slots_us(np.arange(int(EPOCH_S / each), int(now / each)), each) for each in stored.periods_s]
+    times_us = np.unique(np.concatenate([found.time_us, *grids]))
+    return zip(
+        times_us.tolist(), history.stored_points(times_us, found.at(times_us), stored.settings), strict=True
+    )

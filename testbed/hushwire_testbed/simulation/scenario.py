@@ -1,24 +1,24 @@
-"""One seeded run: a storm of faults, a sensor that dies in silence, and calm in which all must recover."""
+"""One seeded run: a storm of faults, calm in which all must recover, and a device that dies in silence.
+
+Lengths are in *paces*: a second, with data plans by the minute, or else a minute, with plans by the hour.
+"""
 
 import math
 from collections import Counter
-from collections.abc import Callable
-from functools import partial
 from random import Random
 
 from hushwire.settings import FleetSettings
+from hushwire_agent.core.agent import Setup
+from hushwire_agent.core.data_plan import Allowance
 from hushwire_testbed.simulation import promises
 from hushwire_testbed.simulation.device import Device
-from hushwire_testbed.simulation.network import Network, Peer, Timeline
+from hushwire_testbed.simulation.faults import LONGEST_DELAY_S, PERIOD_PACES, Faults, Undo
+from hushwire_testbed.simulation.network import Network, Timeline
 from hushwire_testbed.simulation.server import Server
 
-STORM_S = 300.0
-CALM_S = 110.0
-FAULTS = 14
-SKEW_S = 4.0
-"""How far a slot may be from the true time of its reading, with delays of up to three seconds."""
-
-Undo = Callable[[], None] | None
+STORM_PACES = 170
+CALM_PACES = 80
+FAULTS = 10
 
 
 def simulate(seed: int) -> Counter[str]:
@@ -33,127 +33,117 @@ def simulate(seed: int) -> Counter[str]:
 class _Scenario:
     def __init__(self, rng: Random) -> None:
         self._rng = rng
-        self._timeline = Timeline()
-        self._network = Network(self._timeline, rng)
-        self._settings = FleetSettings(
-            budget=0.2,
-            heartbeat_slots=rng.choice([8, 20]),
-            forecast=rng.choice(["learned", "learned", "constant"]),
-        )
-        self._server = Server(self._timeline, self._network, rng, self._settings)
+        self._pace_s = pace_s = rng.choice([1.0, 60.0])
+        self._timeline = timeline = Timeline()
+        network = Network(timeline, rng)
+        fleets = {
+            name: FleetSettings(
+                period_s=paces * pace_s,
+                budget=0.2,
+                heartbeat_slots=rng.choice([10, 20]),
+                forecast=rng.choice(["learned", "constant"]),
+            )
+            for name, paces in zip("fgh", PERIOD_PACES, strict=True)
+        }
+        self._server = Server(timeline, network, rng, fleets, pace_s)
         self._devices = [
-            Device(self._timeline, self._network, rng, name, rng.choice([10, 1000, 1000])) for name in "abc"
+            Device(timeline, network, rng, self._setup(name, list(fleets)), pace_s) for name in "ab"
         ]
-        self._tally: Counter[str] = Counter()
+        self._faults = Faults(timeline, network, self._server, rng, pace_s)
         self._service_clock_moves = rng.random() < 0.25
+        self._tally: Counter[str] = Counter()
+        self._lasting, self._calm_since_s = 0, 0.0
+        self._allowance, self._readings = 0.0, Counter[str]()
 
     def run(self) -> Counter[str]:
-        timeline, server, (victim, *survivors) = self._timeline, self._server, self._devices
+        server, pace_s, (victim, _) = self._server, self._pace_s, self._devices
         for _ in range(FAULTS):
-            timeline.after(self._rng.uniform(0, STORM_S - 1), self._strike)
-        timeline.run_until(STORM_S + CALM_S)
+            self._timeline.after(self._rng.uniform(0, STORM_PACES - 1) * pace_s, self._strike)
+        while self._timeline.now < (STORM_PACES + CALM_PACES) * pace_s:
+            self._wait(self._rng.uniform(0, 10) * pace_s)
+            self._check_live()
+        self._earn()
+        promises.check_budget(len(server.frames), self._allowance, len(self._readings))
         for device in self._devices:
-            promises.check_states(server, device, {"measured", "inferred"})
-
-        victim.crash(with_will=False)
-        timeline.run_until(timeline.now + self._settings.stale_slots * self._settings.period_s + 2)
-        promises.check_states(server, victim, {"stale", "offline"})
-        victim.start()
-        timeline.run_until(timeline.now + 5)
-        for device in (victim, *survivors):
-            device.stop()
-        timeline.run_until(timeline.now + 1)
-
+            # A plan that has run dry withdraws the bounds.
+            is_dry = device.core is not None and device.core.paused
+            promises.check_states(server, device, {"offline"} if is_dry else {"measured", "inferred"})
+            if plan := device.setup.data_plan:
+                self._tally["plans kept"] += 1
+                self._tally["plans over 80% used"] += promises.check_plan(device.bill, plan) > 0.8
+        self._die_in_silence(victim)
+        self._hand_in()
+        skew_s = None if self._service_clock_moves else LONGEST_DELAY_S + pace_s
         for device in self._devices:
             promises.check_states(server, device, {"offline"})
-            self._tally += promises.check_delivery(server, device)
-            self._tally += promises.check_bounds(
-                server, device, math.inf if self._service_clock_moves else SKEW_S
-            )
+            self._tally += promises.check_history(server, device, skew_s)
         return self._tally
+
+    def _setup(self, name: str, fleets: list[str]) -> Setup:
+        """A plan is between the smallest that is allowed and twice that."""
+        rng = self._rng
+        sensors = {
+            fleet: [f"{name}{fleet}{index}" for index in range(rng.choice([1, 1, 1, 2]))]
+            for fleet in rng.sample(fleets, rng.randint(1, 3))
+        }
+        setup = Setup(name, sensors, buffer_events=rng.choice([1, 1000, 1000]))
+        if rng.random() < 0.5:
+            plan = Allowance(0, rng.random() < 0.6, "minute" if self._pace_s == 1 else "hour")
+            amount = math.ceil(setup.prices(plan).smallest_plan * (1 + rng.random() ** 2))
+            return setup._replace(data_plan=plan._replace(amount=amount))
+        return setup
+
+    def _wait(self, length_s: float) -> None:
+        self._timeline.run_until(self._timeline.now + length_s)
 
     def _strike(self) -> None:
         """Begin one fault, and plan its end, which is no later than the storm's."""
-        faults = [
-            self.lossy_network,
-            self.partition,
-            self.broker_crash,
-            self.service_crash,
-            self.agent_crash,
-            self.agent_restart,
-            self.power_cut,
-            self.agent_stall,
-            self.sensor_failure,
-            self.wall_clock_jump,
-            self.new_settings,
-            *([self.service_clock_jump] if self._service_clock_moves else []),
-        ]
-        fault = self._rng.choice(faults)
+        faults, timeline = self._faults, self._timeline
+        fault = self._rng.choice(faults.usual + [faults.service_clock_jump] * self._service_clock_moves)
         self._tally[fault.__name__.replace("_", " ")] += 1
-        if undo := fault(self._rng.choice(self._devices)):
-            length_s = self._rng.choice([0.3, 5, 30, 120]) * self._rng.random()
-            self._timeline.after(min(length_s, STORM_S - self._timeline.now), undo)
+        self._earn()
+        harms = fault not in faults.harmless
+        self._lasting += harms
+        undo: Undo = fault(self._rng.choice(self._devices))
 
-    def lossy_network(self, _: Device) -> Undo:
-        def set_weather(loss: float, repeats: float, longest_delay_s: float) -> None:
-            self._network.loss, self._network.repeats = loss, repeats
-            self._network.longest_delay_s = longest_delay_s
+        def end() -> None:
+            if undo:
+                undo()
+            if harms:  # what it has delayed is still on its way
+                self._lasting, self._calm_since_s = self._lasting - 1, timeline.now + 2 * LONGEST_DELAY_S
 
-        set_weather(self._rng.uniform(0, 0.6), self._rng.uniform(0, 0.3), self._rng.uniform(0, 3))
-        return partial(set_weather, 0, 0, 0.02)
+        length_s = self._rng.choice([0.3, 5, 30, 120]) * self._rng.random() * self._pace_s if undo else 0
+        timeline.after(min(length_s, STORM_PACES * self._pace_s - timeline.now), end)
 
-    def partition(self, device: Device) -> Undo:
-        peers: list[Peer] = [device, device, self._server]
-        peer = self._rng.choice(peers)
-        self._network.cut.add(peer)
-        if self._rng.random() < 0.5:  # a keepalive notices
-            self._timeline.after(self._rng.uniform(0, 1), partial(self._network.drop, peer))
-        return partial(self._network.cut.discard, peer)
+    def _earn(self) -> None:
+        """Credit the readings since the last call at today's budgets. `max_error` wins over a budget."""
+        for probe in (probe for device in self._devices for probe in device.probes):
+            settings = self._server.fleets[probe.fleet].settings
+            new, self._readings[probe.name] = len(probe.taken) - self._readings[probe.name], len(probe.taken)
+            self._allowance += new * (settings.budget if settings.max_error is None else 1)
 
-    def broker_crash(self, _: Device) -> Undo:
-        self._network.crash()
-        return partial(setattr, self._network, "up", True)
+    def _check_live(self) -> None:
+        if not (self._lasting or self._server.clock_error_s):
+            for device in self._devices:
+                checked = promises.check_live(self._server, device, self._timeline.now, self._calm_since_s)
+                self._tally["live values within their bounds"] += checked
 
-    def service_crash(self, _: Device) -> Undo:
-        self._server.crash()
-        return self._server.start
+    def _die_in_silence(self, victim: Device) -> None:
+        """The service's clock is put forward for a moment, which is cheaper than waiting."""
+        server, error_s = self._server, self._server.clock_error_s
+        victim.crash(with_will=False)
+        self._wait(1)
+        server.clock_error_s += 3 * max(fleet.settings.heartbeat_s for fleet in server.fleets.values()) + 30
+        promises.check_states(server, victim, {"stale", "offline"})
+        server.clock_error_s = error_s
 
-    def agent_crash(self, device: Device) -> Undo:
-        device.crash()
-        return device.start
-
-    def agent_restart(self, device: Device) -> Undo:
-        device.stop()
-        return device.start
-
-    def power_cut(self, device: Device) -> Undo:
-        """It comes back with the wrong time, and often before its link does."""
-        device.lose_power()
-        self.wall_clock_jump(device)
-        self._timeline.after(self._rng.uniform(0, 0.9), device.start)
-        self._network.cut.add(device)
-        return partial(self._network.cut.discard, device)
-
-    def agent_stall(self, device: Device) -> Undo:
-        device.stalled = True
-        return partial(setattr, device, "stalled", False)
-
-    def sensor_failure(self, device: Device) -> Undo:
-        sensor = self._rng.choice(device.sensors)
-        device.failing.add(sensor)
-        return partial(device.failing.discard, sensor)
-
-    def wall_clock_jump(self, device: Device) -> Undo:
-        device.wall_error_s = self._rng.choice([1, 60, 1e8]) * self._rng.uniform(-1, 1)
-        return None
-
-    def service_clock_jump(self, _: Device) -> Undo:
-        self._server.clock_error_s += self._rng.choice([1, 20]) * self._rng.uniform(-1, 1)
-        return None
-
-    def new_settings(self, _: Device) -> Undo:
-        budget, max_error = self._rng.uniform(0.05, 0.5), self._rng.choice([None, 0.0, 0.2])
-        self._server.configure(self._settings.model_copy(update={"budget": budget, "max_error": max_error}))
-        if self._server.core:
-            self._server.core.open_round(self._server.now, None)
-        return None
+    def _hand_in(self) -> None:
+        """Run without plans for a moment, so that no reading is left in a journal."""
+        for device in self._devices:
+            device.stop()
+            device.setup = device.setup._replace(data_plan=None)
+            device.start()
+        self._wait(10)
+        for device in self._devices:
+            device.stop()
+        self._wait(1)

@@ -1,35 +1,114 @@
 """The service's core on a simulated machine, with a store that keeps only what was committed."""
 
 import json
+import math
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from random import Random
 
 from hushwire.protocol import topics
-from hushwire.protocol.frames import Event, Message, decode_event
+from hushwire.protocol.frames import Message
+from hushwire.protocol.runs import decode_run
 from hushwire.settings import FleetSettings, Schedule
+from hushwire_fusion import series
 from hushwire_fusion.events.fleet import EventsFleet
-from hushwire_fusion.records import FleetRecord, Member, Saved
-from hushwire_testbed.simulation.network import Network, Timeline
+from hushwire_fusion.fleets.router import Router
+from hushwire_fusion.query import latest
+from hushwire_fusion.records import Changes, Command, Enrolment, FleetRecord, Member, Saved
+from hushwire_fusion.series import RunRow
+from hushwire_fusion.store.reader import AHEAD_S, Latest
+from hushwire_testbed.simulation.network import Bill, Network, Timeline
 
-FLEET = "f"
 EPOCH_S = 1_800_000_000.0
 """The Unix time at which a simulation starts."""
 COMMIT_DELAY_S = 0.05
 
+_decoded = lru_cache(maxsize=64)(decode_run)
+
+
+class Stored:
+    """One fleet's rows. As in the database, a run's key is its sensor and its two times."""
+
+    def __init__(self, record: FleetRecord) -> None:
+        self.record = record
+        self.periods_s = {self.settings.period_s}
+        self.members: dict[str, Member] = {}
+        self._runs: defaultdict[int, dict[tuple[int, int], RunRow]] = defaultdict(dict)
+        self.arrived: list[RunRow] = []
+        """Also those whose key was taken."""
+        self._enrolments: dict[str, Enrolment | None] = {}
+        self._counters: dict[str, float] = {}
+        self._state = "null"
+
+    @property
+    def settings(self) -> FleetSettings:
+        return self.record.schedule.settings
+
+    def write(self, changes: Changes) -> None:
+        self.arrived += changes.runs
+        for row in sorted(changes.runs):
+            self._runs[row.sensor].setdefault((row.last_us, row.sent_us), row)
+        self.members |= {member.name: replace(member) for member in changes.members.values()}
+        self._enrolments |= changes.enrolments
+        self._counters = changes.counters or self._counters
+        if changes.state:
+            self._state = json.dumps(changes.state)
+
+    def saved(self, now: float) -> Saved:
+        rows = sorted(
+            row for rows in self._runs.values() for row in rows.values() if row.last_us <= now * 1e6
+        )
+        return Saved(
+            [replace(member) for member in self.members.values()],
+            self._counters,
+            json.loads(self._state),
+            list(filter(None, self._enrolments.values())),
+            {(row.sensor, row.period_s): math.floor(row.last_us / 1e6 / row.period_s) for row in rows},
+        )
+
+    def runs(self, sensor: str) -> list[RunRow]:
+        """In the order of their keys."""
+        return sorted(self._runs[self.members[sensor].number].values()) if sensor in self.members else []
+
+    def latest_run(self, sensor: str, now: float) -> RunRow | None:
+        until_us = (now + AHEAD_S + 2 * self.settings.period_s) * 1e6
+        return next((row for row in reversed(self.runs(sensor)) if row.last_us <= until_us), None)
+
+    def estimate(self, sensor: str, now: float) -> latest.Estimate:
+        online = sensor in self.members and self.members[sensor].online
+        found = Latest(sensor, online, 0, self.settings.period_s, None)
+        if row := self.latest_run(sensor, now):
+            found = Latest(sensor, online, row.last_us, row.period_s, _decoded(row.payload))
+        return latest.estimate_of(found, self.settings, now)
+
+    def series(self, sensor: str) -> series.Series:
+        return series.from_runs((row.last_us, row.period_s, row.payload) for row in self.runs(sensor))
+
 
 class Server:
+    """`frames` counts those that reached it, repeats left out."""
+
     will: Message | None = None
 
-    def __init__(self, timeline: Timeline, network: Network, rng: Random, settings: FleetSettings) -> None:
-        self.schedule = Schedule(settings=settings, origin_s=EPOCH_S)
+    def __init__(
+        self,
+        timeline: Timeline,
+        network: Network,
+        rng: Random,
+        fleets: Mapping[str, FleetSettings],
+        pace_s: float,
+    ) -> None:
+        self.fleets = {
+            name: Stored(FleetRecord(number, name, Schedule(settings=settings, origin_s=EPOCH_S)))
+            for number, (name, settings) in enumerate(fleets.items(), 1)
+        }
         self.clock_error_s = 0.0
-        self.members: dict[int, Member] = {}
-        self.core: EventsFleet | None = None
-        self._timeline, self._network, self._rng = timeline, network, rng
-        self._events: defaultdict[int, dict[tuple[int, int], bytes]] = defaultdict(dict)
-        self._counters: dict[str, int] = {}
-        self._state = "null"
+        self.frames: set[Message] = set()
+        self.bill = Bill()
+        self._timeline, self._network, self._rng, self._pace_s = timeline, network, rng, pace_s
+        self._router: Router | None = None
         self._commit_planned = False
         self.start()
         self._tick()
@@ -38,70 +117,81 @@ class Server:
     def now(self) -> float:
         return EPOCH_S + self._timeline.now + self.clock_error_s
 
-    def events(self, member: Member) -> list[Event]:
-        """In the store's order."""
-        return [
-            decode_event(payload, slot) for (slot, _), payload in sorted(self._events[member.number].items())
-        ]
-
     def start(self) -> None:
-        if self.core is None:
-            saved = Saved(
-                [replace(m) for m in self.members.values()], self._counters, json.loads(self._state)
-            )
-            self.core = EventsFleet(FleetRecord(0, FLEET, self.schedule), saved)
+        if self._router is None:
+            self._router = Router()
+            for stored in self.fleets.values():
+                self._router.add(EventsFleet(stored.record, stored.saved(self.now)))
 
     def crash(self) -> None:
         """Die at once, or between a commit and its acknowledgements."""
         if self._rng.random() < 0.5:
             self._commit()
-        self.core = None
+        self._router = None
         self._network.drop(self)
 
-    def configure(self, settings: FleetSettings) -> None:
-        self.schedule = self.schedule.model_copy(update={"settings": settings})
-        if self.core:
-            self.core.configure(settings)
+    def configure(self, name: str, **changes: float | None) -> None:
+        """A fleet with a new period is loaded afresh. Otherwise an operator's round follows."""
+        stored = self.fleets[name]
+        before, settings = stored.record.schedule, stored.settings.model_copy(update=changes)
+        has_new_period = settings.period_s != before.settings.period_s
+        origin_s = self.now // settings.period_s * settings.period_s if has_new_period else before.origin_s
+        stored.record = stored.record._replace(schedule=Schedule(settings=settings, origin_s=origin_s))
+        stored.periods_s.add(settings.period_s)
+        if (router := self._router) is None:
+            return
+        fleet = router.fleets[name]
+        if has_new_period:
+            fleet.flush()
+            self._commit_and_publish()
+            router.remove(name)
+            router.add(fleet := EventsFleet(stored.record, stored.saved(self.now)))
+            fleet.announce(self._rng.getrandbits(31), self.now)
+        else:
+            fleet.configure(settings, self.now)
+            fleet.obey(Command(0, fleet.id, "open_round", None), self.now)
+        self._commit_and_publish()
 
     def wants(self, topic: str) -> bool:
-        return topics.parse_uplink(topic) is not None
+        return "/u/" in topic
 
     def on_connect(self) -> None:
-        assert self.core
-        self.core.announce(self._rng.getrandbits(31), self.now)
+        assert self._router
+        for fleet in self._router.fleets.values():
+            fleet.announce(self._rng.getrandbits(31), self.now)
 
     def on_disconnect(self) -> None:
         """The core does not need to know."""
 
     def on_message(self, message: Message) -> None:
         uplink = topics.parse_uplink(message.topic)
-        assert self.core
+        assert self._router
         assert uplink
-        self.core.receive(uplink, message.payload, self.now)
+        if isinstance(uplink, topics.FramesTopic):
+            self.frames.add(message)
+        self._router.receive(uplink, message.payload, self.now)
         if not self._commit_planned:
             self._commit_planned = True
             self._timeline.after(COMMIT_DELAY_S, self._commit_and_publish)
 
     def _tick(self) -> None:
-        if self.core:
-            self._network.connect(self)
+        if self._router and not self._network.is_connected(self):
+            self._network.dial(self)
         self._commit_and_publish()
-        self._timeline.after(1.0, self._tick)
+        self._timeline.after(4 * self._pace_s, self._tick)
 
     def _commit_and_publish(self) -> None:
         self._commit_planned = False
         self._network.publish(self, self._commit())
 
     def _commit(self) -> list[Message]:
-        if self.core is None:
+        if self._router is None:
             return []
-        self.core.tick(self.now)
-        changes, outgoing = self.core.drain()
-        for number, slot, serial, payload in changes.events:
-            self._events[number].setdefault((slot, serial), payload)
-        self.members |= {number: replace(member) for number, member in changes.members.items()}
-        if changes.counters:
-            self._counters = changes.counters
-        if changes.state:
-            self._state = json.dumps(changes.state)
-        return outgoing
+        now, outgoing = self.now, []
+        for name, fleet in self._router.fleets.items():
+            fleet.tick(now)
+            changes, messages = fleet.drain()
+            if changes:
+                self.fleets[name].write(changes)
+            outgoing += messages
+        return outgoing + self._router.drain(now)

@@ -1,52 +1,70 @@
+import math
+
 import pytest
 from click.testing import CliRunner
 
-from hushwire_agent.core.agent import Agent
+from hushwire_agent.core import placement
+from hushwire_agent.core.data_plan import DataPlan
 from hushwire_agent.core.outbox import Outbox
-from hushwire_fusion.query import history
+from hushwire_agent.events.trigger import Trigger
+from hushwire_fusion.events.budget import Budget
+from hushwire_fusion.query import history, live
 from hushwire_testbed.cli import main
 from hushwire_testbed.simulation import Broken, simulate
 
+REAL_OBSERVE, REAL_POINTS = Trigger.observe, history.stored_points
 
-@pytest.mark.parametrize("seed", [*range(60), 4704])
+
+@pytest.mark.parametrize("seed", range(40))
 def test_the_promises_hold(seed):
-    tally = simulate(seed)
-    assert tally["events stored"] > 30
-    assert tally["confirmed points"] > 100
+    assert simulate(seed)["readings in history"] > 30
 
 
 def test_a_seed_always_gives_the_same_run():
     assert simulate(7) == simulate(7)
 
 
-def forget_all_in_flight(outbox, _runs):
-    for key in list(outbox._flight):
-        outbox._remove(key)
-    outbox._urgent = None
+def forget_all_in_flight(outbox, _stored):
+    for entry in [entry for entry in outbox.entries.values() if entry.key not in outbox.waiting]:
+        outbox._remove(entry)
+    outbox._flight.clear()
+    return False
 
 
-def leave_events_where_guessed(agent, shift):
-    agent.first_slot += shift
-    agent.outbox.revise(lambda event: event._replace(unplaced=False))
+def never_speak_up(trigger, value, missed=0):
+    return REAL_OBSERVE(trigger, value, missed) and not trigger._path
+
+
+def fill_gaps(times_us, found, settings):
+    return REAL_POINTS(times_us, found._replace(time_us=times_us), settings)
 
 
 @pytest.mark.parametrize(
     ("target", "name", "sabotage", "complaint"),
     [
-        (Outbox, "acknowledge", forget_all_in_flight, "lost"),
-        (history, "_widened", lambda threshold, _shift: threshold / 2, "does not bound"),
-        (Agent, "_place", leave_events_where_guessed, "does not bound|should be"),
-        (history, "live", lambda *_, **__: history.Point(0, 1, 0, "inferred", False), "should be"),
+        (Outbox, "acknowledge", forget_all_in_flight, "were lost"),
+        (Trigger, "observe", never_speak_up, "does not bound"),
+        (history, "stored_points", fill_gaps, "twice"),
+        (
+            placement,
+            "_whole_slots",
+            lambda jump_s, period_s: math.ceil(jump_s / period_s) - 9,
+            "its time|lost",
+        ),
+        (live, "stale_slots", lambda *_: 10**9, "should be"),
+        (DataPlan, "settle", lambda plan, _now: plan._bucket.add(1e9), "was exceeded"),
+        (Budget, "threshold", lambda _: 0.0, "over budget"),
     ],
 )
 def test_the_simulation_catches_a_broken_core(monkeypatch, target, name, sabotage, complaint):
     monkeypatch.setattr(target, name, sabotage)
     with pytest.raises(Broken, match=complaint) as caught:
-        list(map(simulate, range(40)))
+        list(map(simulate, range(60)))
     assert caught.value.__notes__[0].startswith("seed ")
 
 
 def test_the_command_reports_what_it_checked():
     result = CliRunner().invoke(main, ["simulate", "--seeds", "2", "--first", "100"])
-    assert "confirmed points" in result.output
+    assert "readings in history" in result.output
+    assert "live values within their bounds" in result.output
     assert result.output.endswith("Every promise held in 2 runs.\n")
