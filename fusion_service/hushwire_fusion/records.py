@@ -23,6 +23,12 @@ class Era(NamedTuple):
     first_slot: int
     origin_s: float
     period_s: float
+    changed_s: float = 0.0
+    """When the period was set, which is somewhere within the first slot."""
+
+    @property
+    def start_s(self) -> float:
+        return max(self.time_s(self.first_slot), self.changed_s)
 
     def time_s(self, slot: int) -> float:
         return self.origin_s + slot * self.period_s

@@ -105,7 +105,9 @@ def merged(parts: Iterable[Series]) -> Series:
     series = joined(parts)
     if (np.diff(series.time_us) > 0).all():
         return series
-    order = np.lexsort((-np.arange(series.size), series.bound, series.kind, series.time_us))
+    # Two plain numbers in one slot are different readings, so the more exact is no better.
+    bounds = np.where(series.kind == Kind.HELD, 0, series.bound)
+    order = np.lexsort((-np.arange(series.size), bounds, series.kind, series.time_us))
     return series.take(order[np.diff(series.time_us[order], prepend=NEVER_US - 1) > 0])
 
 

@@ -111,7 +111,11 @@ def get_readings(
                 {"time": t, "value": r.value, "threshold": r.threshold}
                 for t, r in zip(times, readings, strict=True)
             ]
-        return rows, max(found[count].time_us, found[count - 1].time_us + 1) if found[count:] else None
+        if not found[count:]:
+            return rows, None
+        last, following = found[count - 1 :]
+        # In release 0.1 two boots could speak in one slot, and a cursor can only name a slot.
+        return rows, following.time_us + (following.time_us == last.time_us) * round(last.period_s * 1e6)
 
     start_us, name = (
         round(max(wanted.start_s or 0, 0) * 1e6) - _SLACK_US,
@@ -155,7 +159,7 @@ def get_signal(
         ]
 
     # The newest slots wait for their window to be solved, so a short page that ended now would be empty.
-    clocks = [Clock(era.time_s(era.first_slot), era.origin_s, era.period_s) for era in record.eras]
+    clocks = [Clock(era.start_s, era.origin_s, era.period_s) for era in record.eras]
     last_slot = next((c for c in reversed(clocks) if c.start_s <= wanted.end_s), clocks[0]).last_slot(
         wanted.end_s
     )

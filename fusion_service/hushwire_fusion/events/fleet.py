@@ -26,6 +26,7 @@ class EventsFleet(Fleet):
         self._budgeted: set[int] = set()
         """The sensors whose frames the budget has paid for."""
         self._new_readings, self._caused_messages = 0, 0.0
+        self._plain_us = 0
 
     @property
     def decision(self) -> Decision:
@@ -54,7 +55,7 @@ class EventsFleet(Fleet):
             self.counters["readings"] += self._new_readings
             self.rounds.budget.book(len(self._budgeted), self._new_readings, self._caused_messages)
             self._new_readings, self._caused_messages = 0, 0.0
-        if rounds := self.rounds.tick(self._slot_at(now), self.roster.present):
+        if rounds := self.rounds.tick(self._slot_at(now), self.roster.paced):
             self._changes.rounds += rounds
             self._changes.state = self.rounds.state()
 
@@ -70,13 +71,16 @@ class EventsFleet(Fleet):
 
     def take_part(
         self, member: Member, period_s: float, slot: int, sent_us: int, part: Part, share: float
-    ) -> None:
+    ) -> bool:
         if (run := part.run) is None:
             self._take_old_event(member, period_s, slot, part.payload)
-        elif (new := self._keep(member, period_s, slot, sent_us, part.payload, run)) is not None:
-            self._new_readings += new
-            self._caused_messages += share * part.cause
-            self._budgeted.add(member.number)
+            return False
+        if (new := self._keep(member, period_s, slot, sent_us, part.payload, run)) is None:
+            return False
+        self._new_readings += new
+        self._caused_messages += share * part.cause
+        self._budgeted.add(member.number)
+        return True
 
     def take_summary(self, sensor: str, summary: Summary) -> None:
         self.rounds.answer(sensor, summary)
@@ -85,12 +89,15 @@ class EventsFleet(Fleet):
         """It earns nothing and costs nothing: no threshold of the fleet's could have saved it."""
         value, deadband = plain.decode_plain(payload)
         member, settings = self.sender(uplink.agent, uplink.sensor, present=True), self.schedule.settings
+        self.roster.paced.discard(member.name)
         (run,) = runs.runs_of([value], settings.resolution)
         if deadband is not None and (deadband := deadband + run.rounding):
             deadband = decimals.rounded_up(deadband) if deadband < decimals.LARGEST_BOUND / 2 else None
         run = run._replace(forecast=Forecast(deadband, Limit.DEADBAND))
-        slot, sent_us = math.floor(now / settings.period_s), round(now * 1e6)
-        new = self._keep(member, settings.period_s, slot, sent_us, runs.encode_run(run), run)
+        # Numbers that are read from the broker together have one time, and the last of a slot must win.
+        self._plain_us = max(round(now * 1e6), self._plain_us + 1)
+        slot = math.floor(now / settings.period_s)
+        new = self._keep(member, settings.period_s, slot, self._plain_us, runs.encode_run(run), run)
         self.counters["readings"] += new or 0
 
     def _keep(

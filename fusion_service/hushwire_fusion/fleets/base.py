@@ -116,8 +116,8 @@ class Fleet(ABC):
 
     def take_part(
         self, member: Member, period_s: float, slot: int, sent_us: int, part: Part, share: float
-    ) -> None:
-        """Keep a run that ends in `slot`, from a `sender`.
+    ) -> bool:
+        """Keep a run that ends in `slot`, from a `sender`. True if any of its slots is new.
 
         If it is a cause, it pays this share of a message.
         """

@@ -14,12 +14,14 @@ class Refusal(Exception):
 class Roster:
     """A sensor belongs to the first agent that names it, until it is retired, so two never mix their data.
 
-    `changed` collects the members to store.
+    `changed` collects the members to store. `paced` are those present that follow the fleet's threshold,
+    which a sender of plain numbers does not.
     """
 
     def __init__(self, members: Iterable[Member], most_sensors: int) -> None:
         self.members = {member.name: member for member in members}
         self.present = {name: member for name, member in self.members.items() if member.online}
+        self.paced = set(self.present)
         self.changed: dict[int, Member] = {}
         self._most_sensors = most_sensors
         self._of_agent: defaultdict[str, list[Member]] = defaultdict(list)
@@ -44,6 +46,7 @@ class Roster:
         """Enrol a sensor if it is new, and mark it `present`. Raises Refusal or MalformedPacket."""
         member = self.present.get(sensor)
         if member and member.agent == agent:
+            self.paced.add(sensor)
             return member
         if objection := self.objection(checked_name(agent), checked_name(sensor)):
             raise Refusal(objection)
@@ -56,6 +59,7 @@ class Roster:
             self._enrolled += 1
         if present:
             member.online, self.present[sensor] = True, member
+            self.paced.add(sensor)
         self.changed[member.number] = member
         return member
 
@@ -65,12 +69,14 @@ class Roster:
             if member.online and member.name not in kept:
                 member.online = False
                 self.changed[member.number] = self.present.pop(member.name)
+                self.paced.discard(member.name)
 
     def retire(self, sensor: str) -> None:
         member = self.members.get(sensor)
         if member and not member.retired:
             member.online, member.retired = False, True
             self.present.pop(sensor, None)
+            self.paced.discard(sensor)
             self._of_agent[member.agent].remove(member)
             self._enrolled -= 1
             self.changed[member.number] = member

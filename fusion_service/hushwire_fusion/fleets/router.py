@@ -4,12 +4,13 @@ An agent's sensors may be in several fleets. The first of them keeps its enrolme
 others too, so that a frame is committed whole.
 """
 
-from collections.abc import Container, Iterator
+from collections.abc import Container
+from itertools import repeat
 
 from hushwire.errors import MalformedPacket
 from hushwire.protocol import frames, topics
 from hushwire.protocol.control import FleetNotice, Group, Notice, Presence, wire1_notice
-from hushwire.protocol.frames import Ack, Frame, Message
+from hushwire.protocol.frames import Ack, Frame, Message, Part
 from hushwire.protocol.rounds import Decision
 from hushwire_fusion import wire1
 from hushwire_fusion.fleets.base import Fleet
@@ -21,6 +22,7 @@ from hushwire_fusion.series import LAST_US
 OUTDATED = (
     "this agent speaks wire 1, and the service wire 2; upgrade the agent, which keeps its events until then"
 )
+_TICK_US = 10_000
 
 
 class Router:
@@ -112,44 +114,36 @@ class Router:
             if session:
                 self._notify(session.enrolment.home, agent, Notice(again=True))
             raise Refusal(f"agent {agent[:64]!r} has sent a frame before its hello")
-        placed = list(self._place(session, frame))  # all that can go wrong comes before anything is kept
-        summaries = [(self._sender(session, index), summary) for index, summary in frame.summaries]
+        # All that can be malformed comes before anything is kept, and a sender is kept as being present.
+        channels = [session.channel(part.channel) for part in frame.parts]
+        slots = list(map(_last_slot, channels, repeat(frame), frame.parts))
+        summarised = [session.channel(index) for index, _ in frame.summaries]
+        senders = [self._sender(session, channel) for channel in channels]
+        summarisers = [self._sender(session, channel) for channel in summarised]
         causes = sum([part.cause for part in frame.parts])
-        share, sent_us, overhead_bytes = 1 / (causes or 1), 10_000 * frame.ticks, len(payload)
-        for part, (fleet, member, period_s, slot) in zip(frame.parts, placed, strict=True):
-            fleet.take_part(member, period_s, slot, sent_us, part, share)
+        share, overhead_bytes, has_news = 1 / (causes or 1), len(payload), False
+        sent_us = _TICK_US * frame.ticks + 2 * frame.seq % _TICK_US  # frames of one tick keep their order
+        for part, channel, slot, (fleet, member) in zip(frame.parts, channels, slots, senders, strict=True):
+            has_news |= fleet.take_part(member, channel.period_s, slot, sent_us, part, share)
             fleet.counters["payload_bytes"] += len(part.payload)
             overhead_bytes -= len(part.payload)
             if part.cause:
                 fleet.counters["messages"] += share
         first.counters["messages"] += not causes
         first.counters["payload_bytes"] += overhead_bytes
-        for (fleet, member, _), summary in summaries:
-            fleet.take_summary(member.name, summary)
+        if has_news:  # or else the frame is a repeat, and its summaries have been counted
+            for (fleet, member), (_, summary) in zip(summarisers, frame.summaries, strict=True):
+                fleet.take_summary(member.name, summary)
         session.note(frame.seq)
         if frame.wants_ack:
             self._owed[session] = None
 
-    def _place(self, session: Session, frame: Frame) -> Iterator[tuple[Fleet, Member, float, int]]:
-        """For each part its fleet, sensor, period and last slot."""
-        for part in frame.parts:
-            fleet, member, period_s = self._sender(session, part.channel)
-            slot = frames.slot_at(frame.ticks, period_s) - part.age
-            if not (part.run.slots if part.run else 0) <= slot < LAST_US / 1e6 / period_s:
-                raise MalformedPacket("a run's time is out of range")
-            if part.run is None:
-                wire1.decode_event(part.payload, slot)
-            yield fleet, member, period_s, slot
-
-    def _sender(self, session: Session, index: int) -> tuple[Fleet, Member, float]:
-        channel: Channel | None = session.channels[index] if index < len(session.channels) else None
-        if channel is None or channel.period_s is None:
-            raise MalformedPacket("a frame names a channel that its hello did not")
+    def _sender(self, session: Session, channel: Channel) -> tuple[Fleet, Member]:
         agent = session.enrolment.agent
         try:
             if (fleet := self.fleets.get(channel.fleet)) is None:
                 raise Refusal(self._absence(channel.fleet))
-            return fleet, fleet.sender(agent, channel.sensor, present=not channel.past), channel.period_s
+            return fleet, fleet.sender(agent, channel.sensor, present=not channel.past)
         except Refusal as refusal:
             notice = FleetNotice(refused={channel.sensor: str(refusal)})
             self._notify(session.enrolment.home, agent, Notice(fleets={channel.fleet: notice}))
@@ -253,3 +247,12 @@ class Router:
 
     def _notify(self, home: str, agent: str, notice: Notice) -> None:
         self._outgoing.append(Message(topics.notices(home, agent), notice.encode()))
+
+
+def _last_slot(channel: Channel, frame: Frame, part: Part) -> int:
+    slot = frames.slot_at(frame.ticks, channel.period_s) - part.age
+    if not (part.run.slots if part.run else 0) <= slot < LAST_US / 1e6 / channel.period_s:
+        raise MalformedPacket("a run's time is out of range")
+    if part.run is None:
+        wire1.decode_event(part.payload, slot)
+    return slot

@@ -5,6 +5,7 @@ Only the enrolment is stored. The store drops repeats, so a lost acknowledgement
 
 from typing import NamedTuple
 
+from hushwire.errors import MalformedPacket
 from hushwire.protocol.frames import SEQUENCE_NUMBERS
 from hushwire_fusion.records import Enrolment
 
@@ -14,7 +15,7 @@ MOST_ROWS = 100
 class Channel(NamedTuple):
     fleet: str
     sensor: str
-    period_s: float | None
+    period_s: float
     past: bool
 
 
@@ -23,8 +24,8 @@ class Session:
 
     def __init__(self, number: int, enrolment: Enrolment) -> None:
         self.number, self.enrolment = number, enrolment
-        self.channels = [
-            Channel(group.fleet, sensor, group.period_s, group.past)
+        self._channels = [
+            Channel(group.fleet, sensor, group.period_s, group.past) if group.period_s else None
             for group in enrolment.groups
             for sensor in group.sensors
         ]
@@ -33,6 +34,11 @@ class Session:
     @property
     def has_frames(self) -> bool:
         return bool(self._rows)
+
+    def channel(self, index: int) -> Channel:
+        if index < len(self._channels) and (channel := self._channels[index]):
+            return channel
+        raise MalformedPacket("a frame names a channel that its hello did not, or gave no period for")
 
     def note(self, seq: int) -> None:
         rows = self._rows

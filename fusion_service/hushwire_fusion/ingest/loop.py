@@ -12,7 +12,7 @@ from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from hushwire.mqtt.connect import Dialler
-from hushwire.mqtt.link import Link
+from hushwire.mqtt.link import MOST_PER_POLL, Link
 from hushwire.protocol import topics
 from hushwire.protocol.frames import Message
 from hushwire_fusion.config import FusionConfig
@@ -34,6 +34,8 @@ PUBLISHED_PER_POLL = 2000
 RECONCILE_INTERVAL_S = 0.5
 PACKING_S = 0.025
 """The least time for packing after a commit. A slow commit is followed by as long a time."""
+BUSY_PACKING_INTERVAL_S = 1.0
+"""While messages are queued, packing takes turns only this often: runs can wait, and the broker drops."""
 BROKER_GRACE_S = 3.0
 """An instance that has had no broker for this long leaves its fleets to those that have one."""
 RETRY_S = (1.0, 8.0)
@@ -106,18 +108,19 @@ class IngestLoop:
     def _serve(self, owned: OwnedFleets) -> None:
         outgoing: deque[Message] = deque()
         session, began = self._link.session, time.monotonic()
-        self._reconcile_at = commit_at = began
-        received = 0
+        self._reconcile_at = commit_at = packed_at = began
+        received, is_behind, is_packing = 0, False, False
         while not self._stopping:
             started, now = time.monotonic(), self._clock()
-            if started >= commit_at or received >= MOST_PER_COMMIT:
+            if started >= commit_at or received >= MOST_PER_COMMIT or (is_packing and not received):
                 if session != self._link.session:
                     session = self._link.session
                     owned.announce(now)
                 outgoing += self._step(owned, now)
                 self._committed_at = ended = time.monotonic()
                 self._publish(outgoing)
-                is_packing = owned.pack(now, max(ended - started, PACKING_S))
+                if not is_behind or ended > packed_at + BUSY_PACKING_INTERVAL_S:
+                    is_packing, packed_at = owned.pack(now, max(ended - started, PACKING_S)), ended
                 if owned.ingested or ended - began > RECOVERY_S:
                     self._recover()
                 shortest_s, longest_s = COMMIT_INTERVAL_S
@@ -129,6 +132,7 @@ class IngestLoop:
             messages, now = self._poll(0 if outgoing else wait_s)
             owned.receive(messages, now)
             received += len(messages)
+            is_behind = len(messages) >= MOST_PER_POLL
         owned.leave()
         self._link.publish([*outgoing, *owned.commit(self._clock())])
 

@@ -59,8 +59,9 @@ class OwnedFleets:
         self._reports: dict[int, str | None] = {}
 
     def receive(self, messages: list[Message], now: float) -> None:
-        for topic, payload, _ in messages:
-            if not (uplink := topics.parse_uplink(topic)):
+        for topic, payload, retained in messages:
+            # The broker repeats a retained message at each subscription, with nothing to say how old it is.
+            if retained or not (uplink := topics.parse_uplink(topic)):
                 continue
             try:
                 self._router.receive(uplink, payload, now)

@@ -16,6 +16,8 @@ from hushwire_fusion.wire1 import READING
 
 _STATES = np.array(["stale", "offline", "inferred", "fault", "measured"], object)
 _EVENTS_PER_QUERY = 2000
+_READINGS_AT_ONCE = 1024
+"""A page takes only the start of a block."""
 
 
 class Reading(NamedTuple):
@@ -72,11 +74,13 @@ class History:
         """In order. Both ends are included."""
         yield from self._old_readings(start_us, end_us)
         for part in self._readings.between(start_us, min(end_us, LAST_US)):
-            read = part.take(part.kind <= Kind.HELD)
-            thresholds = _with_none(np.where(read.kind == Kind.HELD, read.deadband, 0))
-            yield from map(
-                Reading, read.time_us.tolist(), read.period_s.tolist(), read.value.tolist(), thresholds
-            )
+            kept = np.flatnonzero(part.kind <= Kind.HELD)
+            for start in range(0, len(kept), _READINGS_AT_ONCE):
+                read = part.take(kept[start : start + _READINGS_AT_ONCE])
+                thresholds = _with_none(np.where(read.kind == Kind.HELD, read.deadband, 0))
+                yield from map(
+                    Reading, read.time_us.tolist(), read.period_s.tolist(), read.value.tolist(), thresholds
+                )
 
     def _add_old_points(self, points: list[Point], slots: range, found: Series) -> None:
         """Release 0.1's events speak for every slot that no later reading precedes."""

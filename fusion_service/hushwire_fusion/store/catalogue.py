@@ -13,6 +13,8 @@ from hushwire_fusion.store.database import exclusively
 from hushwire_fusion.store.schema import commands, fleets, progress
 
 MOST_FLEETS = 1000
+HANDOVER_S = 600
+"""Between two eras so much time's slot numbers are left out: agents use the old ones until they hear."""
 
 
 class Conflict(InputError):
@@ -100,11 +102,13 @@ class Catalogue:
 def _revise(
     connection: Connection, old: FleetRecord, settings: FleetSettings, now: float, values: dict[str, object]
 ) -> FleetRecord:
-    """A new period begins a new era, whose slots are numbered on from the next whole window."""
-    if (period_s := settings.period_s) != old.schedule.settings.period_s:
+    """A new period begins a new era, whose slots are numbered on from a whole window."""
+    old_period_s = old.schedule.settings.period_s
+    if (period_s := settings.period_s) != old_period_s:
         position = max(old.schedule.position(now), old.eras[-1].first_slot)
+        position += HANDOVER_S / min(period_s, old_period_s)
         first_slot = (math.floor(position / settings.window) + 1) * settings.window
-        era = Era(first_slot, (math.floor(now / period_s) - first_slot) * period_s, period_s)
+        era = Era(first_slot, (math.floor(now / period_s) - first_slot) * period_s, period_s, now)
         values |= {"origin_s": era.origin_s, "eras": [each._asdict() for each in (*old.eras, era)]}
     change = update(fleets).where(fleets.c.id == old.id).values(**values, revision=fleets.c.revision + 1)
     return fleet_record(connection.execute(change.returning(fleets)).mappings().one())

@@ -7,13 +7,13 @@ packed only a few times.
 
 import time
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
 
+import numpy as np
 from sqlalchemy import BigInteger, Connection, bindparam, delete, func, select
 
 from hushwire_fusion import series
-from hushwire_fusion.series import RunRow
+from hushwire_fusion.series import RunRow, Series
 from hushwire_fusion.store import bulk
 from hushwire_fusion.store.blocks import MOST_ENTRIES, BlockRow, pack, unpack
 from hushwire_fusion.store.schema import blocks, runs
@@ -29,12 +29,13 @@ _START, _END = bindparam("start", type_=BigInteger), bindparam("end", type_=BigI
 _RUNS = runs.c.fleet == bindparam("of_fleet"), runs.c.sensor == bindparam("of_sensor")
 _BLOCKS = blocks.c.fleet == bindparam("of_fleet"), blocks.c.sensor == bindparam("of_sensor")
 _LATEST = select(func.max(runs.c.last_us)).where(*_RUNS, runs.c.last_us <= _END).correlate(None)
-_SETTLED = (
-    select(runs.c.last_us, runs.c.period_s, runs.c.payload, runs.c.first_us)
-    .where(*_RUNS, runs.c.last_us < _LATEST.scalar_subquery())
-    .order_by(runs.c.last_us, runs.c.sent_us)
-    .limit(MOST_RUNS)
+_DUE = (
+    select(runs.c.last_us, runs.c.first_us, runs.c.period_s, runs.c.payload)
+    .where(*_RUNS)
+    .order_by(runs.c.last_us, runs.c.sent_us, runs.c.first_us)
 )
+_SETTLED = _DUE.where(runs.c.last_us < _LATEST.scalar_subquery()).limit(MOST_RUNS)
+_ENDING_AT = _DUE.where(runs.c.last_us == _END)
 _COLUMNS = select(*blocks.c[BlockRow._fields]).where(*_BLOCKS)
 _OVERLAPPING = _COLUMNS.where(blocks.c.last_us >= _START, blocks.c.first_us <= _END).order_by(
     blocks.c.last_us
@@ -79,27 +80,53 @@ class Packer:
         """True if there is more to do for this sensor."""
         execute, named = self._connection.execute, {"of_fleet": fleet, "of_sensor": sensor}
         found = execute(_SETTLED, named | {"end": now_us}).all()
-        slots, taken = 0.0, list[tuple[Any, ...]]()
-        for row in found:
-            if slots > MOST_SLOTS and row.last_us > taken[-1][0]:
+        slots, taken = 0.0, list[tuple[int, float, bytes]]()
+        for last_us, first_us, period_s, payload in found:
+            if slots > MOST_SLOTS and last_us > taken[-1][0]:
                 break
-            slots += (row.last_us - row.first_us) / 1e6 / row.period_s
-            taken.append(row[:3])
+            slots += (last_us - first_us) / 1e6 / period_s
+            taken.append((last_us, period_s, payload))
         if not taken:
             return False
+        up_to = named | {"end": taken[-1][0]}
+        if len(taken) == MOST_RUNS:  # more may end in the last slot than were read
+            taken += ((r.last_us, r.period_s, r.payload) for r in execute(_ENDING_AT, up_to))
         new = series.from_runs(taken)
         span = named | {"start": int(new.time_us[0]), "end": int(new.time_us[-1])}
         old = [BlockRow(*row) for row in execute(_OVERLAPPING, span)]
+        for part, touched in _stretches(new, old):
+            self._settle(fleet, sensor, part, touched)
+        execute(_CLEAR_RUNS, up_to)
+        return len(found) == MOST_RUNS or len(taken) < len(found)
+
+    def _settle(self, fleet: int, sensor: int, new: Series, old: list[BlockRow]) -> None:
+        execute, named = self._connection.execute, {"of_fleet": fleet, "of_sensor": sensor}
         entries = new.size + sum(block.entries for block in old)
-        while (
-            before := execute(_BEFORE, named | {"start": old[0].last_us if old else span["start"]}).first()
-        ) and (before.entries <= min(2 * entries, MOST_ENTRIES - entries)):
+        while True:
+            before = execute(
+                _BEFORE, named | {"start": old[0].last_us if old else int(new.time_us[0])}
+            ).first()
+            if before is None or before.entries > min(2 * entries, MOST_ENTRIES - entries):
+                break
             old.insert(0, BlockRow(*before))
             entries += before.entries
         if old:
             execute(_CLEAR_BLOCKS, named | {"start": old[0].last_us, "end": old[-1].last_us})
         packed = list(pack(sensor, series.merged([*map(unpack, old), new])))
         bulk.insert(self._connection, blocks, fleet, packed, replace=True)
-        # At the limit, more runs may end at the last time than were read. Those that stay are only repeats.
-        execute(_CLEAR_RUNS, named | {"end": taken[-1][0] - (len(taken) == MOST_RUNS)})
-        return len(found) == MOST_RUNS or len(taken) < len(found)
+
+
+def _stretches(new: Series, old: list[BlockRow]) -> Iterator[tuple[Series, list[BlockRow]]]:
+    """New entries with the blocks that they fall in, cut at every block that gets none.
+
+    So one late run from long ago does not have all the blocks since then packed again.
+    """
+    start, touched = 0, list[BlockRow]()
+    for block in old:
+        first, stop = np.searchsorted(new.time_us, [block.first_us, block.last_us + 1]).tolist()
+        if first < stop:
+            touched.append(block)
+        elif start < first:
+            yield new.take(slice(start, first)), touched
+            start, touched = first, []
+    yield new.take(slice(start, None)), touched

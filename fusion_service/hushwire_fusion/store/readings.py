@@ -40,7 +40,7 @@ def _around(table: Table) -> tuple[ColumnElement[bool], ...]:
 
 
 _RUNS = select(runs.c.last_us, runs.c.period_s, runs.c.payload).where(*_around(runs))
-_RUNS = _RUNS.order_by(runs.c.last_us, runs.c.sent_us)
+_RUNS = _RUNS.order_by(runs.c.last_us, runs.c.sent_us, runs.c.first_us)
 _BLOCKS = select(*blocks.c[BlockRow._fields]).where(*_around(blocks)).order_by(blocks.c.last_us)
 _PERIODS = [select(table.c.first_us, table.c.period_s).where(*_around(table)) for table in (runs, blocks)]
 _FIRSTS = (
@@ -69,7 +69,7 @@ class Readings:
         return [(next(group)[0], period_s) for period_s, group in groupby(rows, itemgetter(1))]
 
     def between(self, start_us: int, end_us: int) -> Iterator[Series]:
-        """Every entry, in order, a few blocks at a time."""
+        """Every entry, in order, a block at a time."""
         while start_us <= end_us:
             span = self._named | {"start": start_us, "end": end_us}
             with self._engine.connect() as connection:
@@ -77,10 +77,16 @@ class Readings:
                 packed = [
                     BlockRow(*row) for row in connection.execute(_BLOCKS.limit(_BLOCKS_PER_QUERY), span)
                 ]
-            until_us = min(packed[-1].last_us, end_us) if len(packed) == _BLOCKS_PER_QUERY else end_us
-            parts = [unpack(block) for block in packed if block.last_us >= start_us]
-            yield series.merged([*parts, series.from_runs(loose)]).between(start_us, until_us)
-            start_us = until_us + 1
+            unpacked = series.from_runs(loose)
+            for block in packed:
+                if start_us <= block.last_us:
+                    last_us = min(block.last_us, end_us)
+                    parts = unpack(block).between(start_us, last_us), unpacked.between(start_us, last_us)
+                    yield series.merged(parts)
+                    start_us = last_us + 1
+            if len(packed) < _BLOCKS_PER_QUERY:
+                yield unpacked.between(start_us, end_us)
+                return
 
     def at(self, times_us: Times) -> Series:
         """For each of these rising times, the last entry up to it. Only blocks that hold one are unpacked."""

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 from sqlalchemy import (
     BigInteger,
     Column,
@@ -29,6 +30,7 @@ from hushwire_fusion.records import FleetRecord
 from hushwire_fusion.store.blocks import BlockRow, pack, unpack
 from hushwire_fusion.store.catalogue import Catalogue
 from hushwire_fusion.store.database import cause
+from hushwire_fusion.store.readings import Readings
 from hushwire_fusion.store.schema import blocks, events, rounds, runs, sensors, windows
 
 log = logging.getLogger(__name__)
@@ -68,9 +70,7 @@ _OLDEST = (
     select(
         sensors.c.number,
         _of_sensor(func.max(events.c.slot), events, events.c.slot <= bindparam("slot")).label("event"),
-        _of_sensor(func.max(events.c.slot), events).label("last_event"),
         _of_sensor(func.max(runs.c.last_us), runs, runs.c.last_us < _END).label("run"),
-        _of_sensor(func.max(runs.c.last_us), runs).label("last_run"),
         _of_sensor(blocks.c.first_us, blocks).order_by(blocks.c.last_us).limit(1).label("block"),
     )
     .where(sensors.c.fleet == _FLEET, sensors.c.number > bindparam("after"))
@@ -124,7 +124,7 @@ def _steps(connection: Connection, fleet: FleetRecord, cutoff_s: float) -> Itera
         yield
 
     settings, cutoff_us = fleet.schedule.settings, round(cutoff_s * 1e6)
-    era = next((e for e in reversed(fleet.eras) if e.time_s(e.first_slot) <= cutoff_s), fleet.eras[0])
+    era = next((e for e in reversed(fleet.eras) if e.start_s <= cutoff_s), fleet.eras[0])
     first_slot, event_slot = (math.floor((cutoff_s - e.origin_s) / e.period_s) for e in (era, fleet.eras[0]))
     if settings.mode == "sums":
         begun = windows.c.fleet == fleet.id, windows.c.number <= first_slot // settings.window
@@ -136,15 +136,18 @@ def _steps(connection: Connection, fleet: FleetRecord, cutoff_s: float) -> Itera
     page = {"of_fleet": fleet.id, "slot": event_slot, "end": cutoff_us, "after": -1}
     while found := connection.execute(_OLDEST, page).all():
         yield
-        for sensor, event, last_event, run, last_run, block in found:
-            if event is not None:  # the slots up to the next event rest on this one
-                is_needed = event < last_event or event + settings.stale_slots >= event_slot
-                yield from below(_OLD_EVENTS, event + (not is_needed), of_sensor=sensor)
-            if run is not None:  # the latest run says what the sensor is doing now
-                yield from below(_OLD_RUNS, min(cutoff_us, last_run), of_sensor=sensor)
+        for sensor, event, run, block in found:
+            # Of each kind the last before the cutoff stays, since the slots that follow may rest on it.
+            if event is not None:
+                yield from below(_OLD_EVENTS, event, of_sensor=sensor)
+            if run is not None:
+                yield from below(_OLD_RUNS, run, of_sensor=sensor)
             if block is not None and block < cutoff_us:
-                yield from below(_OLD_BLOCKS, cutoff_us, of_sensor=sensor)
-                _trim(connection, fleet.id, sensor, cutoff_us)
+                edge_us = int(
+                    Readings(connection.engine, fleet.id, sensor).at(np.array([cutoff_us])).time_us[0]
+                )
+                yield from below(_OLD_BLOCKS, edge_us, of_sensor=sensor)
+                _trim(connection, fleet.id, sensor, edge_us)
         page["after"] = found[-1].number
 
 

@@ -5,12 +5,14 @@ beyond k + 1. Small numbers are short and no number is very long. A `signed` one
 0, -1, 1, -2, ... to 0, 1, 2, 3, ...
 """
 
+import functools
 from collections.abc import Iterable
 
 from hushwire.errors import MalformedPacket
 
 MOST_DIGITS = 66
 """No number on the wire has more binary digits."""
+_SHORT_BITS = 8
 
 
 def folded(value: int) -> int:
@@ -45,6 +47,14 @@ class BitWriter:
         return (int(bits or "0", 2) << -len(bits) % 8).to_bytes((len(bits) + 7) // 8)
 
 
+@functools.cache
+def _short_codes(order: int) -> dict[str, tuple[int, int]]:
+    """For each text of `_SHORT_BITS` that begins with a whole number, the number and its length."""
+    texts = (format(byte, f"0{_SHORT_BITS}b") for byte in range(1, 2**_SHORT_BITS))
+    lengths = ((text, 2 * text.index("1") + order + 1) for text in texts)
+    return {text: (int(text[:n], 2) - (1 << order), n) for text, n in lengths if n <= _SHORT_BITS}
+
+
 class BitReader:
     """Raises MalformedPacket for a number that is too long. Call `align` to learn of one that is cut off."""
 
@@ -72,13 +82,15 @@ class BitReader:
 
     def numbers(self, count: int, order: int = 0) -> list[int]:
         """`number`, so many times. This loop is where the service spends most of a frame."""
-        bits, at, offset, values = self._bits, self._at, 1 << order, []
+        bits, at, short, values = self._bits, self._at, _short_codes(order).get, []
         for _ in range(count):
-            start = bits.find("1", at, at + MOST_DIGITS)
-            if start < 0:
-                raise MalformedPacket("it is cut short, or holds too large a number")
-            at = 2 * start - at + order + 1
-            values.append(int(bits[start:at], 2) - offset)
+            if known := short(bits[at : at + _SHORT_BITS]):
+                values.append(known[0])
+                at += known[1]
+            else:
+                self._at = at
+                values.append(self.number(order))
+                at = self._at
         self._at = at
         return values
 

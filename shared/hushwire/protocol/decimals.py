@@ -95,7 +95,12 @@ def read_bound(bits: BitReader, near_exponent: int = 0) -> float | None:
     digits = bits.fixed(7)
     if digits <= _NONE:
         return None if digits == _NONE else 0.0
-    bound = float(f"{digits}e{bits.signed(1) + near_exponent}")
+    return _bound(digits, bits.signed(1) + near_exponent)
+
+
+@functools.lru_cache(maxsize=1024)
+def _bound(digits: int, exponent: int) -> float:
+    bound = float(f"{digits}e{exponent}")
     if not (10 <= digits <= 99 and SMALLEST_BOUND <= bound <= LARGEST_BOUND):
         raise MalformedPacket("a bound is out of range")
     return bound

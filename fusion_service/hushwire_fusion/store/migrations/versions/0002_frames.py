@@ -21,7 +21,7 @@ def upgrade() -> None:
         key("sensor"),
         key("last_us", sa.BigInteger),
         key("sent_us", sa.BigInteger),
-        sa.Column("first_us", sa.BigInteger, nullable=False),
+        key("first_us", sa.BigInteger),
         sa.Column("period_s", sa.Double, nullable=False),
         sa.Column("payload", sa.LargeBinary, nullable=False),
         sqlite_with_rowid=False,
