@@ -11,22 +11,55 @@ import httpx
 import numpy as np
 
 from benchmarks.measure import median_s, table, timed
-from tests.support.rig import Rig
+from hushwire_fusion.series import LAST_US
+from hushwire_fusion.store.catalogue import Catalogue
+from hushwire_fusion.store.database import open_database
+from hushwire_fusion.store.reader import Reader
+from tests.support import postgres
+from tests.support.rig import Rig, eventually
 from tests.support.scripted import ScriptedFleet
 
 SENSORS = 10_000
-SLOTS = 200_000
-GAP_SLOTS = 10
+SLOTS = 365 * 1440
+RUN_SLOTS = 240
 BUSY_S = 4
 
 
 def main(data: Path | None) -> None:
     with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
         ScriptedFleet(rig, "wide").say([(f"s{i:05}", -1, float(i)) for i in range(SENSORS)])
-        ScriptedFleet(rig, "long").say([("s", slot, slot / 7) for slot in range(-SLOTS, 0, GAP_SLOTS)])
+        years = [year_row("SQLite", rig)]
         table("REST answers, median of five", ["Request", "Rows", "ms", "Times /healthz"], answers(rig))
         header = ["Meanwhile", "Median ms", "Worst ms"]
         table("A page of 50 estimates while the service solves", header, delays(rig))
+    if postgres.PROGRAMS:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            postgres.Server() as server,
+            Rig(Path(folder), config={"database": server.url}) as rig,
+        ):
+            years.append(year_row("PostgreSQL", rig))
+    table("A sensor's year at a minute, from the store", ["Store", "Readings", "Seconds"], years)
+
+
+def year_row(store, rig):
+    """The service takes the year over MQTT and packs it. Then it is read, and must be the same."""
+    values = np.round(20 + np.cumsum(np.random.default_rng(0).normal(0, 0.05, SLOTS)), 2)
+    runs = [
+        ("s", end - SLOTS - 1, values[end - RUN_SLOTS : end].tolist())
+        for end in range(RUN_SLOTS, SLOTS + 1, RUN_SLOTS)
+    ]
+    ScriptedFleet(rig, "long", period_s=60).say(runs)
+    engine = open_database(str(rig.database))
+    readings = Reader(engine).readings(Catalogue(engine).fleet("long"), 0)
+
+    def year():
+        return np.concatenate([part.value for part in readings.between(0, LAST_US)])
+
+    eventually(lambda: np.array_equal(year(), values))
+    seconds = median_s(year)
+    engine.dispose()
+    return store, SLOTS, seconds
 
 
 def answers(rig):
@@ -37,7 +70,8 @@ def answers(rig):
         ("Estimates", SENSORS, f"/v1/fleets/wide/estimates?limit={SENSORS}"),
         ("History", 1000, history),
         ("History", 10_000, f"{history}?limit=10000"),
-        ("History as CSV", SLOTS, f"{history}?format=csv&start=1970-01-01"),
+        ("History of a year, hourly", SLOTS // 60, f"{history}?limit=10000&step_s=3600&start=1970-01-01"),
+        ("Readings of a year as CSV", SLOTS, "/v1/fleets/long/sensors/s/readings?format=csv"),
         ("Metrics", 3 * SENSORS, "/metrics"),
     ]
     floor_s = None

@@ -1,172 +1,190 @@
-"""The service under load, over Mosquitto and with durable storage: ingestion, rosters, queries, takeover."""
+"""The service under load, over Mosquitto and with durable storage: size, ingestion, rosters, takeover."""
 
 import os
 import random
 import shutil
 import signal
-import statistics
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import numpy as np
 import paho.mqtt.client as paho
 import psutil
-from hushwire_fusion.store.intake import EVENTS_PER_MOVE
-from sqlalchemy import exists, func, select
+from sqlalchemy import func, select
 
 from benchmarks.measure import cpu_s, peak_mb, table, timed
-from hushwire.protocol import topics
-from hushwire.protocol.frames import decode_event, encode_ack
-from hushwire.protocol.rounds import FULL_SHARE, RUNGS, Summary, encode_summary
+from hushwire.protocol import frames, topics
+from hushwire.protocol.rounds import RUNGS, Summary
+from hushwire.protocol.runs import runs_of
 from hushwire.settings import FleetSettings
-from hushwire_fusion.query.times import iso_time
-from hushwire_fusion.records import Changes, Member
+from hushwire.tables import read_recording
+from hushwire_fusion.series import LAST_US
 from hushwire_fusion.store.catalogue import Catalogue
-from hushwire_fusion.store.database import open_database
-from hushwire_fusion.store.schema import events, recent
+from hushwire_fusion.store.database import is_sqlite, open_database
+from hushwire_fusion.store.packer import DUE_RUNS
+from hushwire_fusion.store.reader import Reader
+from hushwire_fusion.store.schema import blocks, runs
 from hushwire_fusion.store.writer import Writer
 from hushwire_testbed.brokers import start_broker
 from hushwire_testbed.processes import Child, python_command
-from tests.support import postgres
-from tests.support.crowd import GAP_SLOTS, Crowd, reading, sensor_name
+from tests.support import postgres, rows
+from tests.support.crowd import RUN_SLOTS, Crowd
 from tests.support.rig import Rig, eventually
 
 FLEET = "plant"
-SETTINGS = FleetSettings(period_s=60)
-AGE_SLOTS = 1_200_000
-FLOOD_EVENTS = 400_000
-FEW, MANY = (10, 10), (1000, 100)
+PERIOD_S = 60.0
+FIRST_SLOT = int(time.time() / PERIOD_S) - 100_000
+FLOOD_FRAMES = 50_000
+FEW, MANY = (20, 5), (20_000, 5)
 """Agents, and sensors for each."""
-REQUESTS = 100
-SILENCE_S = 8
-_URGENT = 0x08
+SILENCE_S = 3
+_WANTS_ACK = 0x01
 
 
 class Site(ExitStack):
-    """A service whose one fleet already has `stored` events, and the crowd that sent them."""
+    """A service with one fleet, and the crowd that sends to it."""
 
-    def __init__(self, broker, shape, *, stored=0, url=None):
+    def __init__(self, broker, shape, url=None):
         super().__init__()
-        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.sensors = shape[0] * shape[1]
-        self.slots = stored // self.sensors * GAP_SLOTS
-        database = url or str(self.folder / "hushwire.db")
-        self._engine = open_database(database)
-        self.callback(self._engine.dispose)
-        self.fleet = Catalogue(self._engine).put(FLEET, SETTINGS, time.time() - AGE_SLOTS * SETTINGS.period_s)
-        if stored:
-            self._fill(shape[1])
-        self.rig = self.enter_context(Rig(self.folder, broker=broker, config={"database": database}))
-        self.crowd = self.enter_context(Crowd(broker.port, FLEET, *shape))
+        database = url or str(folder / "hushwire.db")
+        self.rig = self.enter_context(Rig(folder, broker=broker, config={"database": database}))
+        self.rig.fleet(FLEET, period_s=PERIOD_S)
+        eventually(lambda: "serving fleet" in self.rig.service.log.read_text())
+        self.crowd = self.enter_context(Crowd(broker.port, FLEET, *shape, PERIOD_S))
+        self.engine = open_database(database)
+        self.callback(self.engine.dispose)
 
     @property
     def process(self):
         return psutil.Process(self.rig.service.process.pid)
 
-    def count(self):
-        with self._engine.connect() as connection:
-            unsettled = ~exists().where(*(key == recent.c[key.name] for key in events.primary_key))
-            counts = (
-                select(func.count()).select_from(events),
-                select(func.count()).select_from(recent).where(unsettled),
-            )
-            return sum(map(connection.scalar, counts))
+    def is_settled(self):
+        due = select(runs.c.sensor).group_by(runs.c.sensor).having(func.count() > DUE_RUNS)
+        with self.engine.connect() as connection:
+            return not connection.execute(due.limit(1)).first()
 
-    def _fill(self, each):
-        """All sensors have the same history, so that SQLite can multiply it."""
-        members = {n: Member(n, sensor_name(n), f"a{n // each}") for n in range(self.sensors)}
-        slots = range(0, self.slots, GAP_SLOTS)
-        first = [(0, slot, 1 << 48 | 1 << 32 | seq, reading(1, seq, slot)) for seq, slot in enumerate(slots)]
-        with closing(Writer(self._engine)) as writer:
-            writer.write(self.fleet.id, Changes(events=first, members=members))
+    def count(self):
+        """The readings in blocks, and all of them."""
+        with self.engine.connect() as connection:
+            packed = connection.scalar(select(func.sum(blocks.c.entries))) or 0
+            return packed, packed + RUN_SLOTS * connection.scalar(select(func.count()).select_from(runs))
+
+
+def size_bytes(engine):
+    """SQLite's whole file with its free pages, or PostgreSQL's two tables with indexes after a plain VACUUM."""
+    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        execute = connection.exec_driver_sql
+        if is_sqlite(engine):
+            execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            return Path(engine.url.database).stat().st_size
+        execute("VACUUM")
+        return execute("SELECT pg_total_relation_size('blocks') + pg_total_relation_size('runs')").scalar()
+
+
+def size_row(store, location, data):
+    """The devices arrive side by side in runs of ten slots, and are packed as the service packs them."""
+    columns = [c for path in sorted(data.glob("devices/*.csv")) for c in read_recording(path).values.T]
+    engine = open_database(location)
+    fleet, empty_bytes = Catalogue(engine).put(FLEET, FleetSettings(), 0), size_bytes(engine)
+    with closing(Writer(engine)) as writer:
+        for start in range(0, max(map(len, columns)), RUN_SLOTS):
+            parts = {
+                k: part for k, c in enumerate(columns) if (part := c[start : start + RUN_SLOTS].tolist())
+            }
+            arrived = {
+                k: [rows.row(FIRST_SLOT + start + len(part), run, period_s=PERIOD_S) for run in runs_of(part)]
+                for k, part in parts.items()
+            }
+            writer.write(fleet.id, rows.changes(arrived))
+            writer.packer.work([fleet.id], time.time(), 60)
             writer.commit()
-        with self._engine.begin() as connection:
-            connection.exec_driver_sql("CREATE TEMP TABLE first AS SELECT * FROM events")
-            connection.exec_driver_sql(
-                "INSERT INTO events SELECT first.fleet, number, slot, serial, payload "
-                "FROM sensors CROSS JOIN first WHERE number > 0"
-            )
-        self._engine.dispose()
-        os.sync()
+            if start % 1000 == 0:
+                size_bytes(engine)  # stands in for autovacuum, which has days for what takes seconds here
+    for sensor, column in enumerate(columns):
+        read = np.concatenate(
+            [part.value for part in Reader(engine).readings(fleet, sensor).between(0, LAST_US)]
+        )
+        assert np.array_equal(read, column, equal_nan=True)
+    with engine.connect() as connection:
+        settled, payload_bytes = connection.execute(
+            select(func.sum(blocks.c.entries), func.sum(func.length(blocks.c.payload)))
+        ).one()
+        if is_sqlite(engine):
+            query = "SELECT sum(pgsize) FROM dbstat WHERE name LIKE '%blocks%'"
+        else:
+            query = "SELECT pg_total_relation_size('blocks')"
+        table_bytes = connection.exec_driver_sql(query).scalar()
+    readings, grown_bytes = sum(map(len, columns)), size_bytes(engine) - empty_bytes
+    engine.dispose()
+    return store, readings, settled, payload_bytes / settled, table_bytes / settled, grown_bytes / readings
 
 
 def bare_subscriber():
     """paho's own loop, and a callback that only answers the rare request for an acknowledgement."""
 
     def on_message(client, _data, message):
-        if message.payload[0] & _URGENT:
-            event, agent = decode_event(message.payload), message.topic.split("/")[3]
-            client.publish(topics.acks(FLEET, agent), encode_ack(0, [(event.boot, 0, event.seq)]))
+        if message.payload[0] & _WANTS_ACK:
+            frame, agent = frames.decode_frame(message.payload, time.time()), message.topic.split("/")[3]
+            ack = frames.Ack(frame.enrolment, frame.ticks, [(frame.seq, 1)], [])
+            client.publish(topics.acks(FLEET, agent), frames.encode_ack(ack))
 
     client = paho.Client(paho.CallbackAPIVersion.VERSION2)
     client.on_message = on_message
     client.connect("127.0.0.1", int(sys.argv[1]))
-    client.subscribe(topics.events(FLEET, "+", "+"))
+    client.subscribe(topics.frames(0, "+"))
     client.loop_forever()
 
 
-def flood(crowd, packets, process):
-    """Events a second, and the receiver's CPU microseconds for each."""
+def flood(crowd, process):
+    """Readings sent, seconds, and the receiver's CPU microseconds for each frame."""
+    packets = crowd.frames(FLOOD_FRAMES, FIRST_SLOT)
     before_s = cpu_s(process)
-    rate = crowd.flood(packets)
-    return rate, 1e6 * (cpu_s(process) - before_s) / len(packets)
+    seconds = crowd.flood(packets)
+    return len(packets) * crowd.each * RUN_SLOTS, seconds, 1e6 * (cpu_s(process) - before_s) / len(packets)
 
 
-def bare_flood(broker, folder):
+def bare_row(broker, folder):
     command = python_command(__name__, "bare_subscriber", str(broker.port))
     env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
-    with Child(command, folder / "bare.log", env=env) as child, Crowd(broker.port, FLEET, *FEW) as crowd:
-        crowd.probe(0, resend_s=0.5)
-        packets = crowd.events(FLOOD_EVENTS, boot=2, first_slot=0)
-        return flood(crowd, packets, psutil.Process(child.process.pid))
+    with (
+        Child(command, folder / "bare.log", env=env) as child,
+        Crowd(broker.port, FLEET, *FEW, PERIOD_S) as crowd,
+    ):
+        crowd.probe(FIRST_SLOT, resend_s=0.5)
+        readings, seconds, cpu_us = flood(crowd, psutil.Process(child.process.pid))
+    return "bare paho subscriber", "", readings / seconds, cpu_us, "", "", ""
 
 
-def ingestion_row(store, site, bare_rate):
+def ingestion_row(store, site):
     site.crowd.enrol()
-    if site.slots:  # so that as many events wait to be moved as after a long run
-        site.crowd.flood(site.crowd.events(EVENTS_PER_MOVE * site.sensors, boot=4, first_slot=site.slots))
-    before = site.count()
-    packets = site.crowd.events(FLOOD_EVENTS, boot=2, first_slot=site.slots + EVENTS_PER_MOVE * GAP_SLOTS)
-    rate, cpu_us = flood(site.crowd, packets, site.process)
-    return store, site.sensors, before, rate, rate / bare_rate, cpu_us, before + len(packets) - site.count()
+    readings, seconds, cpu_us = flood(site.crowd, site.process)
+    began, (packed, _) = time.monotonic(), site.count()
+    eventually(site.is_settled)
+    sustained = readings / (seconds + time.monotonic() - began)
+    return (
+        store,
+        site.sensors,
+        readings / seconds,
+        cpu_us,
+        packed / readings,
+        sustained,
+        readings - site.count()[1],
+    )
 
 
-def request_ms(site, rng):
-    """The times of a latest estimate, a page of history, and a page that is spread over all of it."""
-    sensor, schedule = sensor_name(rng.randrange(site.sensors)), site.fleet.schedule
-    history, start = f"/sensors/{sensor}/history", iso_time(schedule, rng.randint(0, site.slots - 1000))
-    spread = {"start": iso_time(schedule, 0), "step_s": site.slots // 1000 * SETTINGS.period_s}
-    times = []
-    for path, query in ("/estimates", {"prefix": sensor}), (history, {"start": start}), (history, spread):
-        seconds, answer = timed(site.rig.http.get, f"/v1/fleets/{FLEET}{path}", params=query)
-        times.append(1000 * seconds)
-        assert answer.content.count(b'"state"') == (1000 if path == history else 1)
-    return times
-
-
-def query_row(site, load, times, baseline):
-    medians, bases = ([statistics.median(kind) for kind in zip(*t, strict=True)] for t in (times, baseline))
-    cells = [f"{median:.1f} ({median / base:.2f}×)" for median, base in zip(medians, bases, strict=True)]
-    return site.sensors, site.sensors * site.slots // GAP_SLOTS, load, *cells, max(map(max, times))
-
-
-def quiet_queries(sites):
-    """The sites take turns, so that they all meet the same machine."""
-    rng = random.Random(0)
-    return list(zip(*([request_ms(site, rng) for site in sites] for _ in range(REQUESTS)), strict=True))
-
-
-def busy_query_row(site, baseline):
-    rng, times = random.Random(0), []
-    packets = site.crowd.events(FLOOD_EVENTS, boot=3, first_slot=AGE_SLOTS - FLOOD_EVENTS // 4)
-    with ThreadPoolExecutor(1) as thread:
-        rate = thread.submit(site.crowd.flood, packets)
-        while not rate.done():
-            times.append(request_ms(site, rng))
-    return query_row(site, f"{rate.result():,.0f} events/s", times, baseline)
+def one_agent_rows(site):
+    """A frame of them all would pass the limit on its size, so each has half."""
+    crowd = site.crowd
+    yield "Its hello is answered (ms)", 1000 * timed(crowd.enrol)[0]
+    crowd.each //= 2
+    waits_s = [crowd.probe(FIRST_SLOT + RUN_SLOTS * turn) for turn in range(5)]
+    yield "Longest wait for the acknowledgement of a frame of 5,000 sensors (ms)", 1000 * max(waits_s)
+    yield "Counting the states of all (ms)", 1000 * timed(site.rig.get, f"/{FLEET}/states")[0]
 
 
 def restart_s(rig):
@@ -191,18 +209,10 @@ def roster_rows(site):
     )
 
     epoch = rig.http.post(f"/v1/fleets/{FLEET}/rounds", params={"length_slots": 100}).json()["epoch"]
-    shares = [FULL_SHARE // 10, FULL_SHARE, *(round(FULL_SHARE / (1 + 9 * 2 ** (r / 4))) for r in RUNGS)]
-
-    def summary():
-        return encode_summary(Summary(epoch, 100, 0, rng.randint(-16, 0), shares))
-
-    all_but_one = crowd.events(site.sensors - 1, boot=2, first_slot=0, summary=summary)
-    yield "Taking their summaries (a second)", crowd.flood(all_but_one)
-    waits_s = [crowd.probe(slot) for slot in range(1, 21)]
-    yield "Longest wait for an acknowledgement, round open (ms)", 1000 * max(waits_s)
-    waits_s = [crowd.probe(0, sensor=site.sensors - 1, summary=summary())]
-    waits_s += [crowd.probe(slot) for slot in range(21, 40)]
-    yield "Longest wait for an acknowledgement, round closing (ms)", 1000 * max(waits_s)
+    demand = [100, *(round(100 / (1 + 9 * 2 ** (rung / 4))) for rung in RUNGS)]
+    packets = crowd.frames(site.sensors, FIRST_SLOT, lambda: Summary(100, rng.randint(-16, 0), demand))
+    yield "Taking a frame and a summary from each (s)", crowd.flood(packets)
+    rig.http.post(f"/v1/fleets/{FLEET}/rounds")
     closed = next(r for r in rig.get(f"/{FLEET}/rounds")["rounds"] if r["epoch"] == epoch and r["closed"])
     yield "Answers in the closed round", closed["answers"]
     rig.get(f"/{FLEET}/states")
@@ -211,63 +221,48 @@ def roster_rows(site):
 
 
 def takeover_rows(site, broker, folder):
-    """An event is sent every 20 ms, from the blow until another instance acknowledges it."""
+    """A frame is sent every 20 ms, from the blow until another instance acknowledges it."""
     with Rig(folder, broker=broker, config={"database": site.rig.database}) as standby:
         site.rig.service.kill()
-        yield "kill -9", site.sensors, site.crowd.probe(1, resend_s=0.02)
+        yield "kill -9", site.sensors, site.crowd.probe(FIRST_SLOT, resend_s=0.02)
         site.rig.service.start()
         eventually(lambda: site.rig.http.get("/healthz").is_success)
         standby.service.process.send_signal(signal.SIGSTOP)
-        yield "frozen", site.sensors, site.crowd.probe(2, resend_s=0.02)
+        yield "frozen", site.sensors, site.crowd.probe(FIRST_SLOT, resend_s=0.02)
         standby.service.kill()
-
-
-def measure_sqlite(broker, bare_rate, ingestion, queries):
-    with Site(broker, MANY) as site:
-        ingestion.append(ingestion_row("SQLite", site, bare_rate))
-    with ExitStack() as stack:
-        sizes = (FEW, 10**5), (FEW, 10**7), (MANY, 10**7)
-        sites = [stack.enter_context(Site(broker, shape, stored=stored)) for shape, stored in sizes]
-        quiet = quiet_queries(sites)
-        queries += (
-            query_row(site, "none", times, quiet[0]) for site, times in zip(sites, quiet, strict=True)
-        )
-        for site in sites:
-            site.rig.service.stop()  # they all serve a fleet of the same name
-        for site in sites:
-            restart_s(site.rig)
-            ingestion.append(ingestion_row("SQLite", site, bare_rate))
-            queries.append(busy_query_row(site, quiet[0]))
-            site.close()
-
-
-def measure_postgres(broker, folder, bare_rate, ingestion, takeovers):
-    with postgres.Server() as server:
-        for shape in FEW, MANY:
-            with postgres.new_database(server.url) as url, Site(broker, shape, url=url) as site:
-                ingestion.append(ingestion_row("PostgreSQL", site, bare_rate))
-                if shape == MANY:
-                    takeovers += takeover_rows(site, broker, folder)
 
 
 def main(data: Path | None) -> None:
     if not shutil.which("mosquitto"):
         print("This topic needs mosquitto.")
         return
-    with tempfile.TemporaryDirectory() as name, start_broker(Path(name), "mosquitto") as broker:
-        bare_rate, bare_us = bare_flood(broker, Path(name))
-        ingestion = [("bare paho subscriber", 100, "", bare_rate, 1.0, bare_us, "")]
-        queries, takeovers = [], []
-        measure_sqlite(broker, bare_rate, ingestion, queries)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        broker = stack.enter_context(start_broker(folder, "mosquitto"))
+        stores = {"SQLite": lambda: str(Path(tempfile.mkdtemp(dir=folder)) / "hushwire.db")}
         if postgres.PROGRAMS:
-            measure_postgres(broker, Path(name), bare_rate, ingestion, takeovers)
-        header = ["Receiver", "Sensors", "Stored before", "Events/s", "× bare", "CPU µs an event", "Lost"]
-        table(f"Ingesting {FLOOD_EVENTS:,} events", header, ingestion)
-        header = ["Sensors", "Stored", "Ingestion", "Latest", "Page", "Spread page", "Worst of all"]
-        table("Queries over REST: median ms, and as a multiple of the first row", header, queries)
-        with Site(broker, (100_000, 1)) as site:
-            table("100,000 sensors, each with its own agent", ["Measure", "Value"], roster_rows(site))
+            server = stack.enter_context(postgres.Server())
+            stores["PostgreSQL"] = lambda: stack.enter_context(postgres.new_database(server.url))
+        if data:
+            header = ["Store", "Readings", "Settled", "In blocks", "In their table", "Growth of the store"]
+            sizes = (size_row(store, location(), data) for store, location in stores.items())
+            table("Bytes a reading of the recorded devices", header, sizes)
+
+        ingestion, takeovers = [bare_row(broker, folder)], []
+        for store, location in stores.items():
+            for shape in FEW, MANY:
+                with Site(broker, shape, location()) as site:
+                    ingestion.append(ingestion_row(store, site))
+                    if (store, shape) == ("PostgreSQL", MANY):
+                        takeovers += takeover_rows(site, broker, folder)
+        header = ["Receiver", "Sensors", "Readings/s", "CPU µs a frame"]
+        header += ["Share packed meanwhile", "Readings/s with all packing", "Lost"]
+        table(f"Ingesting {FLOOD_FRAMES:,} frames of five sensors and ten slots", header, ingestion)
         if takeovers:
             table(
-                "Takeover on PostgreSQL", ["Owner", "Sensors", "Seconds to the next stored event"], takeovers
+                "Takeover on PostgreSQL", ["Owner", "Sensors", "Seconds to the next stored frame"], takeovers
             )
+        with Site(broker, (100_000, 1)) as site:
+            table("100,000 sensors, each with its own agent", ["Measure", "Value"], roster_rows(site))
+        with Site(broker, (1, 10_000)) as site:
+            table("One agent with 10,000 sensors", ["Measure", "Value"], one_agent_rows(site))
