@@ -17,14 +17,25 @@ SYNTHETIC = {"kind": "synthetic"}
 
 
 def uplink(agent):
-    return [topics.presence("acl", agent), topics.events("acl", agent, "t"), topics.sums("acl", 7)]
+    return [
+        topics.presence("acl", agent),
+        topics.frames(99, agent),
+        topics.plain("acl", agent, "t"),
+        topics.sums("acl", 7),
+    ]
+
+
+def downlink(agent):
+    return [
+        topics.announcement("acl"),
+        topics.bulletin("acl"),
+        topics.notices("acl", agent),
+        topics.acks("acl", agent),
+    ]
 
 
 FOREIGN = ["tele/plug/SENSOR", "hushwire/acl/t", "homeassistant/sensor/t/config", "hw/acl/u/shed/t/x", "x"]
-EVERY_TOPIC = sorted(
-    {*uplink("shed"), *uplink("barn"), *topics.downlink("acl", "shed"), *topics.downlink("acl", "barn")}
-    | set(FOREIGN)
-)
+EVERY_TOPIC = sorted({*uplink("shed"), *uplink("barn"), *downlink("shed"), *downlink("barn")} | set(FOREIGN))
 
 
 def passed(speaker, listener, open_topic):
@@ -41,17 +52,15 @@ def test_an_agent_writes_only_its_own_topics_and_the_sums(closed, connect, way):
 
 def test_an_agent_reads_only_its_downlink_and_what_it_is_granted(closed, connect):
     shed, spy = connect(closed.by_password("shed"), "#"), connect(closed.by_password("spy"))
-    expected = {*topics.downlink("acl", "shed"), "tele/plug/SENSOR"}
+    expected = {*downlink("shed"), "tele/plug/SENSOR"}
     assert passed(spy, shed, topics.acks("acl", "shed")) == expected
 
 
 def test_the_service_writes_the_downlink_and_cannot_speak_for_an_agent(closed, connect):
     service, spy = connect(closed.by_password("hushwire")), connect(closed.by_password("spy"), "#")
-    downlink = {*topics.downlink("acl", "shed"), *topics.downlink("acl", "barn")}
+    written = {*downlink("shed"), *downlink("barn")}
     republished = {"hushwire/acl/t", "homeassistant/sensor/t/config"}
-    assert passed(service, spy, topics.acks("acl", "shed")) == downlink | republished | {
-        topics.sums("acl", 7)
-    }
+    assert passed(service, spy, topics.acks("acl", "shed")) == written | republished | {topics.sums("acl", 7)}
 
 
 def test_a_trace_shows_what_an_acknowledgement_hides(closed):
@@ -62,7 +71,7 @@ def test_a_trace_shows_what_an_acknowledgement_hides(closed):
 
 def test_the_shipped_broker_keeps_a_burst_for_a_slow_subscriber(closed, connect):
     shed, spy = connect(closed.by_password("shed")), connect(closed.by_password("spy"), "hw/burst/#")
-    topic = topics.events("burst", "shed", "t")
+    topic = topics.plain("burst", "shed", "t")
     heard_before_mark(shed, spy, topic)
     burst = [Message(topic, b"%2000d" % number) for number in range(5000)]
     shed.publish(burst)
@@ -94,13 +103,24 @@ def test_certify_refuses_what_is_not_a_name(tmp_path, arguments):
 
 
 @pytest.mark.parametrize("way", ["by_password", "by_tls", "by_certificate"])
-def test_events_are_stored_and_acknowledged_under_the_acl(closed, closed_rig, way):
+def test_readings_are_stored_and_acknowledged_under_the_acl(closed, closed_rig, way):
     closed_rig.fleet(way, period_s=0.05, budget=0.5)
     runner = closed_rig.agent_thread(way, "shed", {"t": SYNTHETIC}, broker=getattr(closed, way)("shed"))
     eventually(lambda: closed_rig.states(way).get("t") in ("measured", "inferred"))
     waiting = eventually(lambda: set(runner.agent.outbox.entries.copy()))
     eventually(lambda: waiting.isdisjoint(runner.agent.outbox.entries.copy()))
     runner.stop()
+
+
+def test_a_plain_number_is_taken_under_the_acl_and_only_in_its_senders_name(closed, closed_rig, connect):
+    closed_rig.fleet("plain")
+    plug = connect(closed.by_password("plug"))
+
+    def values():
+        plug.publish(Message(topics.plain("plain", name, name), b"42.5") for name in ("shed", "plug"))
+        return {each["sensor"]: each["value"] for each in closed_rig.get("/plain/estimates")["estimates"]}
+
+    assert eventually(values) == {"plug": 42.5}
 
 
 def test_sums_are_solved_under_the_acl(closed, closed_rig):

@@ -6,7 +6,6 @@ import shutil
 import struct
 import subprocess
 import time
-from datetime import datetime, timedelta
 
 import pytest
 
@@ -36,52 +35,55 @@ def position(rig, fleet):
     return (time.time() - announcement["origin_s"]) / announcement["settings"]["period_s"]
 
 
-def test_the_documented_shell_sensor_gets_a_confirmed_history(rig):
-    rig.fleet("shed", period_s=1)
-    slot = int(position(rig, "shed"))
-    for junk in (b"\x20", b"\x20" + bytes(12) + b"nan 1"):
-        publish(rig, "hw/shed/u/kit/bench", junk)
-    (script,) = blocks("docs/protocol.md", "sh")
-    subprocess.run(
-        ["sh", "-ec", script],
-        env=os.environ | {"SLOT": str(slot), "MQTT": " ".join(options(rig))},
-        check=True,
-    )
+def run_documented(rig, number, **variables):
+    script, variables["MQTT"] = blocks("docs/protocol.md", "sh")[number], " ".join(options(rig))
+    subprocess.run(["sh", "-ec", script], env=os.environ | variables, check=True)
 
-    eventually(lambda: [item["value"] for item in rig.get("/shed/estimates")["estimates"]] == [22.125])
-    start = datetime.fromisoformat(rig.get("/shed")["origin"]) + timedelta(seconds=slot - 5)
-    points = rig.get("/shed/sensors/bench/history", start=start.isoformat(), limit=6)["points"]
-    assert [(p["value"], p["bound"], p["state"], p["confirmed"]) for p in points] == [
-        (21.5, 0, "measured", True),
-        *[(21.5, 0.25, "inferred", True)] * 4,
-        (22.125, 0, "measured", True),
-    ]
-    assert rig.get("/shed")["counters"]["malformed"] == 2
 
-    publish(rig, "hw/shed/u/kit", b'{"v":1}')
+def test_the_documented_plain_number(rig):
+    rig.fleet("shed", period_s=3600)
+    position(rig, "shed")
+    publish(rig, "hw/shed/v/kit/bench", b"nan")
+    run_documented(rig, 0)
+    (estimate,) = eventually(lambda: rig.get("/shed/estimates")["estimates"])
+    assert (estimate["sensor"], estimate["value"], estimate["limited_by"]) == ("bench", 21.5, "deadband")
+    (reading,) = rig.get("/shed/sensors/bench/readings")["readings"]
+    assert (reading["value"], reading["threshold"]) == (21.5, 0.25)
+    assert rig.get("/shed")["counters"]["malformed"] == 1
+
+    publish(rig, "hw/shed/u/kit", b'{"v":2}')
     assert eventually(lambda: rig.states("shed") == {"bench": "offline"})
 
 
-def test_the_documented_hello_and_acknowledgement(rig):
-    rig.fleet("barn", period_s=1)
+def test_the_documented_hello_frame_and_acknowledgement(rig):
+    rig.fleet("barn", period_s=60)
     link = rig.link("hw/barn/c", "hw/barn/n/kit", "hw/barn/a/kit")
     eventually(lambda: link.poll(0.1))
-    publish(rig, "hw/barn/u/kit", b'{"v":1,"token":9,"sensors":["door"]}')
+    run_documented(rig, 1)
     notice = json.loads(eventually(lambda: link.poll(0.1))[0].payload)
-    assert (notice["token"], notice["announcement"]["settings"]["period_s"]) == (9, 1)
+    assert (notice["token"], notice["fleets"]["barn"]["announcement"]["settings"]["period_s"]) == (9, 60)
 
-    publish(rig, "hw/barn/u/kit/door", struct.pack(">BHIIH", 0x2A, 7, 1000, int(notice["position"]), 0))
-    version, _, *run = struct.unpack(">BdHII", eventually(lambda: link.poll(0.1))[0].payload)
-    assert (version, run) == (0x20, [7, 1000, 1000])
-    assert rig.states("barn") == {"door": "fault"}
+    run_documented(rig, 2, NUMBER=str(notice["number"]), ENROLMENT=str(notice["enrolment"]))
+    ack = eventually(lambda: link.poll(0.1))[0].payload
+    assert ack[:2] == bytes([0x40, notice["enrolment"]])
+    assert f"{int.from_bytes(ack[6:]):0{8 * len(ack[6:])}b}".startswith(f"010010{7:016b}10001")
+    start = rig.get("/barn/sensors/loft/readings")["readings"][0]["time"]
+    points = rig.get("/barn/sensors/loft/history", start=start, limit=4)["points"]
+    assert [(p["value"], p["bound"], p["state"]) for p in points] == [
+        (21.5, 0, "measured"),
+        (None, None, "fault"),
+        (21.6, 0, "measured"),
+        (21.4, 0, "measured"),
+    ]
+    assert rig.get("/barn/estimates")["estimates"][0]["limited_by"] == "budget"
 
 
 def test_the_documented_sum(rig):
     rig.fleet("tank", mode="sums", period_s=20, window=1)
     link = rig.link("hw/tank/c", "hw/tank/n/kit")
     eventually(lambda: link.poll(0.1))
-    publish(rig, "hw/tank/u/kit", b'{"v":1,"token":9,"sensors":["level"]}')
-    notices = eventually(lambda: [n for m in link.poll(0.1) if "rows" in (n := json.loads(m.payload))])
-    assert notices[0]["rows"]["level"][1] == [1.0]
+    publish(rig, "hw/tank/u/kit", b'{"v":2,"token":9,"groups":[{"fleet":"tank","sensors":["level"]}]}')
+    notices = eventually(lambda: [json.loads(m.payload) for m in link.poll(0.1) if b'"rows"' in m.payload])
+    assert notices[0]["fleets"]["tank"]["rows"]["level"][1] == [1.0]
     publish(rig, f"hw/tank/s/{int(position(rig, 'tank')):x}", struct.pack("<f", 3.5))
     assert eventually(lambda: rig.get("/tank")["counters"]["readings"] == 1)

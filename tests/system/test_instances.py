@@ -10,13 +10,10 @@ import pytest
 from sqlalchemy import make_url
 
 from hushwire.protocol import topics
+from hushwire.protocol.control import Group, Presence
 from hushwire.protocol.frames import Message
-from hushwire_fusion.store.catalogue import Catalogue
-from hushwire_fusion.store.database import open_database
-from hushwire_fusion.store.reader import Reader
 from hushwire_testbed.brokers import start_broker
 from tests.support import postgres
-from tests.support.crowd import reading
 from tests.support.relay import Relay
 from tests.support.rig import Rig, eventually
 from tests.support.scripted import ScriptedFleet
@@ -55,18 +52,6 @@ def start(stack, tmp_path):
     return start
 
 
-class SharedTrial(Trial):
-    def __init__(self, rig, fleet, url):
-        self._engine = open_database(url)
-        rig.callback(self._engine.dispose)
-        super().__init__(rig, fleet, agents=1, sensors=10)
-
-    def stored(self):
-        fleet, reader = Catalogue(self._engine).fleet(self.fleet), Reader(self._engine)
-        numbers = {sensor: reader.sensor_number(fleet, sensor) for sensor in self._truth}
-        return {sensor: reader.events(fleet, number, -(2**31), 10**6) for sensor, number in numbers.items()}
-
-
 def owns(rig, *expected):
     """Whether, by its log, an instance owns just these fleets."""
     fleets = set()
@@ -85,7 +70,7 @@ def healthy(rig):
 
 def test_instances_share_fleets_answer_for_each_other_and_outlast_a_kill(url, start):
     first = start("first", url)
-    trial = SharedTrial(first, "load", url)
+    trial = Trial(first, "load", agents=1, sensors=10)
     first.fleet("spare")
     second = start("second", url)
     eventually(lambda: owns(first, "load") and owns(second, "spare"))
@@ -135,7 +120,7 @@ def test_a_cut_off_or_frozen_owner_is_replaced_and_then_neither_writes_nor_ackno
     relay = stack.enter_context(Relay((direct.host, direct.port or 5432)))
     relayed = direct.set(host="127.0.0.1", port=relay.port).render_as_string(hide_password=False)
     first = start("first", relayed)
-    trial = SharedTrial(first, "load", url)
+    trial = Trial(first, "load", agents=1, sensors=10)
     second = start("second", url)
 
     def cut(is_on):
@@ -148,12 +133,13 @@ def test_a_cut_off_or_frozen_owner_is_replaced_and_then_neither_writes_nor_ackno
         with ExitStack() as silent:
             silence(True)
             silent.callback(silence, False)
-            # Only the owner is subscribed. It will find this waiting, and would acknowledge it at once.
-            waiting = Message(topics.events("load", "a0", "s0"), reading(1, 1, 0, urgent=True))
-            successor.link().publish([waiting])
+            # Only the owner will take this hello for its own. It finds it waiting, and would answer at once.
+            hello = Presence(token=1, groups=(Group(fleet="load", sensors=()),))
+            successor.link().publish([Message(topics.presence("load", "a0"), hello.encode())])
+            trial.rig = successor
             eventually(partial(owns, successor, "load"))
             trial.flow()
-            heard = successor.link(topics.acks("load", "a0"), topics.announcement("load"))
+            heard = successor.link(topics.notices("load", "a0"), topics.announcement("load"))
             retained = eventually(partial(heard.poll, 0.1))[0]
         eventually(partial(owns, owner))
         assert "database failed" in log(owner)
@@ -175,10 +161,10 @@ def test_an_instance_with_no_broker_leaves_its_fleets_to_one_that_has(url, stack
 
 
 @pytest.mark.skipif(not postgres.PROGRAMS, reason=postgres.MISSING)
-def test_a_crash_of_the_database_loses_no_event_and_no_window(stack, start):
+def test_a_crash_of_the_database_loses_no_reading_and_no_window(stack, start):
     server = stack.enter_context(postgres.Server(fsync="off"))
     rig = start("only", server.url)
-    trial = SharedTrial(rig, "load", server.url)
+    trial = Trial(rig, "load", agents=1, sensors=10)
     rig.fleet("sums", mode="sums", period_s=0.1, window=1)
     rig.agent_process("sums", "pi", {f"s{k}": {"kind": "synthetic"} for k in range(3)})
 

@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from hushwire_testbed.processes import python_command
-from tests.support.crowd import Crowd
 from tests.support.rig import Rig, eventually
+from tests.support.scripted import ScriptedFleet
 
 RETENTION_S = 10
 CRASHING = """
@@ -34,7 +34,7 @@ def test_health_stays_down_while_writes_fail_though_reads_succeed(rig):
     rig.fleet("barn", period_s=0.05, budget=1)
     rig.agent_thread("barn", "pi", {"s": {"kind": "synthetic"}})
     eventually(lambda: rig.states("barn").get("s") in ("measured", "inferred"))
-    execute(rig, "CREATE TRIGGER broken BEFORE INSERT ON events BEGIN DELETE FROM no_such_table; END")
+    execute(rig, "CREATE TRIGGER broken BEFORE INSERT ON runs BEGIN DELETE FROM no_such_table; END")
     eventually(lambda: "no_such_table" in rig.http.get("/healthz").text)
 
     def attempts():
@@ -47,12 +47,9 @@ def test_health_stays_down_while_writes_fail_though_reads_succeed(rig):
     eventually(lambda: rig.http.get("/healthz").is_success)
 
 
-def test_old_events_are_deleted_beside_ingestion(rig):
-    rig.fleet("shed")
-    with Crowd(rig.broker.port, "shed", 1, 1) as crowd:
-        for slot in (-300, -200, -100, 1000):
-            crowd.probe(slot, resend_s=0.2)
-    eventually(lambda: len(rig.get("/shed/sensors/s000000/readings")["readings"]) == 1)
+def test_old_readings_are_deleted_beside_ingestion(rig):
+    ScriptedFleet(rig, "shed").say([("s", slot, 1.0) for slot in (-300, -200, -100)])
+    eventually(lambda: len(rig.get("/shed/sensors/s/readings")["readings"]) == 1)
 
 
 def test_a_second_service_on_the_file_is_refused(rig):

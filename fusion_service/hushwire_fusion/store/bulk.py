@@ -32,7 +32,7 @@ def insert(connection: Connection, table: Table, fleet: int, rows: Sequence[Row]
             statement = f"INSERT INTO {table.name} VALUES {', '.join([marks] * len(part))} {conflict}"
             connection.exec_driver_sql(statement, tuple(chain.from_iterable(part)))
     else:
-        kinds = (column.type.compile(connection.dialect).split()[0] for column in columns)
+        kinds = (column.type.compile(connection.dialect).partition(" COLLATE")[0] for column in columns)
         arrays = ", ".join(f"%b::{kind}[]" for kind in kinds)
         statement = f"INSERT INTO {table.name} SELECT {fleet:d}, * FROM unnest({arrays}) {conflict}"
         for start in range(0, len(rows), _POSTGRES_ROWS):

@@ -1,9 +1,12 @@
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import datetime
+from itertools import pairwise
 
 import pytest
 
+from tests.support.rig import eventually
 from tests.support.scripted import ScriptedFleet
 
 
@@ -14,6 +17,29 @@ def test_patch_changes_only_what_it_names(rig):
     assert (
         rig.http.patch("/v1/fleets/patched", json={"max_error": None}).json()["settings"]["max_error"] is None
     )
+
+
+@pytest.mark.parametrize("mode", ["events", "sums"])
+def test_a_live_fleet_follows_changes_of_period_and_keeps_its_history(rig, mode):
+    name, path = f"paced-{mode}", "/signal" if mode == "sums" else "/sensors/s0/readings"
+    settings = {"mode": mode, "window": 1, "heartbeat_slots": 2}
+    rig.fleet(name, period_s=0.05, **settings)
+    agent = rig.agent_thread(name, "pi", {f"s{k}": {"kind": "synthetic"} for k in range(3)})
+
+    def rows_ending_at(period_s):
+        rows, _ = rig.get(f"/{name}{path}", start="1970-01-01", limit=10_000).values()
+        times = [datetime.fromisoformat(row["time"]).timestamp() for row in rows]
+        assert times == sorted(set(times))
+        return [round(b - a, 2) for a, b in pairwise(times[-4:])] == [period_s] * 3 and rows
+
+    first = eventually(lambda: rows_ending_at(0.05))
+    rig.http.patch(f"/v1/fleets/{name}", json={"period_s": 0.3}).raise_for_status()
+    second = eventually(lambda: rows_ending_at(0.3))
+    rig.fleet(name, period_s=0.1, **settings)
+    third = eventually(lambda: rows_ending_at(0.1))
+    assert all(row in third for row in first + second)
+    agent.stop()
+    rig.http.delete(f"/v1/fleets/{name}")
 
 
 def test_retiring_keeps_history(rig):
@@ -64,7 +90,7 @@ def test_an_opened_round_is_listed(rig):
         ("PUT", "/v1/fleets/errors", r'{"\ud800": 1}', 422, ""),
         ("PUT", "/v1/fleets/errors", r'{"unit": "\ud800"}', 422, "unit: "),
         pytest.param("PUT", "/v1/fleets/errors", "[" * 100_000, 400, "body", id="deep"),
-        ("PATCH", "/v1/fleets/errors", '{"period_s": 2}', 409, "period_s cannot change"),
+        ("PATCH", "/v1/fleets/errors", '{"window": 2}', 409, "window cannot change"),
     ],
 )
 def test_every_refusal_has_one_format(rig, method, path, body, status, cause):

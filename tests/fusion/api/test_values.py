@@ -6,14 +6,23 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hushwire.settings import FleetSettings, Schedule
 from hushwire_fusion.api.listing import csv_text
 from hushwire_fusion.api.time_range import TimeRange
-from hushwire_fusion.query.times import iso_times
+from hushwire_fusion.query.grid import Clock
+from hushwire_fusion.query.times import iso_time
 from tests.support.rig import eventually
 from tests.support.scripted import HOUR_S, THRESHOLD, ScriptedFleet
 
-WALL = [(-5000, -1.0), (-30, 10.0), (-20, 12.0), (-15, None), (-10, 14.0), (-5, 16.0)]
+WALL = [
+    (-5000, -1.0),
+    (-30, 10.0),
+    (-20, 12.0),
+    (-17, 12.5),
+    (-15, None),
+    (-14, None),
+    (-10, 14.0),
+    (-5, 16.0),
+]
 
 
 @pytest.fixture(scope="module")
@@ -88,10 +97,10 @@ def test_history_before_the_origin_tells_what_was_sent_and_confirmed(fleet):
     ]
     assert [(point["time"], point["value"], point["state"], point["confirmed"]) for point in points] == [
         (at(fleet, -20), 12.0, "measured", True),
-        (at(fleet, -17), 12.0, "inferred", True),
+        (at(fleet, -17), 12.5, "measured", True),
         (at(fleet, -14), None, "fault", True),
-        (at(fleet, -11), None, "fault", True),
-        (at(fleet, -8), 14.0, "inferred", True),
+        (at(fleet, -11), None, "stale", False),
+        (at(fleet, -8), None, "stale", False),
         (at(fleet, -5), 16.0, "measured", True),
         (at(fleet, -2), 16.0, "inferred", False),
     ]
@@ -133,9 +142,7 @@ def test_sent_readings(fleet, limit):
         fleet, "/sensors/wall/readings", "readings", "start", limit=limit, end=at(fleet, -10)
     )
     sent = [(slot, value) for slot, value in WALL[:-1] if value is not None]
-    assert readings == [
-        {"time": at(fleet, slot), "value": value, "threshold": THRESHOLD} for slot, value in sent
-    ]
+    assert readings == [{"time": at(fleet, slot), "value": value, "threshold": 0} for slot, value in sent]
 
 
 @pytest.mark.parametrize(("query", "headers"), [({"format": "csv"}, {}), ({}, {"Accept": "text/csv"})])
@@ -173,15 +180,15 @@ def test_no_text_in_csv_is_a_formula(text):
 
 @given(st.floats(0.01, 86_400), st.integers(-10_000, 10_000))
 def test_a_printed_time_names_its_slot(period_s, slot):
-    schedule = Schedule(settings=FleetSettings(period_s=period_s), origin_s=1.8e9 // period_s * period_s)
-    (text,) = iso_times(schedule, [slot])
-    assert schedule.position(datetime.fromisoformat(text).timestamp()) == pytest.approx(slot, abs=0.001)
+    clock = Clock(0, 1.8e9 // period_s * period_s, period_s)
+    time_s = datetime.fromisoformat(iso_time(clock.time_s(slot), period_s)).timestamp()
+    assert clock.first_slot(time_s) == clock.last_slot(time_s) == slot
 
 
 @given(st.integers(-50, 50), st.integers(-50, 50), st.integers(1, 9))
-def test_cutting_a_span_to_the_data_keeps_its_grid(first, earliest, step):
-    span = TimeRange(Schedule(settings=FleetSettings(), origin_s=1e9), first, 40)
-    assert list(span.slots(step, earliest, 1)) == [
+def test_cutting_a_range_to_the_data_keeps_its_grid(first, earliest, step):
+    grid = TimeRange(1e9 + first, 1e9 + 40, 2e9).grid(lambda *_: [Clock(1e9 + earliest, 1e9, 1)], step, 1)
+    assert [slot for piece in grid.pieces for slot in piece.slots] == [
         slot for slot in range(first, 41, step) if slot >= earliest
     ]
 

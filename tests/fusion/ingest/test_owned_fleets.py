@@ -1,54 +1,25 @@
 """Cores, locks and the solver's backlog together, on a real store with no broker."""
 
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import pytest
 from sqlalchemy.exc import SQLAlchemyError
 
 from hushwire.protocol import topics
-from hushwire.protocol.frames import Message, decode_ack, encode_event
+from hushwire.protocol.frames import Message
 from hushwire.protocol.sums import encode_sum
 from hushwire_fusion.events.fleet import EventsFleet
 from hushwire_fusion.ingest import owned_fleets
-from hushwire_fusion.ingest.leases import Leases
 from hushwire_fusion.ingest.outage_buffer import OutageBuffer
-from hushwire_fusion.ingest.owned_fleets import OwnedFleets
 from hushwire_fusion.ingest.solve_queue import SolveQueue
 from hushwire_fusion.store.schema import backlog, progress
-from hushwire_fusion.store.writer import Writer
 from tests.support.fatal import fatal_on_window_2
+from tests.support.instance import Instance, Speaker, acknowledged
 from tests.support.rig import eventually
-from tests.support.rows import event
+from tests.support.rows import stored
 
 shared = pytest.mark.parametrize("location", ["postgresql"], indirect=True)
 alone = pytest.mark.parametrize("location", ["sqlite"], indirect=True)
-
-
-class NoSolver:
-    def __getattr__(self, _name):
-        return lambda *_: None
-
-
-class Instance(ExitStack):
-    def __init__(self, store, solving=None, outage_buffer=None):
-        super().__init__()
-        writer = self.enter_context(closing(Writer(store.engine)))
-        leases = Leases(writer, outage_buffer or OutageBuffer(), after_outage=False)
-        self.ownership = OwnedFleets(writer, leases, solving or NoSolver(), 1000)
-        self.step()
-
-    def step(self, *messages, now=0.0):
-        self.ownership.receive(list(messages), now)
-        self.ownership.reconcile(now, ready=True)
-        return self.ownership.commit(now)
-
-
-def reading(fleet, slot, urgent=True):
-    return Message(topics.events(fleet.name, "pi", "s0"), encode_event(event(slot)._replace(urgent=urgent)))
-
-
-def acknowledged(messages):
-    return {m.topic.split("/")[1]: decode_ack(m.payload)[1] for m in messages if "/a/" in m.topic}
 
 
 def sum_in(fleet, window):
@@ -81,9 +52,10 @@ def test_a_fleet_is_handed_over_with_its_backlog_and_open_windows(store):
 def test_a_leaving_owner_acknowledges_all_that_it_stored(store):
     fleet = store.fleet()
     with Instance(store) as instance:
-        assert acknowledged(instance.step(reading(fleet, 1, urgent=False))) == {}
+        speaker = Speaker(fleet).join(instance)
+        assert acknowledged(instance.step(speaker.frame(1, 1.0, wants_ack=False))) == {}
         instance.ownership.leave()
-        assert acknowledged(instance.ownership.commit(0.0)) == {fleet.name: [(1, 1, 1)]}
+        assert acknowledged(instance.ownership.commit(0.0)) == {fleet.name: [(0, 1)]}
 
 
 @shared
@@ -96,7 +68,7 @@ def test_a_retired_fleet_is_withdrawn_before_its_successor_is_announced(store):
         store.catalogue.retire(fleet)
         assert announcements(second) + announcements(first) == []
         assert announcements(second) == [False]
-        store.fleet("barn", period_s=5)
+        store.fleet("barn", mode="sums")
         assert announcements(first) == []
         assert announcements(second) == [True]
 
@@ -146,32 +118,57 @@ def test_a_fleet_that_cannot_be_loaded_is_set_aside_alone_until_it_can(store, mo
 
     save({"not": "a state"})
     with Instance(store) as instance:
-        assert list(acknowledged(instance.step(reading(spoilt, 1), reading(sound, 1)))) == [sound.name]
+        assert list(instance.ownership.fleets) == [sound.name]
+        assert acknowledged(instance.step(Speaker(sound).join(instance).frame(1, 1.0)))
         assert "set aside" in store.reader.progress(spoilt).state["warning"]
         save(None)
-        eventually(lambda: acknowledged(instance.step(reading(spoilt, 1))))
+        eventually(lambda: [instance.step()] and spoilt.name in instance.ownership.fleets)
+        assert acknowledged(instance.step(Speaker(spoilt).join(instance).frame(1, 1.0)))
         assert "warning" not in store.reader.progress(spoilt).state
 
 
-def test_a_row_that_the_database_refuses_holds_up_no_other_fleet(store):
-    before, refused, after = store.fleet(), store.fleet(), store.fleet()
+def test_a_row_that_the_database_refuses_holds_up_no_other_fleet_and_is_not_acknowledged(store):
+    before, refused, after = fleets = store.fleet(), store.fleet(), store.fleet()
     with store.engine.begin() as connection:
         connection.exec_driver_sql(f"CREATE UNIQUE INDEX one ON sensors (fleet) WHERE fleet = {refused.id}")
     with Instance(store) as instance:
-        second_sensor = Message(topics.events(refused.name, "pi", "s1"), encode_event(event(2)))
-        answers = instance.step(*(reading(fleet, 1) for fleet in (before, refused, after)), second_sensor)
+        speakers = [Speaker(fleet).join(instance) for fleet in fleets]
+        second_sensor = Speaker(refused, name="other", sensors=("s1",)).hello
+        answers = instance.step(*(speaker.frame(1, 1.0) for speaker in speakers), second_sensor)
+        assert refused.name not in acknowledged(answers)
+        assert [len(stored(store.reader, fleet)) for fleet in fleets] == [1, 0, 1]
+        answers = instance.step(*(speaker.frame(2, 1.0) for speaker in speakers[::2]))
     assert list(acknowledged(answers)) == [before.name, after.name]
-    assert [len(store.reader.events(fleet, 0, 0, 9)) for fleet in (before, refused, after)] == [1, 0, 1]
+
+
+@shared
+def test_fleets_that_share_an_agent_come_to_one_owner_while_others_still_spread(store):
+    fleets = {name: store.fleet(name) for name in "abcd"}
+    with Instance(store) as first, Instance(store) as second:
+
+        def settles_on(*expected):
+            first.step()
+            second.step()
+            return sorted("".join(sorted(each.ownership.fleets)) for each in (first, second)) == [*expected]
+
+        eventually(lambda: settles_on("ab", "cd"))
+        speaker = Speaker(fleets["c"], fleets["a"]).join(second)
+        assert acknowledged(second.step(speaker.frame(1, 1.0, 2.0))) == {}
+        assert stored(store.reader, fleets["c"]) == {}
+        eventually(lambda: settles_on("abc", "d"))
+        assert acknowledged(first.step(speaker.join(first).frame(1, 1.0, 2.0)))
+    assert [stored(store.reader, fleets[name]) for name in "ca"] == [{1: 1}, {1: 2}]
 
 
 @alone
 def test_a_packet_that_breaks_a_core_is_counted_and_the_next_is_taken(store, monkeypatch):
     fleet = store.fleet()
     with Instance(store) as instance:
+        speaker = Speaker(fleet).join(instance)
         with monkeypatch.context() as broken:
-            broken.setattr(EventsFleet, "_take_data", None)
-            assert acknowledged(instance.step(reading(fleet, 1))) == {}
-        assert acknowledged(instance.step(reading(fleet, 2))) == {fleet.name: [(1, 2, 2)]}
+            broken.setattr(EventsFleet, "take_part", None)
+            assert acknowledged(instance.step(speaker.frame(1, 1.0))) == {}
+        assert acknowledged(instance.step(speaker.frame(2, 1.0))) == {fleet.name: [(1, 1)]}
     assert store.reader.progress(fleet).counters["failed"] == 1
 
 

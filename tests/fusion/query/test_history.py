@@ -1,57 +1,99 @@
-from hushwire.protocol import forecast
-from hushwire.protocol.frames import COLLIDED, FAULT, READING, STOP, Event
-from hushwire_fusion.query.history import Point, history, live
+import pytest
 
-STALE = 5
+from hushwire.protocol.forecast import Forecast, Limit
+from hushwire.protocol.runs import Run
+from hushwire_fusion.query.times import iso_time
+from hushwire_fusion.records import Changes, WindowEstimate
+from tests.support.instance import rest
+from tests.support.rows import changes, row, settle
+from tests.support.scripted import THRESHOLD, run_of
 
 
-def reading(slot, span, value=1.0, boot=1, **more):
-    return Event(READING, boot, slot, slot, span, forecast.plain(value, 0.5), **more)
+@pytest.fixture(params=["as runs", "in blocks"])
+def history(store, request):
+    fleet = store.fleet("f", heartbeat_slots=2)
+
+    def history(rows, now, query=""):
+        store.write(fleet, changes({0: rows}))
+        if request.param == "in blocks":
+            settle(store.writer, fleet)
+        return rest(store, now)(f"/f/sensors/s0/history?{query}")["points"]
+
+    return history
 
 
-def sketch(events, slots):
+def sketch(points):
     """A letter for each point's state, in capitals if it is confirmed."""
-    points = history(events, slots, STALE)
-    return "".join(point.state[0].upper() if point.confirmed else point.state[0] for point in points)
+    return "".join(point["state"][0].upper() if point["confirmed"] else point["state"][0] for point in points)
 
 
-def test_the_next_event_confirms_a_silence_and_the_last_silence_goes_stale():
-    assert sketch([reading(2, 0), reading(5, 3)], range(13)) == "ooMIIMiiiiiss"
+def test_faults_stops_and_losses_are_gaps_and_only_the_present_is_inferred(history):
+    rows = [row(4, run_of([1, None, 2])), row(7, run_of(3)), row(8, Run(0)), row(11, run_of([4, 5]))]
+    points = history(rows, 13)
+    assert sketch(points) == "ooMFMssMooMMii"
+    assert [point["value"] for point in points if point["state"] != "measured"] == [None] * 7 + [5, 5]
+    assert [point["bound"] for point in points[-3:]] == [0, THRESHOLD, THRESHOLD]
+    assert sketch(history([], 17)[11:]) == "Mssssss"
+    assert history([], 13, "step_s=3") == points[1::3]
 
 
-def test_a_new_boot_confirms_nothing():
-    assert sketch([reading(0, 0), reading(3, 3, boot=2)], range(4)) == "MiiM"
+def test_a_new_boots_reading_stands_in_the_slot_of_a_stop(history):
+    assert (
+        sketch(history([row(0, run_of(1)), row(1, Run(0)), row(1, run_of(2)), row(2, run_of(3))], 2)) == "MMM"
+    )
 
 
-def test_a_lost_event_shows_as_a_gap():
-    assert sketch([reading(0, 0), reading(5, 2)], range(6)) == "MiissM"
+def test_a_guessed_time_has_no_bound_and_gives_way_to_a_known_one(history):
+    rows = [row(1, run_of(7)), row(2, run_of([1, 2, 3], unplaced=True)), row(3, run_of(4))]
+    assert [(p["value"], p["bound"], p["confirmed"]) for p in history(rows, 2)] == [
+        (1, None, False),
+        (7, 0, True),
+        (3, None, False),
+    ]
 
 
-def test_a_fault_and_a_stop_confirm_the_silence_before_them():
-    events = [reading(0, 0), Event(FAULT, 1, 1, 2, 2), reading(4, 2), Event(STOP, 1, 3, 6, 2)]
-    assert sketch(events, range(8)) == "MIFFMIOo"
+def test_history_stays_whole_through_changes_of_period(history):
+    rows = [
+        row(2, run_of([1, 2, 3])),
+        row(2, run_of([4, 5]), period_s=10),
+        row(43, run_of([6, 7]), period_s=0.5),
+    ]
+    points = history(rows, 21.6, "start=1970-01-01")
+    assert [(point["time"][17:], point["value"]) for point in points if point["value"]] == [
+        *[("00Z", 1), ("01Z", 2), ("02Z", 3)],
+        *[("10Z", 4), ("20Z", 5)],
+        *[("21.000Z", 6), ("21.500Z", 7)],
+    ]
 
 
-def test_events_on_a_guessed_clock_are_neither_confirmed_nor_bounded():
-    points = list(history([reading(0, 0, unplaced=True), reading(2, 2, unplaced=True)], range(3), STALE))
-    assert [(point.value, point.bound, point.confirmed) for point in points] == [(1.0, None, False)] * 3
+@pytest.mark.parametrize(
+    ("run", "now", "expected"),
+    [
+        (run_of(1), 8.5, ("measured", 1, 0)),  # from a slightly fast clock
+        (run_of(1), 14, ("inferred", 1, THRESHOLD)),
+        (run_of(1), 15, ("stale", None, None)),
+        (run_of(1, forecast=Forecast(2, Limit.PLAN, heartbeat_slots=10)), 34, ("inferred", 1, 2)),
+        (run_of(1, forecast=Forecast(2, Limit.BUDGET, [4], collided=True)), 9, ("inferred", 2, None)),
+        (run_of([1, None]), 10, ("fault", None, None)),
+        (Run(0), 10, ("offline", None, None)),
+    ],
+)
+@pytest.mark.parametrize("location", ["sqlite"], indirect=True)
+def test_the_present_estimate(store, run, now, expected):
+    store.write(store.fleet("f", heartbeat_slots=2), changes({0: [row(9, run)]}))
+    (estimate,) = rest(store, now)("/f/estimates")["estimates"]
+    assert (estimate["state"], estimate["value"], estimate["bound"]) == expected
 
 
-def test_a_collision_voids_only_its_own_slot():
-    points = history([reading(0, 0)._replace(kind=COLLIDED)], range(2), STALE)
-    assert [point.bound for point in points] == [None, 0.5]
+def test_a_signal_stays_whole_when_its_period_grows(store):
+    def solve(fleet, times_s):
+        windows = [round(fleet.schedule.position(time_s)) for time_s in times_s]
+        store.write(
+            fleet, Changes(windows=[WindowEstimate(w, (1.0,), (0.1,), True, "", 1, 1) for w in windows])
+        )
 
-
-def test_a_step_takes_the_same_points_as_the_whole():
-    events = [reading(2, 0), reading(5, 3, 2.0), reading(6, 1, 3.0), reading(11, 5)]
-    assert list(history(events, range(1, 20, 3), STALE)) == list(history(events, range(20), STALE))[1::3]
-
-
-def test_a_dead_sensor_shows_no_value():
-    assert live(reading(0, 0), STALE, STALE, online=True) == Point(STALE, 1.0, 0.5, "inferred", False)
-    assert live(reading(0, 0), STALE + 1, STALE, online=True) == Point(STALE + 1, None, None, "stale", False)
-    assert live(reading(0, 0), 1, STALE, online=False) == Point(1, None, None, "offline", False)
-
-
-def test_an_event_from_a_slightly_fast_clock_is_the_estimate():
-    assert live(reading(9, 0), 8, STALE, online=True) == Point(9, 1.0, 0.0, "measured", True)
+    fleet = store.fleet("f", mode="sums", window=1)
+    solve(fleet, range(100))
+    solve(store.catalogue.amend(fleet, {"period_s": 60}, 99.5), [120, 180])
+    points = rest(store, 200)("/f/signal?start=1970-01-01")["points"]
+    assert [point["time"] for point in points] == [iso_time(time_s, 1) for time_s in [*range(100), 120, 180]]

@@ -1,10 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import pytest
 
 from hushwire.settings import FleetSettings
 from hushwire_fusion.store.catalogue import Catalogue, Conflict
-from tests.support.rows import changes, event
+from tests.support.rows import changes, reading, stored
 
 
 def test_the_config_wins_only_when_it_has_changed(store):
@@ -23,31 +24,44 @@ def test_the_config_wins_only_when_it_has_changed(store):
 
 def test_settings_that_history_depends_on_cannot_change(store):
     fleet = store.fleet("barn", period_s=60)
-    with pytest.raises(Conflict, match="mode and period_s cannot change"):
-        store.fleet("barn", mode="sums", period_s=1)
+    with pytest.raises(Conflict, match="mode and window cannot change"):
+        store.fleet("barn", mode="sums", window=1)
     assert store.catalogue.fleets() == [fleet]
+
+
+def test_a_period_changes_by_put_by_patch_and_by_the_config_and_slots_count_on(store):
+    fleet = store.fleet("barn", period_s=1)
+    store.catalogue.put("barn", FleetSettings(period_s=60), 100)
+    store.catalogue.amend(fleet, {"period_s": 0.5}, 101)
+    store.catalogue.put("barn", FleetSettings(period_s=2), 200, from_config=True)
+    changed = store.catalogue.fleet("barn")
+    assert changed.id == fleet.id
+    assert [(era.start_s, era.period_s) for era in changed.eras] == [(0, 1), (100, 60), (101, 0.5), (200, 2)]
+    for old, new in pairwise(changed.eras):
+        assert old.time_s(new.first_slot) > new.start_s
+    assert changed.schedule.position(200) == changed.eras[-1].first_slot
 
 
 def test_a_revived_fleet_has_its_clock_and_history(store):
     fleet = store.fleet("barn")
-    store.write(fleet, changes({0: [event(5)]}))
+    store.write(fleet, changes({0: [reading(5)]}))
     command = store.catalogue.command(fleet, "open_round", None)
     store.catalogue.retire(fleet)
     assert store.catalogue.fleets() == []
     assert not store.catalogue.is_pending(command)
     assert store.catalogue.put("barn", FleetSettings(), 1e6) == fleet
-    assert store.reader.events(fleet, 0, 0, 10) == [event(5)]
+    assert stored(store.reader, fleet) == {5: 1.25}
 
 
 def test_a_retired_fleet_makes_way_for_another_kind_and_keeps_its_history(store):
     old = store.fleet("b" * 64)
-    store.write(old, changes({0: [event(5)]}))
+    store.write(old, changes({0: [reading(5)]}))
     store.catalogue.retire(old)
-    new = store.fleet(old.name, period_s=60)
+    new = store.fleet(old.name, mode="sums")
     [retired] = store.catalogue.fleets(retired=True)
     assert retired.name == f"{'b' * 44}.retired-{old.id}"
-    assert store.reader.events(retired, 0, 0, 10) == [event(5)]
-    assert store.reader.events(new, 0, 0, 10) == []
+    assert stored(store.reader, retired) == {5: 1.25}
+    assert stored(store.reader, new) == {}
 
 
 def put_together(catalogue, requests):
@@ -71,7 +85,7 @@ def test_concurrent_puts_make_one_fleet(store):
 
 def test_of_concurrent_puts_that_disagree_one_wins(store):
     store.catalogue.retire(store.fleet("barn"))
-    made = put_together(store.catalogue, [("barn", {"period_s": k}) for k in range(2, 10)])
+    made = put_together(store.catalogue, [("barn", {"window": k}) for k in range(2, 10)])
     assert made == store.catalogue.fleets()
     assert len(made) == 1
 

@@ -8,7 +8,7 @@ from hushwire_fusion.store import locks
 from hushwire_fusion.store.writer import Writer
 from tests.support import postgres
 from tests.support.rig import eventually
-from tests.support.rows import changes, event
+from tests.support.rows import changes, reading, stored
 
 pytestmark = pytest.mark.parametrize("location", ["postgresql"], indirect=True)
 
@@ -41,7 +41,7 @@ def test_only_instances_with_a_broker_share(store, other):
 def test_an_owner_whose_session_ended_cannot_commit_even_on_a_new_one(store, location, other):
     fleet = store.fleet()
     assert other.locks.take(fleet.name)
-    other.write(fleet.id, changes({0: [event(1)]}))
+    other.write(fleet.id, changes({0: [reading(1)]}))
     writing = (
         "SELECT pid FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND datname = current_database()"
     )
@@ -49,10 +49,10 @@ def test_an_owner_whose_session_ended_cannot_commit_even_on_a_new_one(store, loc
     with pytest.raises(SQLAlchemyError):
         other.commit()
     other.rollback()  # after which SQLAlchemy quietly reconnects
-    other.write(fleet.id, changes({0: [event(2)]}))
+    other.write(fleet.id, changes({0: [reading(2)]}))
     with pytest.raises(SQLAlchemyError, match="held the locks"):
         other.commit()
-    assert store.reader.events(fleet, 0, 0, 9) == []
+    assert stored(store.reader, fleet) == {}
 
 
 def test_silent_owners_are_ended_even_in_mid_statement_and_a_busy_one_is_not(store, monkeypatch):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hushwire.protocol import topics
-from hushwire.protocol.control import Notice, Presence
+from hushwire.protocol.control import Group
 from hushwire.protocol.sums import encode_sum
 from hushwire.settings import FleetSettings, Schedule
 from hushwire.tables import read_recording
@@ -18,23 +18,23 @@ RECORD = FleetRecord(0, "f", Schedule(settings=SETTINGS, origin_s=0))
 
 def test_packets_queued_during_a_stall_are_kept():
     fleet = SumsFleet(RECORD, Saved([], {}, None))
-    fleet.receive(topics.PresenceTopic("f", "a"), Presence(token=1, sensors=tuple("abcdefghij")).encode(), 0)
+    fleet.greet("a", Group(fleet="f", sensors=tuple("abcdefghij")), probe=False)
     fleet.tick(0)
     now = 30.0
     for window in np.arange(6).repeat(10).tolist():
         now += 0.01
-        fleet.receive(topics.SumsTopic("f", window), encode_sum(1), now)
+        fleet.take_sum(topics.SumsTopic("f", window), encode_sum(1), now)
         fleet.tick(now)
     fleet.tick(now + 1)
     assert [(job.window, job.packets) for job in fleet.drain()[0].jobs] == [(w, 10) for w in range(6)]
-    fleet.receive(topics.SumsTopic("f", 5), encode_sum(1), now + 1)
+    fleet.take_sum(topics.SumsTopic("f", 5), encode_sum(1), now + 1)
     assert fleet.counters["late"] == 1
 
 
 def test_a_sensor_that_the_last_owner_left_unseated_gets_a_row():
     fleet = SumsFleet(RECORD, Saved([Member(0, "s", "a", online=True)], {}, None))
     fleet.tick(0)
-    assert Notice.decode(fleet.drain()[1][0].payload).rows == {"s": (0, [0.25] * 4)}
+    assert fleet.take_notices()[0][1].rows == {"s": (0, [0.25] * 4)}
 
 
 @pytest.mark.parametrize("period_s", [0.01, 3600])
