@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from hushwire.arrays import Floats
 from hushwire_agent.events.domain import FULL_CIRCLE
 
-Table = Floats
 Angles = bool | NDArray[np.bool_]
 """Whether the readings are degrees of arc: all of them, or each column's."""
 
@@ -89,13 +88,13 @@ def sweep_each(values: Floats, widths: Floats, angles: Angles = False) -> tuple[
     return sent, squares
 
 
-def sweep(values: Floats, widths: Floats, angles: Angles = False) -> tuple[Floats, Floats]:
+def sweep(values: Floats, widths: Floats) -> tuple[Floats, Floats]:
     """The fleet's messages and mean squared error at each width."""
-    sent, squares = sweep_each(values, widths[:, None], angles)
+    sent, squares = sweep_each(values, widths[:, None])
     return sent.sum(axis=1), squares.sum(axis=1) / max(np.count_nonzero(~np.isnan(values)), 1)
 
 
-def hindsight(values: Floats, messages: int, angles: Angles = False) -> Deadband:
+def hindsight(values: Floats, messages: int) -> Deadband:
     """Bracket `messages` between two close widths, and interpolate the error linearly between them."""
     readings = values[~np.isnan(values)]
     spread = min(float(readings.max()) - float(readings.min()), 1e307) if readings.size else 0.0
@@ -104,7 +103,7 @@ def hindsight(values: Floats, messages: int, angles: Angles = False) -> Deadband
         return Deadband(0.0, 0.0)
     widths = np.concatenate([[0], np.geomspace(narrowest, spread, _WIDTHS_PER_PASS)])
     for _ in range(_PASSES):
-        sent, mse = sweep(values, widths, angles)
+        sent, mse = sweep(values, widths)
         wide = int(np.argmax(sent <= messages)) if sent[-1] <= messages else len(widths) - 1
         if wide == 0 or sent[wide] >= messages or widths[wide - 1] == 0:
             return Deadband(float(widths[wide]), float(mse[wide]))

@@ -42,11 +42,15 @@ class Link(NamedTuple):
     keepalive_s: int | None = None
 
 
+_PLAIN_LINK = Link()
+
+
 @dataclass(frozen=True)
 class Traffic:
     """`messages` is all that agents sent, of any kind. Bytes are on the wire, with TCP/IP, TLS and pings.
 
-    `slot_bytes` has both directions for each row. The first row includes `connecting_bytes`.
+    `slot_bytes` has both directions for each row. The first row includes `connecting_bytes`, which enrol the
+    agents. `device_bytes` has what each agent spent after that. `upkeep_bytes` are the pings and handshakes.
     """
 
     readings: int
@@ -55,6 +59,13 @@ class Traffic:
     downlink_bytes: int
     connecting_bytes: int
     slot_bytes: NDArray[np.int64]
+    device_bytes: list[int]
+    upkeep_bytes: int
+    keepalive_s: int
+
+    @property
+    def wire_bytes(self) -> int:
+        return self.uplink_bytes + self.downlink_bytes
 
 
 @dataclass(frozen=True)
@@ -122,7 +133,8 @@ class _Player:
         self.columns = [
             _Column(agents[0 if is_device else index], *place) for index, place in enumerate(places)
         ]
-        self._spent = [0, self._wire_bytes()]
+        self._connecting_bytes = [agent.meter.wire_bytes for agent in agents]
+        self._spent: list[int] = []
 
     def time_s(self, slot: int) -> float:
         return (slot + 0.1) * self.settings.period_s
@@ -155,17 +167,24 @@ class _Player:
             self._deliver(agent.stop(now), now)
             if agent.welcome:
                 agent.meter.send([agent.goodbye()], now)
+                self.stage.published_bytes += agent.meter.size(agent.goodbye())
         self._spent[-1] = self._wire_bytes()
 
-    def traffic(self, values: Floats) -> tuple[int, int, int, int, int, NDArray[np.int64]]:
+    def traffic(self, values: Floats) -> Traffic:
         meters = [agent.meter for agent in self.stage.agents]
-        return (
-            int(np.isfinite(values).sum()),
-            sum(meter.sent for meter in meters),
-            sum(meter.uplink_bytes for meter in meters),
-            sum(meter.downlink_bytes for meter in meters),
-            self._spent[1],
-            np.diff([0, *self._spent[2:]]),
+        uplink_bytes = sum(meter.uplink_bytes for meter in meters)
+        return Traffic(
+            readings=int(np.isfinite(values).sum()),
+            messages=sum(meter.sent for meter in meters),
+            uplink_bytes=uplink_bytes,
+            downlink_bytes=sum(meter.downlink_bytes for meter in meters),
+            connecting_bytes=sum(self._connecting_bytes),
+            slot_bytes=np.diff([0, *self._spent]),
+            device_bytes=[
+                m.wire_bytes - first for m, first in zip(meters, self._connecting_bytes, strict=True)
+            ],
+            upkeep_bytes=uplink_bytes - self.stage.published_bytes,
+            keepalive_s=self.stage.agents[0].keepalive_s,
         )
 
     def _deliver(self, messages: list[Message], now: float) -> None:
@@ -190,7 +209,7 @@ def play_events(
     values: Floats,
     settings: FleetSettings | Sequence[FleetSettings],
     progress: Progress | None = None,
-    link: Link = Link(),  # noqa: B008
+    link: Link = _PLAIN_LINK,
 ) -> EventsRun:
     """With settings for each column, which must share a period, the columns are the sensors of one device."""
     player = _Player(settings, values.shape[1], link)
@@ -208,9 +227,16 @@ def play_events(
             (past, stored_points(times, stored.at(times), own)),
         ):
             table[:, :, index] = [point.value for point in points], [point.bound for point in points]
-    rounds = list(player.rounds.values())
-    tables = shown[0], shown[1], past[0], past[1]
-    return EventsRun(*player.traffic(values), *tables, player.sent, player.largest_bytes, rounds)
+    return EventsRun(
+        **vars(player.traffic(values)),
+        live=shown[0],
+        bound=shown[1],
+        history=past[0],
+        history_bound=past[1],
+        sent=player.sent,
+        largest_frame_bytes=player.largest_bytes,
+        rounds=list(player.rounds.values()),
+    )
 
 
 def _as_shown(
@@ -229,9 +255,11 @@ def _as_shown(
     return points
 
 
-def play_sums(values: Floats, settings: FleetSettings, progress: Progress | None = None) -> SumsRun:
+def play_sums(
+    values: Floats, settings: FleetSettings, progress: Progress | None = None, link: Link = _PLAIN_LINK
+) -> SumsRun:
     """Each window is estimated as soon as its last slot has been read."""
-    player = _Player(settings, values.shape[1], Link())
+    player = _Player(settings, values.shape[1], link)
     fleet, window = player.fleets[0], settings.window
     assert isinstance(fleet, SumsFleet)
     player.stage.exchange([], player.time_s(math.ceil(1 / settings.period_s)))
@@ -248,4 +276,11 @@ def play_sums(values: Floats, settings: FleetSettings, progress: Progress | None
                     index = result.window - first_window
                     value[index], stderr[index], trusted[index] = result.values, result.stderr, result.trusted
             player.stage.exchange([], player.time_s(slot))
-    return SumsRun(*player.traffic(values), value.ravel(), stderr.ravel(), trusted, fleet.windows.warning)
+    player.stop(first_window * window + len(values) - 1)
+    return SumsRun(
+        **vars(player.traffic(values)),
+        value=value.ravel(),
+        stderr=stderr.ravel(),
+        trusted=trusted,
+        warning=fleet.windows.warning,
+    )

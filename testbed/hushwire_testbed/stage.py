@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from random import Random
 
-from hushwire.protocol import topics
+from hushwire.protocol import costs, topics
 from hushwire.protocol.frames import Message
 from hushwire_agent.core.agent import Agent, Setup
 from hushwire_fusion.fleets.base import Fleet
@@ -24,6 +24,8 @@ class Stage:
         self, fleets: Iterable[Fleet], setups: Iterable[Setup], commit: Commit, now: float = 0
     ) -> None:
         self.router, self._commit = Router(), commit
+        self.published_bytes = 0
+        """What the agents' messages have cost on the wire."""
         self._retained: dict[str, Message] = {}
         self._listeners: defaultdict[str, dict[Agent, None]] = defaultdict(dict)
         self._linked: set[Agent] = set()
@@ -60,6 +62,7 @@ class Stage:
             for topic, payload, _ in messages:
                 uplink = topics.parse_uplink(topic)
                 assert uplink
+                self.published_bytes += costs.wire_bytes(topic, len(payload))
                 self.router.receive(uplink, payload, now)
             told: dict[Agent, None] = {}
             for message in self._answers(now):

@@ -20,7 +20,9 @@ def _seconds(text: str) -> float:
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--budget", type=float, help="The share of readings to send.  [default: 0.1]")
-@click.option("--columns", multiple=True, metavar="A,B", help="The columns or sensors that are one fleet.")
+@click.option("--data-plan", metavar="PLAN", help='A cap for each device, such as "1 MB/month".')
+@click.option("--device", is_flag=True, help="The columns are one device's sensors, each in its own fleet.")
+@click.option("--columns", multiple=True, metavar="A,B", help="The columns or sensors to play.")
 @click.option("--missing", multiple=True, metavar="V", help="A word or number that means no reading.")
 @click.option("--period", type=_seconds, metavar="TIME", help="Resample, for example every 30s, 5min or 1h.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if 1,234 is unclear.")
@@ -32,7 +34,17 @@ def _seconds(text: str) -> float:
 )
 @click.option("--mode", type=click.Choice(["events", "sums"]), help="[default: events]")
 @click.option("--window", type=int, help="Slots in each weighted sum.  [default: 4]")
-@click.option("--max-error", type=float, help="Cap the threshold, whatever the budget.")
+@click.option(
+    "--max-error", multiple=True, metavar="[COLUMN=]X", help="Cap the threshold, whatever the budget."
+)
+@click.option("--resolution", multiple=True, metavar="[COLUMN=]X", help="Round history to multiples of this.")
+@click.option("--kind", multiple=True, metavar="[COLUMN=]KIND", help="gauge, state, total or angle.")
+@click.option(
+    "--unit", multiple=True, metavar="[COLUMN=]UNIT", help="In place of the file's; deg is an angle."
+)
+@click.option(
+    "--keepalive", type=click.IntRange(5, 65_535), metavar="SECONDS", help="The agents' keepalive_s."
+)
 @click.option("--channel", type=click.Choice(["budget", "collision"]), help="[default: budget]")
 @click.option("--capacity", type=int, help="Packets a slot that the collision channel takes.  [default: 1]")
 @click.option("--forecast", type=click.Choice(["learned", "constant"]), help="[default: learned]")
@@ -40,6 +52,7 @@ def _seconds(text: str) -> float:
 @click.option("--buffer", type=int, help="Forecast errors that a sensor learns from.  [default: 1000]")
 def command(
     file: Path,
+    device: bool,
     columns: tuple[str, ...],
     missing: tuple[str, ...],
     period: float | None,
@@ -57,13 +70,18 @@ def command(
 
     # Every simulated agent would repeat the service's warning, which the replay gives once.
     logging.getLogger("hushwire_agent").addHandler(logging.NullHandler())
-    settings = replay.settings_from({key: value for key, value in options.items() if value is not None})
     folder = replay.Folder(out or Path(f"{file.stem}-replay"), keep=file)
     recording = read_recording(
-        file, columns=",".join(columns), missing=missing, period_s=period, decimal=decimal, dates=dates
+        file,
+        columns=",".join(columns),
+        missing=missing,
+        period_s=period,
+        decimal=decimal,
+        dates=dates,
+        device=device,
     )
     for note in recording.notes:
         click.echo(f"Note: {note}", err=True)
-    report = replay.run(file.name, recording, settings, folder)
+    report = replay.run(file.name, recording, replay.trial_of(recording, options), folder)
     click.echo(replay.as_text(report))
     click.echo(f"\nCharts and a config to paste: {folder.path / 'report.html'}")

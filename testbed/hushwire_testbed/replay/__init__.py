@@ -1,7 +1,8 @@
 """A recording through the real cores, scored beside the usual ways of sending less."""
 
 from hushwire_testbed.replay.folder import Folder
-from hushwire_testbed.replay.runs import run, settings_from
+from hushwire_testbed.replay.runs import run
+from hushwire_testbed.replay.trial import trial_of
 from hushwire_testbed.replay.wording import as_text
 
-__all__ = ["Folder", "as_text", "run", "settings_from"]
+__all__ = ["Folder", "as_text", "run", "trial_of"]

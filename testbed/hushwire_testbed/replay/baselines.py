@@ -4,12 +4,12 @@ None of them pays for a heartbeat, a fault report or an acknowledgement.
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from hushwire.arrays import Floats
 from hushwire_testbed import deadband
-from hushwire_testbed.deadband import Table
 
 _LANE_SLOTS = 20_000
 _DOOR_OCTAVES = 32
@@ -17,16 +17,15 @@ _DOOR_PASSES = 12
 _NEAR_ENOUGH = 0.003
 
 
-@dataclass(frozen=True)
-class Baseline:
+class Baseline(NamedTuple):
     """`estimates` has the recording's shape, with NaN where there is no reading."""
 
-    estimates: Table
+    estimates: Floats
     messages: int
     interpolated_rmse: float | None = None
 
 
-def periodic(values: Table, messages: int) -> Baseline:
+def periodic(values: Floats, messages: int) -> Baseline:
     """Each sensor sends evenly spaced readings, and the receiver holds the last."""
     known = ~np.isnan(values)
     estimates = np.full_like(values, np.nan)
@@ -42,7 +41,7 @@ def periodic(values: Table, messages: int) -> Baseline:
     return Baseline(estimates, int(sent))
 
 
-def send_on_delta(values: Table, messages: int) -> Baseline:
+def send_on_delta(values: Floats, messages: int) -> Baseline:
     """The one deadband for the fleet whose count of messages is nearest, and the error at that exact count.
 
     A long recording is cut into lanes that run side by side, which is much faster. Each lane opens with a
@@ -54,12 +53,12 @@ def send_on_delta(values: Table, messages: int) -> Baseline:
     folded = np.hstack(np.split(padded, lanes))
     free = _speaking(folded) - _speaking(values)
     best = deadband.hindsight(folded, messages + free)
-    sent, _ = deadband.sweep(folded, np.array([best.width]))
-    estimates = np.vstack(np.hsplit(deadband.estimates(folded, best.width), lanes))
-    return Baseline(estimates[:slots, :sensors], int(sent[0]) - free, math.sqrt(best.mse))
+    held = deadband.estimates(folded, best.width)
+    sent = int(deadband.changes(held).sum()) - free
+    return Baseline(np.vstack(np.hsplit(held, lanes))[:slots, :sensors], sent, math.sqrt(best.mse))
 
 
-def swinging_door(values: Table, messages: int) -> Baseline:
+def swinging_door(values: Floats, messages: int) -> Baseline:
     """Swinging-door compression, on the one width for the fleet whose count of messages is nearest.
 
     The receiver joins the kept readings with straight lines, so it knows a value only after the next message.
@@ -110,13 +109,13 @@ def door_points(slots: list[int], readings: list[float], width: float) -> list[i
     return [*kept, before]
 
 
-def window_means(values: Table, window: int) -> Baseline:
+def window_means(values: Floats, window: int) -> Baseline:
     """One signal from many sensors: each sends the mean of its window. `estimates` has a value a slot."""
     means = mean_of_known(values.reshape(-1, window, values.shape[1]))
     return Baseline(np.repeat(mean_of_known(means), window), int(np.isfinite(means).sum()))
 
 
-def taking_turns(values: Table, window: int) -> Baseline:
+def taking_turns(values: Floats, window: int) -> Baseline:
     """One signal from many sensors: each sends one reading a window, and they spread over its slots."""
     slots, sensors = values.shape
     turn = np.arange(sensors) * max(window, sensors) // sensors % window
@@ -126,12 +125,12 @@ def taking_turns(values: Table, window: int) -> Baseline:
     return Baseline(means[latest], int(np.isfinite(sent).sum()))
 
 
-def mean_of_known(values: Table) -> Table:
+def mean_of_known(values: Floats) -> Floats:
     """The mean along the second axis, of the values that are not NaN."""
     with np.errstate(invalid="ignore"):
-        mean: Table = np.nansum(values, axis=1) / np.isfinite(values).sum(axis=1)
+        mean: Floats = np.nansum(values, axis=1) / np.isfinite(values).sum(axis=1)
     return mean
 
 
-def _speaking(values: Table) -> int:
+def _speaking(values: Floats) -> int:
     return int(np.isfinite(values).any(axis=0).sum())

@@ -6,7 +6,7 @@ from html import escape
 
 import numpy as np
 
-from hushwire_testbed.deadband import Table
+from hushwire.arrays import Floats
 
 WIDTH, HEIGHT = 900, 320
 _LEFT, _RIGHT, _TOP, _BOTTOM = 68, 16, 12, 34
@@ -17,23 +17,23 @@ Tick = tuple[float, str]
 class Chart:
     """Marks on linear axes, which span the finite values in `x` and `y`. NaN breaks a line."""
 
-    def __init__(self, x: Table, y: Table) -> None:
+    def __init__(self, x: Floats, y: Floats) -> None:
         self._x_range = _range(x, margin=0)
         self._y_range = _range(y, margin=0.05)
         self._marks: list[str] = []
 
-    def line(self, x: Table, y: Table, style: str) -> None:
+    def line(self, x: Floats, y: Floats, style: str) -> None:
         path = "".join(f"M{self._points(x[run], y[run])}h0" for run in _runs(y))
         self._marks.append(f'<path class="line {style}" d="{path}"/>')
 
-    def band(self, x: Table, low: Table, high: Table, style: str) -> None:
+    def band(self, x: Floats, low: Floats, high: Floats, style: str) -> None:
         path = "".join(
             f"M{self._points(x[run], low[run])} {self._points(x[run][::-1], high[run][::-1])}Z"
             for run in _runs(low + high)
         )
         self._marks.append(f'<path class="band {style}" d="{path}"/>')
 
-    def dots(self, x: Table, y: Table, style: str) -> None:
+    def dots(self, x: Floats, y: Floats, style: str) -> None:
         known = np.isfinite(y)
         path = "".join(f"M{point}h0" for point in self._points(x[known], y[known]).split())
         self._marks.append(f'<path class="dots {style}" d="{path}"/>')
@@ -64,7 +64,7 @@ class Chart:
         low, high = self._y_range
         return _TOP + (high - value) / (high - low) * (HEIGHT - _TOP - _BOTTOM)
 
-    def _points(self, x: Table, y: Table) -> str:
+    def _points(self, x: Floats, y: Floats) -> str:
         return " ".join(f"{self._x(a):.1f},{self._y(b):.1f}" for a, b in zip(x, y, strict=True))
 
 
@@ -75,7 +75,7 @@ def round_ticks(low: float, high: float) -> list[Tick]:
     return [(k * step, f"{k * step:.8g}") for k in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 
-def log_ticks(logs: Table, scale: float = 1, suffix: str = "") -> list[Tick]:
+def log_ticks(logs: Floats, scale: float = 1, suffix: str = "") -> list[Tick]:
     """Ticks for an axis whose values are logarithms to base 10."""
     low, high = _range(logs, margin=0.05)
     factors = (
@@ -86,13 +86,13 @@ def log_ticks(logs: Table, scale: float = 1, suffix: str = "") -> list[Tick]:
     return [(math.log10(value), f"{value * scale:g}{suffix}") for value in values]
 
 
-def _range(values: Table, margin: float) -> tuple[float, float]:
+def _range(values: Floats, margin: float) -> tuple[float, float]:
     known = values[np.isfinite(values)]
     low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 1.0)
     pad = margin * (high - low) if high - low > max(1e-9 * abs(high), 1e-200) else max(0.1 * abs(high), 0.5)
     return low - pad, high + pad
 
 
-def _runs(values: Table) -> Iterator[slice]:
+def _runs(values: Floats) -> Iterator[slice]:
     edges = np.flatnonzero(np.diff(np.isfinite(values), prepend=False, append=False)).tolist()
     return map(slice, edges[::2], edges[1::2])

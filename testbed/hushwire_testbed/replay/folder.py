@@ -4,10 +4,12 @@ import csv
 from collections.abc import Sequence
 from pathlib import Path
 
-from hushwire.errors import InputError
-from hushwire_testbed.deadband import Table
+import numpy as np
+from numpy.typing import NDArray
 
-FILES = ("live.csv", "history.csv", "bound.csv", "signal.csv", "report.json", "report.html")
+from hushwire.errors import InputError
+
+FILES = ("live.csv", "history.csv", "bound.csv", "signal.csv", "traffic.csv", "report.json", "report.html")
 
 
 class Folder:
@@ -29,7 +31,7 @@ class Folder:
         (self.path / name).write_text(text, encoding="utf-8", errors="replace")
 
     def write_table(
-        self, name: str, header: Sequence[str], times: Sequence[str] | None, values: Table
+        self, name: str, header: Sequence[str], times: Sequence[str] | None, values: NDArray[np.number]
     ) -> None:
         """Numbers are written so that they read back exactly; NaN is an empty cell."""
         with (self.path / name).open("w", encoding="utf-8", newline="") as file:

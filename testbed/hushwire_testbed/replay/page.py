@@ -1,14 +1,15 @@
 """A report as one HTML page that needs no network and runs no script."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from importlib import resources
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hushwire_testbed.deadband import Table
+from hushwire.arrays import Floats
 from hushwire_testbed.replay import report as schemes
 from hushwire_testbed.replay import wording
 from hushwire_testbed.replay.charts import Chart, log_ticks
@@ -17,12 +18,13 @@ from hushwire_testbed.replay.wording import amount, number, size
 
 TRACE_SLOTS = 400
 LISTED_SENSORS = 100
-MONTH_S = 30 * 86_400
 
 _STYLES = {
     schemes.LIVE: "ours",
     schemes.HISTORY: "ours later",
     schemes.SUMS: "ours",
+    schemes.EQUAL_ERROR: "deadband",
+    schemes.BATCHER: "door",
     schemes.PERIODIC: "periodic",
     schemes.DEADBAND: "deadband",
     schemes.DOOR: "door later",
@@ -31,15 +33,19 @@ _STYLES = {
     schemes.EVERYTHING: "truth",
 }
 _HOW_COMPARED = {
-    "events": "Each scheme gets as many messages as hushwire sent, or the nearest number that it can use. "
-    "A live scheme answers at every moment from what has arrived. Hindsight needs the next message first. "
-    "The deadband and the swinging door get the width that suits this file, which nobody knows beforehand.",
+    "events": "A live scheme answers at every moment from what has arrived. Hindsight needs the next message "
+    "first. The deadband at equal error has the width that suits this file, which nobody knows beforehand. "
+    "The batcher sends every reading at a fixed interval, coded as tightly as hushwire's.",
     "sums": "Each scheme sends one message for each sensor and window: a weighted sum, the window's mean, "
     "or one reading, with the sensors taking turns.",
 }
+_AT_EQUAL_MESSAGES = (
+    "Periodic sampling, the plain deadband and the swinging door get as many messages as hushwire sent, or "
+    "the nearest number that they can use."
+)
 _HOW_COUNTED = (
-    "Bytes include MQTT framing. The other schemes pay for a bare time and value, and for no heartbeat or "
-    "acknowledgement, so they cannot tell a quiet sensor from a dead one."
+    "Bytes are on the wire in both directions, with MQTT, TLS and TCP/IP. A month is 31 days of one device, "
+    "at this file's pace. The other schemes pay for no connection, ping, heartbeat or acknowledgement."
 )
 
 
@@ -49,18 +55,22 @@ class Trace:
 
     name: str
     times: Sequence[str]
-    truth: Table
-    estimate: Table
-    margin: Table
+    truth: Floats
+    estimate: Floats
+    margin: Floats
     sent: NDArray[np.bool_]
 
 
-def as_html(report: Report, trace: Trace) -> str:
-    sections = [_comparison(report), _trace(report, trace)]
-    if isinstance(report.details, Events):
-        sections += [_curve(report, report.details), _config(report), _sensors(report.details)]
+def as_html(report: Report, traces: Sequence[Trace], service_config: str, agent_config: str) -> str:
+    details, config = report.details, _config(report, service_config, agent_config)
+    sections = [_comparison(report), _traces(report, traces)]
+    if not isinstance(details, Events):
+        sections.append(config)
+    elif report.device:
+        sections[1:1] = [_device_errors(report, details)]
+        sections += [_device_budgets(report, details), config]
     else:
-        sections.append(_config(report))
+        sections += [_curve(report, details), config, _sensors(report, details)]
     if report.notes:
         notes = "".join(f"<li>{escape(note)}</li>" for note in report.notes)
         sections.append(_section("Notes on this file", f"<ul>{notes}</ul>"))
@@ -90,35 +100,74 @@ def as_html(report: Report, trace: Trace) -> str:
 
 def _figures(report: Report) -> str:
     ours, unit = report.comparison[0], report.settings.unit
-    months = report.sensors * report.slots * report.period_s / MONTH_S
-    plain_bytes = report.score(schemes.EVERYTHING).uplink_bytes
+    plain = wording.per_month(report, report.score(schemes.EVERYTHING))
     figures = [
         (f"{report.messages / max(report.readings, 1):.1%}", "as many messages as readings"),
-        (
-            size((report.uplink_bytes + report.downlink_bytes) / months),
-            f"a sensor a month, in place of {size(plain_bytes / months)}",
-        ),
-        (amount(ours.rmse, unit), "RMS error"),
-        (amount(ours.worst_error, unit), "worst error"),
+        (size(fmean(report.monthly_bytes)), f"a device a month, in place of {plain}"),
     ]
+    if isinstance(report.details, Events):
+        share = report.details.exact_readings * 1000 // report.readings / 10  # rounded down, so 100% is all
+        figures.append((f"{share:g}%", "of readings exact in history"))
+    if not report.device:
+        figures += [(amount(ours.rmse, unit), "RMS error"), (amount(ours.worst_error, unit), "worst error")]
     cards = "".join(f"<div><b>{escape(figure)}</b>{escape(caption)}</div>" for figure, caption in figures)
     return f'<div class="figures">{cards}</div>'
 
 
 def _comparison(report: Report) -> str:
-    largest = max(score.rmse or 0 for score in report.comparison) or 1
+    """The bars show errors; for a device, whose errors have no one unit, they show bytes."""
+    lengths = [score.wire_bytes if report.device else score.rmse or 0 for score in report.comparison]
+    (*header, _), *cells = wording.scheme_rows(report)
     rows = []
-    for score in report.comparison:
-        scheme, messages, sent_bytes, rmse, worst, known = map(escape, wording.cells(score))
-        bar = f'<i class="bar {_STYLES[score.scheme]}" style="width:{(score.rmse or 0) / largest:.1%}"></i>'
-        rows.append([f"{scheme}<small>{known}</small>", messages, rmse, bar, worst, sent_bytes])
-    table = _table(["scheme", "messages", "RMS error", "", "worst error", "bytes up"], rows, "schemes")
-    downlink = f"The service also sent {report.downlink_bytes:,} bytes down."
-    explained = _small(f"{_HOW_COMPARED[report.mode]} {_HOW_COUNTED} {downlink}")
-    return _section("At the same number of messages", table, explained)
+    for (scheme, *figures, known), length in zip(cells, lengths, strict=True):
+        bar = f'<i class="bar {_STYLES[scheme]}" style="width:{length / (max(lengths) or 1):.1%}"></i>'
+        rows.append([f"{scheme}<small>{known}</small>", *figures, bar])
+    table = _table([[*header, "bytes" if report.device else "RMS error"], *rows], "schemes")
+    more = _AT_EQUAL_MESSAGES if report.mode == "events" and not report.device else ""
+    return _section(
+        "Beside other schemes", table, _small(f"{_HOW_COMPARED[report.mode]} {more} {_HOW_COUNTED}")
+    )
 
 
-def _trace(report: Report, trace: Trace) -> str:
+def _device_errors(report: Report, details: Events) -> str:
+    rows = [list(map(escape, row)) for row in wording.device_rows(report, details)]
+    caption = "Each in its sensor's own unit. The last two are the RMS errors of the schemes above."
+    return _section("Live errors", _table(rows), _small(caption))
+
+
+def _device_budgets(report: Report, details: Events) -> str:
+    points = details.curve.points
+    errors = zip(details.by_sensor, *(point.rmse_by_sensor or () for point in points), strict=True)
+    rows = [
+        ["", *(f"budget {point.budget:g}" for point in points)],
+        ["bytes a month", *(size(point.monthly_bytes) for point in points)],
+        *([escape(sensor.name), *map(number, rmse)] for sensor, *rmse in errors),
+    ]
+    caption = f"The cost, and each sensor's live RMS error.{_curve_limits(report, details)}"
+    return _section("Error against budget", _table(rows), _small(caption))
+
+
+def _traces(report: Report, traces: Sequence[Trace]) -> str:
+    caption = f"{min(TRACE_SLOTS, len(traces[0].truth)):,} slots from the middle of the file"
+    if report.mode == "sums":
+        title = "The recovered signal"
+        legend = {"mean of the sensors": "truth", "estimate": "ours", "two standard errors": "ours area"}
+    else:
+        title = "What the service would have answered"
+        legend = {
+            "reading": "truth",
+            "live estimate": "ours",
+            "bound": "ours area",
+            "caused a frame": "sent spot",
+        }
+        caption += "" if report.device else ", for a sensor that sent a median amount"
+    charts = [
+        f"<h3>{escape(trace.name)}</h3>" * bool(trace.name) + _wide(_trace(title, trace)) for trace in traces
+    ]
+    return _section(title, _legend(legend), *charts, _small(f"{caption}."))
+
+
+def _trace(title: str, trace: Trace) -> str:
     known = np.flatnonzero(np.isfinite(trace.truth))
     middle = int(known[len(known) // 2]) if known.size else 0
     start = max(0, min(middle - TRACE_SLOTS // 2, len(trace.truth) - TRACE_SLOTS))
@@ -133,14 +182,7 @@ def _trace(report: Report, trace: Trace) -> str:
     ticks = [
         (slot, trace.times[slot][:26]) for slot in np.linspace(slots[0], slots[-1], 4).astype(int).tolist()
     ]
-    if report.mode == "sums":
-        title, caption = "The recovered signal", f"{len(slots):,} slots from the middle of the file."
-        legend = {"mean of the sensors": "truth", "estimate": "ours", "two standard errors": "ours area"}
-    else:
-        title = "What the service would have answered"
-        caption = f"{len(slots):,} slots from the middle of {trace.name}, a sensor that sent a median amount."
-        legend = {"reading": "truth", "live estimate": "ours", "bound": "ours area", "sent": "sent spot"}
-    return _section(title, _legend(legend), _wide(chart.svg(title, ticks)), _small(caption))
+    return chart.svg(title, ticks)
 
 
 def _curve(report: Report, details: Events) -> str:
@@ -148,6 +190,7 @@ def _curve(report: Report, details: Events) -> str:
     points = sorted(curve.points, key=lambda point: point.share_sent)
     x = np.log10([point.share_sent or np.nan for point in points])
     lines = {name: np.log10([point.rmse[name] or np.nan for point in points]) for name in points[0].rmse}
+    del lines[schemes.HISTORY]
     y = np.concatenate(list(lines.values()))
     chart = Chart(np.concatenate([x - 0.03, x + 0.03]), y)
     for name, line in reversed(lines.items()):
@@ -157,43 +200,61 @@ def _curve(report: Report, details: Events) -> str:
     caption = (
         "RMS error against messages for each reading, on logarithmic axes; an error of zero is not drawn."
     )
-    if (curve.sensors, curve.slots) != (report.sensors, report.slots):
-        caption += f" To save time this uses a part of the file: the first {curve.slots:,} slots"
-        caption += f" of {curve.sensors:,} of the sensors." if curve.sensors < report.sensors else "."
-    if report.settings.max_error is not None or report.settings.channel != "budget":
-        caption += " These runs use the budget channel and no largest error."
     rows = [
-        [f"{point.budget:g}", f"{point.share_sent:.1%}", *map(number, point.rmse.values())]
+        [
+            f"budget {point.budget:g}",
+            f"{point.share_sent:.1%}",
+            size(point.monthly_bytes),
+            *(number(point.rmse[name]) for name in lines),
+        ]
         for point in curve.points
     ]
     return _section(
         title,
         _legend({name: _STYLES[name] for name in lines}),
         _wide(chart.svg(title, log_ticks(x, 100, "%"), log_ticks(y))),
-        _small(caption),
-        _folded("The figures", _table(["budget", "sent", *lines], rows)),
+        _small(caption + _curve_limits(report, details)),
+        _folded("The figures", _table([["", "sent", "a month", *lines], *rows])),
     )
 
 
-def _config(report: Report) -> str:
-    use = f"Paste this into the service's TOML file, for hushwire-fusion serve. {wording.advice(report)}"
+def _curve_limits(report: Report, details: Events) -> str:
+    curve, text = details.curve, ""
+    if (curve.sensors, curve.slots) != (report.sensors, report.slots):
+        text += f" To save time this uses a part of the file: the first {curve.slots:,} slots"
+        text += f" of {curve.sensors:,} of the sensors." if curve.sensors < report.sensors else "."
+    return text + " These runs have only the budget: no data plan, largest error or collision channel."
+
+
+def _config(report: Report, service: str, agent: str) -> str:
+    whose = "the agent's" if report.device else "each device's"
     return _section(
-        "Recommended config", f"<pre>{escape(wording.config(report), quote=False)}</pre>", _small(use)
+        "Recommended config",
+        f"<h3>For hushwire-fusion serve</h3><pre>{escape(service, quote=False)}</pre>",
+        _small(wording.advice(report)),
+        f"<h3>For hushwire-agent run</h3><pre>{escape(agent, quote=False)}</pre>",
+        _small(
+            f"This plays the file. In {whose} config, put your broker and the real source of each sensor."
+        ),
     )
 
 
-def _sensors(details: Events) -> str:
-    worst = sorted(details.by_sensor, key=lambda sensor: -(sensor.rmse or 0))[:LISTED_SENSORS]
+def _sensors(report: Report, details: Events) -> str:
+    devices = zip(details.by_sensor, report.monthly_bytes, strict=True)
+    worst = sorted(devices, key=lambda device: -(device[0].rmse or 0))[:LISTED_SENSORS]
     rows = [
         [
             escape(sensor.name),
             f"{sensor.readings:,}",
             f"{sensor.sent:,}",
+            size(monthly_bytes),
             *map(number, (sensor.median_bound, sensor.worst_error, sensor.rmse)),
         ]
-        for sensor in worst
+        for sensor, monthly_bytes in worst
     ]
-    table = _table(["sensor", "readings", "sent", "median bound", "worst error", "RMS error"], rows)
+    table = _table(
+        [["sensor", "readings", "frames", "a month", "median bound", "worst error", "RMS error"], *rows]
+    )
     summary = f"{len(worst):,} of {len(details.by_sensor):,}, with the largest error first"
     return _section("Sensors", table if len(worst) <= 12 else _folded(summary, table))
 
@@ -202,11 +263,19 @@ def _section(title: str, *parts: str) -> str:
     return f"<section>\n<h2>{title}</h2>\n{''.join(parts)}\n</section>\n"
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]], style: str = "") -> str:
-    """The cells are HTML already."""
+def _table(rows: Sequence[Sequence[str]], style: str = "") -> str:
+    """The header comes first, and the cells are HTML already. On a phone each cell shows its own heading."""
+    header, *body = rows
+    lines = [
+        "".join(
+            f'<td data-heading="{heading}">{cell}</td>' for heading, cell in zip(header, row, strict=True)
+        )
+        for row in body
+    ]
     head = "".join(f"<th>{cell}</th>" for cell in header)
-    body = "".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>\n" for row in rows)
-    return _wide(f'<table class="{style}">\n<tr>{head}</tr>\n{body}</table>')
+    return (
+        f'<table class="{style}">\n' + "".join(f"<tr>{line}</tr>\n" for line in [head, *lines]) + "</table>"
+    )
 
 
 def _legend(styles: Mapping[str, str]) -> str:

@@ -1,16 +1,17 @@
-"""A report in words: the verdict, the table and the config, for the terminal and the page alike."""
+"""A report in words and tables, for the terminal and the page alike."""
 
-import json
-import re
 import textwrap
-from pathlib import PurePath
+from collections.abc import Sequence
+from statistics import fmean, median
 
-from hushwire.settings import FleetSettings
 from hushwire_testbed.replay import report as schemes
-from hushwire_testbed.replay.report import Events, Report, Score
+from hushwire_testbed.replay.report import MONTH_S, Events, Report, Score, Sums
 
-HEADER = ("scheme", "messages", "bytes up", "RMS error", "worst error", "known")
 AS_GOOD = 1.05
+NOTABLE_UPKEEP = 0.25
+
+Rows = list[Sequence[str]]
+"""A table, with its header first."""
 
 
 def number(value: float | None) -> str:
@@ -30,51 +31,119 @@ def size(count: float) -> str:
     return amount(count / scale, unit)
 
 
-def cells(score: Score) -> tuple[str, ...]:
-    cost = f"{score.messages:,}", f"{score.uplink_bytes:,}"
-    return score.scheme, *cost, number(score.rmse), number(score.worst_error), score.known
+def duration(seconds: float) -> str:
+    scale, unit = next(
+        (pair for pair in ((86_400, "days"), (3600, "h"), (60, "min")) if seconds >= 2 * pair[0]), (1, "s")
+    )
+    return amount(seconds / scale, unit)
+
+
+def per_month(report: Report, score: Score) -> str:
+    """For the average device, at the pace of the replay."""
+    if score.scheme in (schemes.LIVE, schemes.HISTORY, schemes.SUMS) and not report.data_plan:
+        return size(fmean(report.monthly_bytes))
+    device_s = len(report.monthly_bytes) * report.slots * report.settings.period_s
+    return size(score.wire_bytes * MONTH_S / device_s)
+
+
+def scheme_rows(report: Report) -> Rows:
+    rows: Rows = [("scheme", "messages", "wire bytes", "a month", "RMS error", "worst error", "known")]
+    for score in report.comparison:
+        cost = f"{score.messages:,}", f"{score.wire_bytes:,}", per_month(report, score)
+        rows.append((score.scheme, *cost, number(score.rmse), number(score.worst_error), score.known))
+    return [(*row[:4], row[-1]) for row in rows] if report.device else rows
+
+
+def device_rows(report: Report, details: Events) -> Rows:
+    """Each sensor's live errors, in its own unit."""
+    others = (report.score(scheme).rmse_by_sensor or () for scheme in (schemes.EQUAL_ERROR, schemes.BATCHER))
+    rows: Rows = [("sensor", "median bound", "worst error", "RMS error", "deadband's", "batcher's")]
+    for sensor, *theirs in zip(details.by_sensor, *others, strict=True):
+        name = sensor.name if sensor.unit in sensor.name else f"{sensor.name} ({sensor.unit})"
+        rows.append((name, *map(number, (sensor.median_bound, sensor.worst_error, sensor.rmse, *theirs))))
+    return rows
 
 
 def extent(report: Report) -> str:
     sensors = f"{report.sensors:,} sensor{'s' * (report.sensors != 1)}"
-    return f"{sensors}, {report.slots:,} slots of {report.period_s:g} s, {report.readings:,} readings"
+    return f"{'One device with ' * report.device}{sensors}, {report.slots:,} slots of {report.period_s:g} s, {report.readings:,} readings"
 
 
 def verdict(report: Report) -> list[str]:
-    """Sentences that say what was saved, at what error, and whether something simpler did as well."""
-    ours, unit = report.comparison[0], report.settings.unit
-    traffic = report.uplink_bytes + report.downlink_bytes
-    sentences = [
-        f"The fleet sent {report.messages:,} messages for {report.readings:,} readings "
-        f"({report.messages / max(report.readings, 1):.1%}), and used {size(traffic)} up and down "
-        f"in place of {size(report.score(schemes.EVERYTHING).uplink_bytes)}."
+    """Sentences that say what was spent, at what error, and whether something simpler did as well."""
+    details = report.details
+    return [
+        *_spending(report),
+        *(_of_events(report, details) if isinstance(details, Events) else _of_sums(report, details)),
     ]
-    if isinstance(details := report.details, Events):
-        if details.bounded_readings:
-            sentences.append(
-                f"The median bound was ±{amount(details.median_bound, unit)}, and "
-                f"{details.outside_bound:,} of {details.bounded_readings:,} readings fell outside theirs."
-            )
-        rivals = [schemes.PERIODIC, schemes.DEADBAND]
-    else:
+
+
+def _spending(report: Report) -> list[str]:
+    ours, everything = report.comparison[0], report.score(schemes.EVERYTHING)
+    pace = f"That is {size(fmean(report.monthly_bytes))} a month"
+    if len(report.monthly_bytes) > 1:
+        pace += f" for the average device, and {size(max(report.monthly_bytes))} for the busiest"
+    sentences = [
+        f"The {'device' if report.device else 'fleet'} sent {report.messages:,} messages for {report.readings:,} readings "
+        f"({report.messages / max(report.readings, 1):.1%}), and used {size(ours.wire_bytes)} up and down "
+        f"in place of {size(everything.wire_bytes)}.",
+        f"{pace}, on a plan of {report.data_plan}." if report.data_plan else f"{pace}.",
+    ]
+    if per_month(report, ours) != size(fmean(report.monthly_bytes)):
         sentences.append(
-            f"{details.trusted_windows:,} of {details.windows:,} windows were trusted, and the median "
-            f"standard error was {amount(details.median_stderr, unit)}. "
-            "Errors are against the mean of all the sensors."
+            "The table's pace is higher, since it counts what is spent only at the start as if it recurred."
         )
-        rivals = [schemes.WINDOW_MEANS, schemes.TURNS]
-    best = min(map(report.score, rivals), key=lambda score: score.fair_rmse or 0)
-    return [*sentences, *_against(ours, best)]
+    if (upkeep := report.upkeep_bytes / ours.wire_bytes) > NOTABLE_UPKEEP:
+        sentences.append(
+            f"Connecting and pinging, at a --keepalive of {report.keepalive_s:,} s, took {upkeep:.0%} of the "
+            "bytes; the other schemes are charged for neither."
+        )
+    return sentences
+
+
+def _of_events(report: Report, details: Events) -> list[str]:
+    ours, rival, batcher = map(report.score, (schemes.LIVE, schemes.EQUAL_ERROR, schemes.BATCHER))
+    exact = (
+        "every reading"
+        if details.exact_readings == report.readings
+        else f"{details.exact_readings:,} of the readings"
+    )
+    sentences = [f"History has {exact} exactly."]
+    if details.bounded_readings:
+        outside = f"{details.outside_bound:,} of {details.bounded_readings:,} readings fell outside"
+        sentences.append(
+            f"Live, {outside} their bound."
+            if report.device
+            else f"The median bound was ±{amount(details.median_bound, report.settings.unit)}, and {outside} theirs."
+        )
+    sentences.append(
+        f"For the same live error a deadband needs {number(rival.wire_bytes / ours.wire_bytes)} times the bytes, "
+        "and keeps only the readings that it sends."
+    )
+    pairs = zip(batcher.rmse_by_sensor or [batcher.rmse], ours.rmse_by_sensor or [ours.rmse], strict=True)
+    if ratios := [theirs / own for theirs, own in pairs if own and theirs is not None]:
+        sentences.append(
+            f"A batcher that sends every {duration(batcher.interval_s or 0)} keeps them all for "
+            f"{size(batcher.wire_bytes)}, with {number(median(ratios))} times the live RMS error"
+            f"{' on the median sensor' * report.device} and no bound."
+        )
+    return sentences
+
+
+def _of_sums(report: Report, details: Sums) -> list[str]:
+    best = min(map(report.score, (schemes.WINDOW_MEANS, schemes.TURNS)), key=lambda score: score.rmse or 0)
+    return [
+        f"{details.trusted_windows:,} of {details.windows:,} windows were trusted, and the median "
+        f"standard error was {amount(details.median_stderr, report.settings.unit)}. "
+        "Errors are against the mean of all the sensors.",
+        *_against(report.comparison[0], best),
+    ]
 
 
 def _against(ours: Score, rival: Score) -> list[str]:
-    if ours.rmse is None or (theirs := rival.fair_rmse) is None:
+    if ours.rmse is None or (theirs := rival.rmse) is None:
         return []
-    scheme = "live scheme" if ours.known == "live" else "scheme"
-    how = (
-        "" if number(theirs) == number(rival.rmse) else f", at {number(theirs)} for exactly as many messages"
-    )
-    other = f"the best simpler {scheme} ({rival.scheme}{how})"
+    other = f"the best simpler scheme ({rival.scheme})"
     if ours.rmse * AS_GOOD < theirs:
         return [f"The RMS error was {1 - ours.rmse / theirs:.0%} below that of {other}."]
     if theirs * AS_GOOD < ours.rmse:
@@ -101,25 +170,20 @@ def advice(report: Report) -> str:
     return " ".join(changes)
 
 
-def config(report: Report) -> str:
-    """The service's TOML for the fleet as it was replayed."""
-    name = re.sub(r"[^A-Za-z0-9_]+", "-", PurePath(report.file).stem)[:24].strip("-") or "fleet"
-    settings = report.settings
-    always = {"mode", "period_s", "window" if settings.mode == "sums" else "budget"}
-    defaults = FleetSettings().model_dump(mode="json")
-    lines = [
-        f"{key} = {json.dumps(value, ensure_ascii=False)}"
-        for key, value in settings.model_dump(mode="json").items()
-        if key in always or value != defaults[key]
-    ]
-    return "\n".join([f"[fleets.{name}]", *lines, ""])
-
-
 def as_text(report: Report) -> str:
-    rows = [HEADER, *map(cells, report.comparison)]
+    parts = [extent(report), _aligned(scheme_rows(report), words=(0, -1))]
+    if report.device and isinstance(report.details, Events):
+        parts.append(_aligned(device_rows(report, report.details), words=(0,)))
+    return "\n\n".join([*parts, textwrap.fill(" ".join(verdict(report)), 100)])
+
+
+def _aligned(rows: Rows, words: Sequence[int]) -> str:
+    """The columns with `words` are set to the left, and those with figures to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = [
-        "  ".join([scheme.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), known])
-        for scheme, *figures, known in rows
-    ]
-    return "\n".join([extent(report), "", *table, "", textwrap.fill(" ".join(verdict(report)), 100)])
+    pads = [str.rjust] * len(widths)
+    for column in words:
+        pads[column] = str.ljust
+    return "\n".join(
+        "  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip()
+        for row in rows
+    )

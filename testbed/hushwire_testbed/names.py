@@ -1,0 +1,15 @@
+"""Names for fleets and sensors, made from a file's headings."""
+
+import re
+from collections.abc import Iterable
+
+
+def safe_names(headings: Iterable[str]) -> list[str]:
+    """All different, and fit for a topic on any broker or a bare TOML key."""
+    names: dict[str, None] = {}
+    for number, heading in enumerate(headings, 1):
+        name = re.sub(r"[^A-Za-z0-9_-]+", "_", heading).strip("_-")[:48] or "sensor"
+        while name in names:
+            name += f"-{number}"
+        names[name] = None
+    return list(names)
