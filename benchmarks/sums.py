@@ -8,9 +8,9 @@ import numpy as np
 import psutil
 
 from benchmarks.measure import cpu_s, table
-from hushwire.protocol import topics
+from hushwire.protocol import costs, topics
 from hushwire.protocol.control import Notice, Presence
-from hushwire.protocol.frames import Message, framed_bytes
+from hushwire.protocol.frames import Message
 from hushwire.protocol.sums import SUM_BYTES, encode_sum
 from hushwire.settings import FleetSettings
 from hushwire.tables import read_recording
@@ -142,10 +142,16 @@ def wire(name, values, run):
     their_turn = np.arange(slots)[:, None] % WINDOW == np.arange(sensors) % WINDOW
     turns = mean(np.where(their_turn, values, np.nan), 1)
     peers = {
-        "plain averages": (framed_bytes(shared, SUM_BYTES), plain_averages(values)),
-        "taking turns, the topic naming the slot": (framed_bytes(topics.sums("f", slots), SUM_BYTES), turns),
-        "a labelled packet a window, with all four readings": (framed_bytes(own, WINDOW * SUM_BYTES), truth),
-        "a labelled packet a reading": (WINDOW * framed_bytes(own, SUM_BYTES), truth),
+        "plain averages": (costs.wire_bytes(shared, SUM_BYTES), plain_averages(values)),
+        "taking turns, the topic naming the slot": (
+            costs.wire_bytes(topics.sums("f", slots), SUM_BYTES),
+            turns,
+        ),
+        "a labelled packet a window, with all four readings": (
+            costs.wire_bytes(own, WINDOW * SUM_BYTES),
+            truth,
+        ),
+        "a labelled packet a reading": (WINDOW * costs.wire_bytes(own, SUM_BYTES), truth),
     }
     yield name, "sums", run.uplink_bytes / packets, run.downlink_bytes / packets, rms(run.value - truth)
     for scheme, (payload_bytes, answer) in peers.items():

@@ -1,7 +1,6 @@
-"""A broker, the service and one fleet in each mode, all on this machine and over real MQTT."""
+"""A broker, the service and some agents, all on this machine and over real MQTT."""
 
 import os
-import re
 import socket
 import tempfile
 import threading
@@ -14,53 +13,19 @@ from typing import Any
 
 from hushwire.config import checked
 from hushwire.errors import InputError
-from hushwire.settings import FleetSettings
-from hushwire.tables import Doubt, read_recording
 from hushwire_agent.config import AgentConfig
 from hushwire_agent.runtime.loop import AgentLoop, Medium
 from hushwire_testbed import brokers
 from hushwire_testbed.client import Client
 from hushwire_testbed.collision import collide
+from hushwire_testbed.demo_cast import Cast
 from hushwire_testbed.processes import Child, python_command
 
-PERIOD_S = 0.05
 SUMMARY_INTERVAL_S = 2.0
-MOST_SENSORS = 500
-
-Sensors = dict[str, dict[str, Any]]
-"""Each sensor's source, as an agent's config gives it."""
-
-
-def synthetic_sensors() -> tuple[Sensors, Sensors]:
-    """For events, rooms that each go their own way; for sums, many probes on one signal."""
-    rooms = {f"room-{i:02}": {"kind": "synthetic", "seed": i, "sensor_seed": i} for i in range(1, 25)}
-    probe = {"kind": "synthetic", "period_slots": 120, "spread": 0.05, "noise": 0.002}
-    probes = {f"probe-{i:02}": probe | {"sensor_seed": i} for i in range(1, 61)}
-    return rooms, probes
-
-
-def recorded_sensors(path: Path, columns: list[str] | None) -> Sensors:
-    try:
-        names = read_recording(path, columns=columns).names
-    except Doubt as doubt:
-        if doubt.option == "columns":
-            raise
-        raise InputError(doubt.advising("Change the file, or try it with `hushwire replay`")) from doubt
-    if len(names) > MOST_SENSORS:
-        raise InputError(f"{path} has {len(names)} sensors and the demo plays {MOST_SENSORS}; use --columns")
-    sensors: Sensors = {}
-    for number, column in enumerate(names, 1):
-        name = re.sub(r"[^A-Za-z0-9_.-]+", "_", column).strip("_.-")[:56] or "sensor"
-        sensors[f"{name}.{number}" if name in sensors else name] = {
-            "kind": "csv",
-            "path": path,
-            "column": column,
-        }
-    return sensors
 
 
 def run(
-    fleets: dict[str, tuple[FleetSettings, Sensors]],
+    cast: Cast,
     *,
     port: int,
     seconds: float | None,
@@ -74,11 +39,13 @@ def run(
         broker = stack.enter_context(brokers.start_broker(folder))
         service = stack.enter_context(_start_service(folder, broker, port))
         client = Client(port)
-        agents = []
-        for fleet, (settings, sensors) in fleets.items():
+        for fleet, settings in cast.fleets.items():
             client.call("PUT", f"/v1/fleets/{fleet}", settings.model_dump(mode="json"))
-            values = {"fleet": fleet, "name": "demo", "broker": {"port": broker.port}, "state_dir": folder}
-            config = checked(AgentConfig, values | {"sensors": sensors}, f"the {fleet} fleet")
+        agents = []
+        for name, sensors in cast.agents.items():
+            values = {"name": name, "broker": {"port": broker.port}, "state_dir": folder, "sensors": sensors}
+            config = checked(AgentConfig, values, f"the agent {name}")
+            settings = cast.fleets[next(iter(config.fleets))]
             lossy = settings.mode == "events" and settings.channel == "collision"
             channel: Medium = partial(collide, capacity=settings.capacity) if lossy else list
             agents.append(stack.enter_context(running(AgentLoop(config, channel=channel))))
@@ -92,7 +59,7 @@ def run(
             if not all(agent.is_alive() for agent in agents):
                 raise RuntimeError("an agent stopped")
             elapsed_s = time.monotonic() - started
-            say(f"{elapsed_s:4.0f} s  " + "  |  ".join(_summary(client, f) for f in client.get("/v1/fleets")))
+            say(f"{elapsed_s:4.0f} s  " + "\n        ".join(_summaries(client, cast)))
             left_s = (seconds or float("inf")) - elapsed_s
 
 
@@ -131,12 +98,32 @@ def start_service(config: Path, port: int, **secrets: str) -> Child:
     return Child(command, config.with_name("service.log"), port, env)
 
 
+def _summaries(client: Client, cast: Cast) -> Iterator[str]:
+    """A line for each device, with its live values, and one for each fleet that no device is in."""
+    fleets = {fleet["name"]: fleet for fleet in client.get("/v1/fleets")}
+    quantities = [fleets.pop(name) for name in cast.agents[cast.devices[0]]] if cast.devices else []
+    shown: dict[str, list[str]] = {device: [] for device in cast.devices}
+    for fleet in quantities:
+        for estimate in client.get(f"/v1/fleets/{fleet['name']}/estimates")["estimates"]:
+            value = (
+                estimate["state"]
+                if estimate["value"] is None
+                else f"{estimate['value']:.5g} {fleet['settings']['unit']}"
+            )
+            shown[estimate["sensor"]].append(f"{fleet['name']} {value}".strip())
+    yield from (f"{device}: {', '.join(values) or 'connecting'}" for device, values in shown.items())
+    if readings := sum(fleet["counters"]["readings"] for fleet in quantities):
+        messages = sum(fleet["counters"]["messages"] for fleet in quantities)
+        yield f"{readings:,} readings stored from {messages:,.0f} messages"
+    yield from (_summary(client, fleet) for fleet in fleets.values())
+
+
 def _summary(client: Client, fleet: dict[str, Any]) -> str:
     name, counters = fleet["name"], fleet["counters"]
     text = f"{name}: {fleet['online']} sensors"
     if fleet["mode"] == "events":
         if readings := counters["readings"]:
-            text += f", {counters['messages'] / readings:.1%} of {readings:,} readings sent"
+            text += f", {readings:,} readings stored from {counters['messages']:,.0f} messages"
         rounds = client.get(f"/v1/fleets/{name}/rounds?limit=2")["rounds"]
         if closed := [round_ for round_ in rounds if round_["closed"] and round_["threshold"] is not None]:
             text += f", round {closed[0]['epoch']} agreed on {closed[0]['threshold']:.3g}"

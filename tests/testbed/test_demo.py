@@ -3,11 +3,13 @@ import shutil
 import signal
 import socket
 import subprocess
+from functools import partial
 
 import httpx
 import psutil
 import pytest
 
+from hushwire_testbed import demo_cast
 from hushwire_testbed.processes import free_port, python_command
 from tests.support.rig import eventually
 
@@ -68,6 +70,33 @@ def test_both_fleets_play_a_recording_through_a_real_broker(tmp_path, broker):
     assert eventually(lambda: gone(children))
 
 
+def readings(port, fleet, sensor):
+    found = get(port, f"/{fleet}/sensors/{sensor}/readings").get("readings", [])
+    return [reading["value"] for reading in found] if len(found) >= 20 else []
+
+
+def test_devices_have_several_quantities_as_real_sensors_give_them():
+    port, fleets = free_port(), ("temperature", "door", "energy")
+    with demo("--port", port) as process:
+        try:
+            eventually(lambda: get(port, "/sums"))
+            temperature, door, energy = (eventually(partial(readings, port, name, "barn")) for name in fleets)
+            assert get(port, "/pressure")["settings"]["unit"] == "hPa"
+        finally:
+            process.send_signal(signal.SIGINT)
+        process.communicate()
+    assert temperature == [round(value, 2) for value in temperature]
+    assert set(door) <= {0, 1}
+    assert energy == sorted(energy)
+
+
+def test_a_recording_of_unlike_quantities_is_one_device(tmp_path):
+    (tmp_path / "shed.csv").write_text("time,temperature (°C),humidity (%)\n0,20.5,40\n1,20.6,41\n")
+    cast = demo_cast.recorded(tmp_path / "shed.csv", None, {})
+    assert [fleet.unit for fleet in cast.fleets.values()] == ["°C", "%"]
+    assert [source.fleet for source in cast.agents["shed"].values()] == list(cast.fleets)
+
+
 def test_a_killed_demo_leaves_no_process(tmp_path):
     port = free_port()
     with demo("--port", port, env=os.environ | {"TMPDIR": str(tmp_path)}) as process:
@@ -82,7 +111,7 @@ def test_a_killed_demo_leaves_no_process(tmp_path):
 
 def test_the_demo_stops_by_itself():
     with demo("--port", free_port(), "--seconds", 0.5) as process:
-        assert "events: " in process.communicate()[0]
+        assert "greenhouse: " in process.communicate()[0]
     assert process.returncode == 0
 
 

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 _WAVES = ((1.0, 0.7), (1 / math.pi, 0.4), (math.e, 0.2), (math.e**2, 0.06), (math.e**3, 0.015))
 
 _ADVICE = {
-    "columns": "Set column to one of them",
     "missing": "Correct it, or if it means no reading, list it in missing",
     "period_s": "Set a longer period_s",
     "decimal": 'Set decimal to "." or ","',

@@ -6,7 +6,7 @@ from typing import Literal
 
 from hushwire.errors import InputError
 
-Option = Literal["columns", "missing", "period_s", "decimal", "dates"]
+Option = Literal["missing", "period_s", "decimal", "dates"]
 
 
 class Doubt(InputError):

@@ -11,7 +11,7 @@ import click
 @click.option(
     "--data",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A recording to play as both fleets, 20 rows a second. By default, synthetic signals.",
+    help="A recording to play at 20 rows a second, as one device or as a fleet in each mode.",
 )
 @click.option("--columns", help="The recording's columns to play, separated by commas.")
 @click.option("--port", type=click.IntRange(1, 65_535), default=8000, show_default=True, help="For HTTP.")
@@ -26,25 +26,19 @@ def command(
     budget: float,
     capacity: int | None,
 ) -> None:
-    """Run a broker, the service and a fleet in each mode on this machine."""
-    from hushwire.config import checked
-    from hushwire.settings import FleetSettings
-    from hushwire_testbed import demo
+    """Run a broker, the service, some devices and a sums fleet on this machine."""
+    from hushwire_testbed import demo, demo_cast
 
     if columns and not data:
         raise click.UsageError("--columns needs --data")
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stop.set())
-    options: dict[str, object] = {"period_s": demo.PERIOD_S, "budget": budget}
+    options: dict[str, object] = {"budget": budget}
     if capacity is not None:
         options |= {"channel": "collision", "capacity": capacity}
     if data:
-        for_events = for_sums = demo.recorded_sensors(data, columns.split(",") if columns else None)
+        cast = demo_cast.recorded(data, columns.split(",") if columns else None, options)
     else:
-        for_events, for_sums = demo.synthetic_sensors()
-    fleets = {
-        "events": (checked(FleetSettings, options, "options"), for_events),
-        "sums": (FleetSettings(mode="sums", period_s=demo.PERIOD_S), for_sums),
-    }
-    demo.run(fleets, port=port, seconds=seconds, stop=stop, say=click.echo)
+        cast = demo_cast.made_up(options)
+    demo.run(cast, port=port, seconds=seconds, stop=stop, say=click.echo)

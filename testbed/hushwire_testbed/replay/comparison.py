@@ -18,10 +18,12 @@ from hushwire_testbed.replay.batcher import batcher
 from hushwire_testbed.replay.report import BudgetPoint, Curve, Known, Score, errors, monthly
 from hushwire_testbed.replay.trial import Trial
 
-CURVE_BUDGETS = (0.02, 0.05, 0.1, 0.2, 0.4)
+CURVE_BUDGETS = (0.01, 0.02, 0.05, 0.1, 0.2)
 CURVE_READINGS = 24_000
 CURVE_SENSORS = 6
 CURVE_SLOTS = 8000
+DEVICE_CURVE_READINGS = 12_000
+"""Fewer, since every frame codes every sensor."""
 
 ONE_READING_BYTES = rivals.MESSAGE_BYTES + rivals.READING_BYTES
 
@@ -154,10 +156,9 @@ def _part(values: Floats, *, every_column: bool) -> Floats:
     """The start of the recording, for sensors spread evenly over those that have readings there."""
     known = np.isfinite(values)
     start = int(known.any(axis=1).argmax())
-    sensors = values.shape[1] if every_column else min(values.shape[1], CURVE_SENSORS)
-    part = values[start : start + min(CURVE_SLOTS, CURVE_READINGS // sensors)]
     if every_column:
-        return part
+        return values[start : start + min(CURVE_SLOTS, DEVICE_CURVE_READINGS // values.shape[1])]
+    part = values[start : start + min(CURVE_SLOTS, CURVE_READINGS // min(values.shape[1], CURVE_SENSORS))]
     present = np.flatnonzero(np.isfinite(part).any(axis=0))
     count = min(len(present), CURVE_READINGS // len(part))
     return part[:, present[np.arange(count) * len(present) // count]]

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from hushwire_testbed import deadband
 from hushwire_testbed.replay import baselines
+from hushwire_testbed.replay.batcher import batcher
 
 
 def walks(slots=1500, sensors=3):
@@ -21,6 +22,16 @@ def test_each_scheme_spends_the_messages_and_estimates_every_reading(scheme):
     assert baseline.messages == pytest.approx(450, rel=0.02)
     assert (np.isnan(baseline.estimates) == np.isnan(values)).all()
     assert (baseline.estimates == values).sum() == baseline.messages
+
+
+@pytest.mark.parametrize("device", [False, True])
+def test_the_batcher_spends_the_bytes_and_holds_its_last_reading(device):
+    ramp = np.tile(np.arange(1001.0)[:, None], 2)
+    live, wire_bytes, interval_slots = batcher(ramp, [None, None], 30_000, device=device)
+    assert wire_bytes == pytest.approx(30_000, rel=0.02)
+    assert 144 < wire_bytes / live.messages < 180
+    assert (ramp - live.estimates).min() == 0
+    assert (ramp - live.estimates).max() == np.ceil(interval_slots) - 1
 
 
 def test_periodic_sampling_holds_the_last_sample():

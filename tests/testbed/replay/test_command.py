@@ -12,13 +12,13 @@ import pytest
 from click.testing import CliRunner
 
 from hushwire.config import checked
-from hushwire.protocol import topics
-from hushwire.protocol.frames import framed_bytes
+from hushwire.protocol import costs, topics
 from hushwire.protocol.sums import SUM_BYTES
+from hushwire_agent.config import AgentConfig
 from hushwire_fusion.config import FusionConfig
 from hushwire_testbed.cli import main
 from hushwire_testbed.processes import python_command
-from hushwire_testbed.replay import runs
+from hushwire_testbed.replay import comparison
 
 SLOTS = 600
 NAMES = ["=1+1", "<img src=x onerror=alert(1)>", "Zoë, loft"]
@@ -27,7 +27,7 @@ NAMES = ["=1+1", "<img src=x onerror=alert(1)>", "Zoë, loft"]
 def walks():
     values = 20 + np.random.default_rng(1).normal(size=(SLOTS, len(NAMES))).cumsum(axis=0) / 7
     values[100:110, 1] = np.nan
-    return values
+    return values.round(3)
 
 
 def save(path, values, names=NAMES):
@@ -51,6 +51,13 @@ class Replay:
     def rows(self, name):
         with (self.folder / f"{name}.csv").open(encoding="utf-8", newline="") as file:
             return list(csv.reader(file))
+
+    def score(self, scheme):
+        return next(score for score in self.report["comparison"] if score["scheme"] == scheme)
+
+    def configs(self):
+        service, agent = (tomllib.loads(text) for text in Page(self).text["pre"] if text.strip())
+        return checked(FusionConfig, service, "service"), checked(AgentConfig, agent, "agent")
 
     def numbers(self, name):
         return np.array([[float(cell or "nan") for cell in row[1:]] for row in self.rows(name)[1:]])
@@ -98,6 +105,66 @@ def test_the_report_agrees_with_the_tables(replay):
         assert scheme in replay.result.stdout
 
 
+def test_history_is_the_input(replay):
+    np.testing.assert_array_equal(replay.numbers("history"), walks())
+    assert "History has every reading exactly" in " ".join(replay.result.stdout.split())
+
+
+def test_traffic_has_every_wire_byte_in_its_slot(replay):
+    report, (header, *rows) = replay.report, replay.rows("traffic")
+    assert (header, len(rows)) == (["time", "bytes"], SLOTS)
+    total = sum(int(row[1]) for row in rows)
+    assert total == report["uplink_bytes"] + report["downlink_bytes"] > 140 * report["messages"]
+    assert sum(report["monthly_bytes"]) == pytest.approx(total * 31 * 86_400 / (30 * SLOTS), rel=0.25)
+
+
+def test_the_rivals_are_matched_in_error_and_in_bytes(replay):
+    ours, batcher = replay.score("hushwire, live"), replay.score("batcher, equal bytes")
+    assert replay.score("deadband, equal error")["rmse"] == ours["rmse"]
+    assert batcher["uplink_bytes"] == pytest.approx(ours["uplink_bytes"] + ours["downlink_bytes"], rel=0.02)
+
+
+def test_unlike_quantities_are_one_device_with_a_fleet_each(tmp_path):
+    values = (walks() * [1, 50, 300]).round(2)
+    values[:, 2] %= 360
+    names = ["Temperature (°C)", "Pressure (hPa)", "vane"]
+    options = "--data-plan", "3 MB/month", "--kind", "vane=angle", "--keepalive", 900
+    replay = Replay(save(tmp_path / "a.csv", values.round(2), names), *options)
+    np.testing.assert_array_equal(replay.numbers("history"), values.round(2))
+    assert replay.report["device"]
+    assert len(replay.report["monthly_bytes"]) == 1
+    assert replay.report["monthly_bytes"][0] <= 3e6
+    ours, rival = (
+        replay.score(name)["rmse_by_sensor"] for name in ("hushwire, live", "deadband, equal error")
+    )
+    assert all(theirs <= own for theirs, own in zip(rival, ours, strict=True))
+    assert replay.report["details"]["by_sensor"][2]["worst_error"] <= 180
+    assert replay.report["details"]["outside_bound"] == 0
+    service, agent = replay.configs()
+    assert [(fleet.unit, fleet.kind) for fleet in service.fleets.values()] == [
+        ("°C", None),
+        ("hPa", None),
+        ("", "angle"),
+    ]
+    assert (list(agent.fleets), agent.data_plan, agent.keepalive_s) == (
+        list(service.fleets),
+        "3 MB/month",
+        900,
+    )
+
+
+def test_a_resolution_rounds_history(tmp_path):
+    replay = Replay(save(tmp_path / "a.csv", walks()[:50]), "--resolution", 0.5)
+    assert abs(replay.numbers("history") - walks()[:50]).max() <= 0.25
+    assert not (replay.numbers("history") % 0.5).any()
+
+
+def test_pings_are_paid_for(tmp_path):
+    path = save(tmp_path / "a.csv", np.ones((100, 3)))
+    seldom, often = (Replay(path, "--keepalive", seconds).report for seconds in (60_000, 30))
+    assert often["upkeep_bytes"] - seldom["upkeep_bytes"] > 200 * costs.ping_bytes()
+
+
 def test_progress_goes_to_standard_error(replay):
     assert "100%" in replay.result.stderr
     assert "Replaying" not in replay.result.stdout
@@ -113,7 +180,8 @@ def test_later_rows_never_change_earlier_answers(replay, tmp_path):
 
 
 def test_the_service_takes_the_recommended_config(replay):
-    config = checked(FusionConfig, tomllib.loads("".join(Page(replay).text["pre"])), "report")
+    config, agent = replay.configs()
+    assert list(agent.fleets) == ["plant-1"]
     assert (config.fleets["plant-1"].budget, config.fleets["plant-1"].period_s) == (0.2, 30)
 
 
@@ -133,11 +201,15 @@ def test_the_page_shows_names_as_text_and_loads_nothing(replay):
         assert NAMES[1] in page.inner_text("body")
         assert (page.locator("img, script").count(), page.locator("svg").count()) == (0, 2)
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        page.locator("summary").first.click()
+        assert page.eval_on_selector_all(
+            "td", "cells => cells.every(c => c.getBoundingClientRect().right <= 390)"
+        )
         assert requests == [url]
 
 
 def test_the_page_says_when_its_curve_uses_a_part_of_the_file(replay, tmp_path, monkeypatch):
-    monkeypatch.setattr(runs, "CURVE_READINGS", 300)
+    monkeypatch.setattr(comparison, "CURVE_READINGS", 300)
     partial = Replay(save(tmp_path / "a.csv", walks()))
     assert "a part of the file: the first 100 slots" in "".join(Page(partial).text["p"])
     assert "a part of the file" not in "".join(Page(replay).text["p"])
@@ -156,7 +228,7 @@ def test_sums_give_a_row_for_each_slot_of_each_whole_window(tmp_path):
 def test_the_rivals_of_sums_pay_what_a_sum_costs(tmp_path):
     path = save(tmp_path / "a.csv", walks()[:40])
     _, *rivals = Replay(path, "--mode", "sums").report["comparison"]
-    one_sum = framed_bytes(topics.sums("f", 5), SUM_BYTES)
+    one_sum = costs.wire_bytes(topics.sums("f", 5), SUM_BYTES)
     assert [rival["uplink_bytes"] / rival["messages"] for rival in rivals] == [one_sum] * 3
 
 
@@ -180,7 +252,9 @@ def test_options_reach_the_fleet(tmp_path):
 @pytest.mark.parametrize(
     "text", ["a\n1\n", "a,b\n" + "0,0\n" * 9, "t,a,b\n0,1,\n1e-6,,\n2e-6,3,\n", "a\n1e99\n-1e99\n1e-300\n"]
 )
-@pytest.mark.parametrize("options", [[], ["--channel", "collision"], ["--mode", "sums", "--window", 1]])
+@pytest.mark.parametrize(
+    "options", [[], ["--device"], ["--channel", "collision"], ["--mode", "sums", "--window", 1]]
+)
 def test_odd_little_files_replay(tmp_path, text, options):
     (tmp_path / "a.csv").write_text(text)
     assert Replay(tmp_path / "a.csv", *options).report["slots"] == text.count("\n") - 1
@@ -192,6 +266,12 @@ def test_odd_little_files_replay(tmp_path, text, options):
         (["--budget", 10], "budget: Input should be less than or equal to 1"),
         (["--budget", "nan"], "budget"),
         (["--period", "soon"], "such as 30"),
+        (["--data-plan", "plenty"], "is not a plan such as"),
+        (["--data-plan", "1 kB/month"], "the smallest that would do"),
+        (["--device", "--mode", "sums"], "measures one quantity"),
+        (["--kind", "a=angle"], "needs --device"),
+        (["--device", "--kind", "a=angle"], "none of"),
+        (["--kind", "round"], "'angle'"),
         (["--period", 0], "positive"),
         (["--columns", "cellar"], "'Zoë, loft'"),
         (["--mode", "sums", "--window", 8], "less than a --window of 8"),

@@ -13,28 +13,39 @@ const loaded = new Promise((resolve) => {
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
 const dates = (points) => points.map((point) => new Date(point.time));
 
-/** A line inside its band, with the sent readings as dots. Points have `time`, `value` and `bound`. */
-export function drawEstimate(id, points, readings = []) {
-  const band = { ...outline(points), mode: "none", fill: "toself", fillcolor: colour("band"), hoverinfo: "skip" };
-  const line = {
+/** A line inside its band. Points have `time`, `value` and `bound`. */
+export function drawEstimate(id, points) {
+  draw(id, [band(points), line(points, "inferred")], { range: span(points) });
+}
+
+/** The readings, broken at each gap, and then the forecast inside its band. */
+export function drawHistory(id, points) {
+  const only = (keep) => points.map((point, i) => (keep(point, points[i + 1]) ? point : { ...point, value: null }));
+  const readings = only((point) => point.state === "measured");
+  // A forecast is drawn from the reading before it.
+  const forecast = only((point, next) => point.state === "inferred" || next?.state === "inferred");
+  // A reading between two gaps has no line to show it.
+  const alone = (_, i) => (readings[i - 1]?.value ?? readings[i + 1]?.value ?? null) === null;
+  const marker = { size: readings.map((point, i) => (alone(point, i) ? 5 : 0)), line: { width: 0 }, opacity: 1 };
+  const measured = { ...line(readings, "measured"), mode: "lines+markers", marker };
+  draw(id, [band(points), line(forecast, "inferred"), measured], { range: span(points) });
+}
+
+const span = (points) => (points.length > 1 ? dates([points[0], points.at(-1)]) : undefined);
+
+function band(points) {
+  return { ...outline(points), mode: "none", fill: "toself", fillcolor: colour("band"), hoverinfo: "skip" };
+}
+
+function line(points, hue) {
+  return {
     x: dates(points),
     y: points.map((point) => point.value),
     customdata: points.map((point) => point.bound),
     mode: "lines",
-    line: { color: colour("inferred"), width: 2 },
-    hovertemplate: "%{y:.6~g} ± %{customdata:.2~g}<extra></extra>",
+    line: { color: colour(hue), width: 2 },
+    hovertemplate: points.map(({ bound }) => `%{y:.9~g}${bound ? " ± %{customdata:.2~g}" : ""}<extra></extra>`),
   };
-  const crowded = 20 * readings.length > $(id).clientWidth;
-  const dots = {
-    x: dates(readings),
-    y: readings.map((reading) => reading.value),
-    mode: "markers",
-    marker: { color: colour("measured"), size: crowded ? 5 : 8, line: { color: colour("card"), width: 1 } },
-    cliponaxis: false,
-    hoverinfo: "skip",
-  };
-  const range = points.length > 1 ? dates([points[0], points.at(-1)]) : undefined;
-  draw(id, [band, line, dots], { range });
 }
 
 export function drawRounds(id, rounds) {
@@ -69,11 +80,11 @@ export function drawWindows(id, windows) {
   draw(id, [received, expected], {}, { rangemode: "tozero" });
 }
 
-/** One closed shape for each run of points that have a bound. */
+/** One closed shape for each run of points that have a bound, from the exact reading before it. */
 function outline(points) {
   const runs = [[]];
-  for (const point of points) {
-    if (point.value !== null && point.bound !== null) runs.at(-1).push(point);
+  for (const [i, point] of points.entries()) {
+    if (point.value !== null && (point.bound || (point.bound === 0 && points[i + 1]?.bound))) runs.at(-1).push(point);
     else if (runs.at(-1).length) runs.push([]);
   }
   const back = (run) => [...run].reverse();

@@ -1,15 +1,21 @@
 // The view of a fleet in events mode.
 
-import { drawEstimate, drawRounds } from "./charts.js";
+import { drawHistory, drawRounds } from "./charts.js";
 import { NONE, count, estimateParts, moment, percent, rounded } from "./format.js";
 import { $, act, element, figure, fill, list, row, show, write, writeCells } from "./page.js";
 import { rangeQuery } from "./ranges.js";
 import { call, fleetPath, withQuery } from "./rest.js";
 import { drawRoster, rosterQuery } from "./roster.js";
 
-const MOST_DOTS = 500;
 const CHARTED_ROUNDS = 60;
 const LISTED_ROUNDS = 5;
+const LIMITS = {
+  budget: "The bound is set by the fleet's budget.",
+  max_error: "The bound is set by the fleet's largest error.",
+  reserve: "The bound is wider than the fleet's: this sensor has used up its reserve of messages.",
+  data_plan: "The bound is wider than the fleet's, to keep its device within its data plan.",
+  deadband: "The bound is the sensor's own deadband.",
+};
 
 let shown = { fleet: null, sensor: null, budget: null };
 
@@ -56,14 +62,13 @@ async function showSensor(fleet, get, sensor) {
     get("/estimates", { prefix: sensor, limit: 1 }),
     get(`${path}/history`, range),
   ]);
-  const sent = await get(`${path}/readings`, { start: range.start, end: points.at(-1)?.time, limit: MOST_DOTS });
   const now = estimates.find((estimate) => estimate.sensor === sensor) ?? { value: null, state: "retired" };
 
   write($("sensor-name"), sensor);
   figure("sensor-value", ...estimateParts(now, fleet.settings.unit, fleet.threshold));
-  write($("sent-key"), sent.next ? "too many sent readings to mark" : "sent reading");
+  write($("sensor-note"), LIMITS[now.limited_by] ?? "");
   $("sensor-csv").href = withQuery(fleetPath(fleet.name, `${path}/history`), { start: range.start, format: "csv" });
-  drawEstimate("sensor-chart", points, sent.next ? [] : sent.readings);
+  drawHistory("sensor-chart", points);
 }
 
 function drawSavings({ counters: { messages, readings }, settings: { budget, channel } }) {
@@ -74,7 +79,7 @@ function drawSavings({ counters: { messages, readings }, settings: { budget, cha
   fill("sent-bar", sent / fullScale);
   $("budget-mark").hidden = !budgeted;
   $("budget-mark").style.left = `${(100 * budget) / fullScale}%`;
-  write($("saved-note"), `${percent(sent)} sent${budgeted ? `, on a budget of ${percent(budget)}` : ""}`);
+  write($("saved-note"), `${percent(sent)} sent since it began${budgeted ? `; the budget is now ${percent(budget)}` : ""}`);
 }
 
 function drawStates(fleet, states) {
@@ -108,7 +113,7 @@ function drawControls({ settings }, mayChange, budgetIsNew) {
   const budgeted = settings.channel === "budget";
   for (const control of $("budget-form").elements) control.disabled = !mayChange || !budgeted;
   $("open-round").disabled = !mayChange;
-  let note = "The share of readings that may be sent.";
+  let note = "Messages for each reading, in the long run.";
   if (!mayChange) note = "Your token is read-only.";
   if (!budgeted) note = `Unused: the channel takes ${count(settings.capacity)} a slot.`;
   write($("budget-note"), note);
