@@ -9,7 +9,7 @@ import psutil
 
 from benchmarks.measure import cpu_s, table
 from hushwire.protocol import costs, topics
-from hushwire.protocol.control import Notice, Presence
+from hushwire.protocol.control import Announcement, Group, Notice, Presence
 from hushwire.protocol.frames import Message
 from hushwire.protocol.sums import SUM_BYTES, encode_sum
 from hushwire.settings import FleetSettings
@@ -163,8 +163,8 @@ def live():
     with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
         rig.fleet("big", mode="sums", period_s=1 / WINDOW)
         link = rig.link(topics.notices("big", "gateway"), topics.announcement("big"))
-        eventually(lambda: link.poll(0.1))
-        A, position = enrol(link)
+        announcement = Announcement.decode(eventually(lambda: link.poll(0.1))[0].payload)
+        A, position = enrol(link, announcement)
         service = psutil.Process(rig.service.process.pid)
         rng = np.random.default_rng(0)
         first = int(position() / WINDOW) + 1
@@ -192,17 +192,18 @@ def live():
     return 100 * kept, 100 * trusted, rms(errors), max(backlogs[warm_up:]), solving, ingesting
 
 
-def enrol(link):
+def enrol(link, announcement):
     """The sensors' rows, and the fleet's slot clock."""
-    hello = Presence(token=1, sensors=tuple(f"s{number}" for number in range(LIVE_SENSORS)))
+    sensors = tuple(f"s{number}" for number in range(LIVE_SENSORS))
+    hello = Presence(token=1, groups=(Group(fleet="big", period_s=1 / WINDOW, sensors=sensors),))
     link.publish([Message(topics.presence("big", "gateway"), hello.encode())])
     rows, asked_at = {}, time.monotonic()
     while len(rows) < LIVE_SENSORS:
         for message in eventually(lambda: link.poll(0.1)):
             notice = Notice.decode(message.payload)
-            rows |= notice.rows
-            if notice.position is not None:
-                origin_s = asked_at - notice.position / WINDOW
+            rows |= notice.fleets["big"].rows if notice.fleets else {}
+            if notice.time_s is not None:
+                origin_s = asked_at - announcement.position(notice.time_s) / WINDOW
     return np.array([weights for _, weights in rows.values()]), lambda: (time.monotonic() - origin_s) * WINDOW
 
 

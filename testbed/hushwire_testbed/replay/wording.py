@@ -66,7 +66,10 @@ def device_rows(report: Report, details: Events) -> Rows:
 
 def extent(report: Report) -> str:
     sensors = f"{report.sensors:,} sensor{'s' * (report.sensors != 1)}"
-    return f"{'One device with ' * report.device}{sensors}, {report.slots:,} slots of {report.period_s:g} s, {report.readings:,} readings"
+    return (
+        f"{'One device with ' * report.device}{sensors}, "
+        f"{report.slots:,} slots of {report.period_s:g} s, {report.readings:,} readings"
+    )
 
 
 def verdict(report: Report) -> list[str]:
@@ -84,8 +87,8 @@ def _spending(report: Report) -> list[str]:
     if len(report.monthly_bytes) > 1:
         pace += f" for the average device, and {size(max(report.monthly_bytes))} for the busiest"
     sentences = [
-        f"The {'device' if report.device else 'fleet'} sent {report.messages:,} messages for {report.readings:,} readings "
-        f"({report.messages / max(report.readings, 1):.1%}), and used {size(ours.wire_bytes)} up and down "
+        f"The {'device' if report.device else 'fleet'} sent {report.messages:,} messages for "
+        f"{report.readings:,} readings ({report.messages / max(report.readings, 1):.1%}), and used {size(ours.wire_bytes)} up and down "
         f"in place of {size(everything.wire_bytes)}.",
         f"{pace}, on a plan of {report.data_plan}." if report.data_plan else f"{pace}.",
     ]
@@ -114,11 +117,12 @@ def _of_events(report: Report, details: Events) -> list[str]:
         sentences.append(
             f"Live, {outside} their bound."
             if report.device
-            else f"The median bound was ±{amount(details.median_bound, report.settings.unit)}, and {outside} theirs."
+            else f"The median bound was ±{amount(details.median_bound, report.settings.unit)}, "
+            f"and {outside} theirs."
         )
     sentences.append(
-        f"For the same live error a deadband needs {number(rival.wire_bytes / ours.wire_bytes)} times the bytes, "
-        "and keeps only the readings that it sends."
+        f"For the same live error a deadband needs {number(rival.wire_bytes / ours.wire_bytes)} times "
+        "the bytes, and keeps only the readings that it sends."
     )
     pairs = zip(batcher.rmse_by_sensor or [batcher.rmse], ours.rmse_by_sensor or [ours.rmse], strict=True)
     if ratios := [theirs / own for theirs, own in pairs if own and theirs is not None]:

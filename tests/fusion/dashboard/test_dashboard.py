@@ -55,10 +55,20 @@ def traces(page, chart):
 
 def test_an_events_fleet_is_charted_steered_and_live(rig, page):
     fleet = ScriptedFleet(rig, "rooms", unit=MARKUP)
-    fleet.say([("attic", -20, 10.0), ("attic", -10, 12.0), ("cellar", -5, 4.0), ("door", -5, None)])
+    fleet.say(
+        [
+            ("attic", -20, [9.0, 10.0]),
+            ("attic", -10, [11.0, None, 12.0]),
+            ("cellar", -5, 4.0),
+            ("door", -5, None),
+        ]
+    )
     page.goto(f"{rig.url}/#rooms")
-    band, line, dots = traces(page, "sensor-chart")
-    assert (dots, line[-1], max(filter(None, band))) == ([10, 12], 12, 12 + THRESHOLD)
+    band, forecast, readings = traces(page, "sensor-chart")
+    assert readings[readings.index(9) : readings.index(12) + 1] == [9, 10, *[None] * 7, 11, None, 12]
+    assert set(forecast) == {None, 12}
+    assert set(band) == {None, 12 - THRESHOLD, 12, 12 + THRESHOLD}
+    expect(page.locator("#sensor-note")).to_contain_text("the fleet's budget")
     expect(page.locator("#sensor-value")).to_contain_text(MARKUP)
     expect(page.locator("main img")).to_have_count(0)
     expect(page.locator("#reporting")).to_have_text("2 of 3")
@@ -70,7 +80,7 @@ def test_an_events_fleet_is_charted_steered_and_live(rig, page):
 
     page.get_by_label("Budget").fill("7")
     page.get_by_role("button", name="Apply").click()
-    expect(page.locator("#saved-note")).to_contain_text("on a budget of 7%")
+    expect(page.locator("#saved-note")).to_contain_text("the budget is now 7%")
     assert (rig.get("/rooms")["settings"]["budget"], rig.get("/rooms")["settings"]["unit"]) == (0.07, MARKUP)
 
     with page.expect_response(lambda answer: answer.request.method == "POST") as opened:
@@ -84,7 +94,7 @@ def test_a_sums_fleet_shows_its_signal_and_windows(rig, page):
     eventually(lambda: rig.get("/probes/signal")["points"])
     page.goto(f"{rig.url}/#probes")
     expect(page.locator("#windows")).to_contain_text(re.compile(r"6 of 6(not )?trusted"))
-    band, line, _ = traces(page, "signal-chart")
+    band, line = traces(page, "signal-chart")
     assert max(filter(None, band)) > max(filter(None, line))
     assert 6 in traces(page, "windows-chart")[0]
     rig.http.delete("/v1/fleets/probes")
