@@ -1,15 +1,19 @@
-"""A TCP relay on loopback that can go quiet, as a cut cable does."""
+"""A TCP relay on loopback that can go quiet, as a cut cable does, or drop its connections."""
 
 import contextlib
 import select
 import socket
 import threading
+import time
 
 
 class Relay(contextlib.ExitStack):
+    """`passed` has the time and size of all that it has forwarded, either way."""
+
     def __init__(self, address):
         super().__init__()
-        self.is_cut = self._closing = False
+        self.is_cut = self._closing = self._dropping = False
+        self.passed = []
         self._address, self._peers = address, {}
         self._listener = self.enter_context(socket.create_server(("127.0.0.1", 0)))
         self.port = self._listener.getsockname()[1]
@@ -21,8 +25,14 @@ class Relay(contextlib.ExitStack):
         self._thread.join()
         return super().__exit__(*details)
 
+    def drop(self):
+        self._dropping = True
+
     def _run(self):
         while not self._closing:
+            while self._dropping and self._peers:
+                self._end(next(iter(self._peers)))
+            self._dropping = False
             watched = [] if self.is_cut else [self._listener, *self._peers]
             for source in select.select(watched, [], [], 0.05)[0]:
                 if source is self._listener:
@@ -35,7 +45,11 @@ class Relay(contextlib.ExitStack):
     def _forward(self, source):
         with contextlib.suppress(OSError):
             if data := source.recv(2**16):
+                self.passed.append((time.monotonic(), len(data)))
                 self._peers[source].sendall(data)
                 return
+        self._end(source)
+
+    def _end(self, source):
         self._peers.pop(peer := self._peers.pop(source)).close()
         peer.close()

@@ -3,34 +3,48 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hushwire.errors import InputError
-from hushwire.protocol import forecast
-from hushwire.protocol.frames import READING, Event
-from hushwire_agent.core.outbox import Entry, Outbox
+from hushwire_agent.core.agent import Writes
+from hushwire_agent.core.outbox import Channel, Kind, Outbox
 from hushwire_agent.runtime.journal import FORMAT, Journal
 from tests.support.disk import Disk
 
+AIR = Channel("f", "air", 60.0)
+RELEASED = Path(__file__).with_name("release-0.1") / "journal.sqlite"
 
-def entry(seq, boot=1):
-    return Entry("air", Event(READING, boot, seq, 2**33 + seq, 1, forecast.plain(20 + seq / 8, 0.5)))
+
+def new_outbox(saved=(), limit=10_000):
+    outbox = Outbox(saved)
+    outbox.limits["f"] = limit
+    return outbox
+
+
+def add(outbox, value):
+    """The slots are not consecutive, so each reading is an entry."""
+    outbox.add(AIR, 2 * value + 1, [value], unplaced=False)
 
 
 def journal_with(path, count, state=None):
-    journal, outbox = Journal(path), Outbox(10_000)
-    for seq in range(count):
-        outbox.add(entry(seq))
-    journal.record(outbox.drain()._replace(state=state))
+    journal, outbox = Journal(path), new_outbox()
+    for value in range(count):
+        add(outbox, value)
+    journal.record(Writes(outbox.drain(), state or {}))
     return journal, outbox
+
+
+def values(entries):
+    return [value for entry in entries for value in entry.values()]
 
 
 def contents(path):
     with closing(Journal(path)) as journal:
-        return journal.entries(), journal.state()
+        return values(journal.entries()), journal.state()
 
 
 def alter(path, statement):
@@ -52,23 +66,25 @@ def disk(tmp_path):
 
 
 @settings(max_examples=25)
-@given(steps=st.lists(st.sampled_from(["add", "add", "add", "acknowledge", "record", "sync"]), max_size=40))
+@given(steps=st.lists(st.sampled_from(["add", "add", "send", "acknowledge", "record", "sync"]), max_size=40))
 def test_a_crash_leaves_what_the_outbox_held(tmp_path_factory, steps):
     folder = tmp_path_factory.mktemp("journal")
-    journal, outbox = Journal(folder / "live/agent.db"), Outbox(5)
+    journal, outbox = Journal(folder / "live/agent.db"), new_outbox(limit=900)
+    added = 0
     for seq, step in enumerate([*steps, "record"]):
         if step == "add":
-            outbox.add(entry(seq))
-            outbox.send(entry(seq), 0)
+            outbox.add(AIR, 100 * (added := added + 1), [seq] * 100, unplaced=False)
+        elif step == "send":
+            outbox.send(seq, list(outbox.waiting.values()))
         elif step == "acknowledge":
-            outbox.acknowledge([(1, 0, seq - 2)])
+            outbox.acknowledge([(seq - 3, 3)])
         elif step == "record":
-            journal.record(outbox.drain())
+            journal.record(Writes(outbox.drain(), {}))
         else:
-            journal.sync(outbox, None)
+            journal.sync(outbox.entries.values())
     shutil.copytree(folder / "live", folder / "crashed")
     journal.close()
-    assert contents(folder / "crashed/agent.db")[0] == list(outbox.entries.values())
+    assert contents(folder / "crashed/agent.db")[0] == values(outbox.entries.values())
 
 
 def test_only_its_owner_can_read_it(path):
@@ -89,7 +105,7 @@ def test_a_later_format_is_refused_and_left_alone(path):
     with pytest.raises(InputError, match="later release"):
         Journal(path)
     alter(path, f"PRAGMA user_version = {FORMAT}")
-    assert contents(path)[0] == [entry(0)]
+    assert contents(path)[0] == [0]
 
 
 def test_a_state_dir_that_cannot_be_made_is_refused(path):
@@ -104,49 +120,68 @@ def test_a_damaged_file_is_set_aside(path, offset):
     with path.open("r+b") as file:
         file.seek(offset)
         file.write(b"\xa5" * 4096)
-    assert contents(path) == ([], None)
+    assert contents(path) == ([], {})
     assert path.with_name("agent.db.damaged").exists()
 
 
-@pytest.mark.parametrize("damage", ["payload = x'00'", "payload = 7", "sensor = x'ff'", "sensor = '#'"])
-def test_a_damaged_event_costs_no_other(path, damage):
+@pytest.mark.parametrize("damage", ["data = x'00'", "data = 7", "kind = 1", "kind = 9", "slots = 2", "period_s = 0", "last_slot = NULL", "sensor = x'ff'", "sensor = '#'"])
+def test_a_damaged_entry_costs_no_other(path, damage):
     journal_with(path, 3, {"kept": 1})[0].close()
-    alter(path, f"UPDATE events SET {damage} WHERE seq = 1")
-    assert contents(path) == ([entry(0), entry(2)], {"kept": 1})
+    alter(path, f"UPDATE entries SET {damage} WHERE key = 2")
+    assert contents(path) == ([0, 2], {"kept": 1})
 
 
-@pytest.mark.parametrize("text", ["'{\"cut'", "'7'", "x'ff'", "NULL"])
-def test_damaged_state_costs_no_event(path, text):
+@pytest.mark.parametrize("text", ["'{\"cut'", "x'ff'", "NULL"])
+def test_damaged_state_costs_no_reading(path, text):
     journal_with(path, 1, {"lost": 1})[0].close()
-    alter(path, f"UPDATE state SET json = {text}")
-    assert contents(path) == ([entry(0)], None)
+    alter(path, f"UPDATE saved SET json = {text}")
+    assert contents(path) == ([0], {})
+
+
+def test_the_journal_of_a_running_agent_is_not_adopted(path):
+    other = path.with_name("other.db")
+    with closing(journal_with(other, 2)[0]), closing(Journal(path)) as journal, pytest.raises(InputError, match="is running"):
+        journal.adopt(other)
+    assert contents(other)[0] == [0, 1]
+
+
+def test_a_journal_of_release_0_1_opens_whole_and_only_once(tmp_path):
+    path = Path(shutil.copy(RELEASED, tmp_path / "old+pi.db"))
+    with closing(sqlite3.connect(path)) as db:
+        payloads = [payload for (payload,) in db.execute("SELECT payload FROM events ORDER BY slot")]
+    assert len(payloads) == 10
+    for _ in range(2):
+        with closing(Journal(path)) as journal:
+            assert [(entry.kind, entry.data) for entry in journal.entries()] == [(Kind.OLD_EVENT, payload) for payload in payloads]
+            assert journal.state()["old"]["announcement"]["settings"]["period_s"] == 0.1
 
 
 def test_a_first_start_on_a_full_disk(path, disk):
     disk.fill(0)
     journal, outbox = journal_with(path, 3)
-    journal.sync(outbox, {"learned": 1})
+    journal.sync(outbox.entries.values())
     assert journal.behind
     disk.free(0)
-    journal.sync(outbox, {"learned": 2})
+    journal.record(Writes({}, {"learned": 2}))
+    journal.sync(outbox.entries.values())
     assert not journal.behind
     journal.close()
-    assert contents(path) == ([entry(0), entry(1), entry(2)], {"learned": 2})
+    assert contents(path) == ([0, 1, 2], {"learned": 2})
 
 
-def test_a_restart_on_a_full_disk_still_has_its_events(path, disk):
+def test_a_restart_on_a_full_disk_still_has_its_readings(path, disk):
     journal_with(path, 3, {"learned": 1})[0].close()
     disk.fill(0)
     journal = Journal(path)
-    outbox = Outbox(3, journal.entries())
-    assert (list(outbox.entries.values()), journal.state()) == (
-        [entry(0), entry(1), entry(2)],
+    outbox = new_outbox(journal.entries(), limit=3)
+    assert (values(outbox.entries.values()), journal.state()) == (
+        [0, 1, 2],
         {"learned": 1},
     )
-    outbox.add(entry(3, boot=2))
-    journal.record(outbox.drain())
+    add(outbox, 3)
+    journal.record(Writes(outbox.drain(), {}))
     assert journal.behind
     disk.free(0)
-    journal.sync(outbox, None)
+    journal.sync(outbox.entries.values())
     journal.close()
-    assert contents(path) == ([entry(1), entry(2), entry(3, boot=2)], {"learned": 1})
+    assert contents(path) == ([1, 2, 3], {"learned": 1})

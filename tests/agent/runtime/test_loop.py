@@ -1,5 +1,6 @@
 """An agent left alone on a Pi: stops, restarts, power cuts, a wrong clock and the SD card."""
 
+import csv
 import json
 import os
 import shutil
@@ -16,7 +17,8 @@ from pathlib import Path
 import pytest
 
 from hushwire.config import checked
-from hushwire.protocol.frames import STOP, Message
+from hushwire.protocol.frames import Message
+from hushwire_agent.core.outbox import Kind
 from hushwire_agent.config import AgentConfig
 from hushwire_agent.runtime.journal import Journal
 from hushwire_agent.runtime.loop import AgentLoop
@@ -74,44 +76,64 @@ def history(rig, fleet):
     return rig.get(f"/{fleet}/sensors/air/history", limit=10_000)["points"]
 
 
-def test_sigterm_confirms_the_last_silence_and_says_goodbye(rig):
+def measured(rig, fleet):
+    """The slots, in whole periods of Unix time, that history has readings for."""
+    times = [point["time"] for point in history(rig, fleet) if point["state"] == "measured"]
+    return {round(datetime.fromisoformat(text).timestamp() / PERIOD_S) for text in times}
+
+
+def slots_in(entries):
+    return {entry.last_slot - age for entry in list(entries) for age in range(entry.slots)}
+
+
+def held(core):
+    return slots_in(core.outbox.entries.values())
+
+
+def test_sigterm_sends_the_last_readings_and_says_goodbye(rig):
     rig.fleet("stop", period_s=PERIOD_S, heartbeat_slots=60_000)
     process = rig.agent_process("stop", "pi", STEADY)
     eventually(lambda: rig.states("stop").get("air") == "inferred")
+    time.sleep(50 * PERIOD_S)
     assert process.stop() == 0
     eventually(lambda: rig.states("stop") == {"air": "offline"})
-    eventually(lambda: {p["confirmed"] for p in history(rig, "stop") if p["state"] == "inferred"} == {True})
+    eventually(lambda: len(measured(rig, "stop")) > 5)
+    assert "inferred" not in {point["state"] for point in history(rig, "stop")}
     assert "Traceback" not in process.log.read_text()
 
 
-@linux_only
-def test_readings_that_are_not_events_write_nothing(rig):
-    def bytes_written():
-        return Path(f"/proc/{process.process.pid}/io").read_text().split("wchar:")[1].split()[0]
+def test_a_crash_loses_at_most_a_second_of_readings(rig, tmp_path):
+    """A crash leaves the files as they are between two turns of the loop."""
+    enrol(rig, "killed")
+    seen, turns = {}, [0.0]
 
-    def hundred_readings_write_nothing():
-        before = bytes_written()
-        time.sleep(100 * 0.01)
-        return bytes_written() == before
+    def after_each_turn():
+        now = time.monotonic()
+        for suffix in ("", "-wal"):
+            shutil.copy(f"{journal_path(rig, 'killed')}{suffix}", tmp_path / f"killed.db{suffix}")
+        # Judged a turn later, so that a stalled machine cannot make a punctual agent look late.
+        overdue = {slot for slot, since in seen.items() if turns[-1] - since > 1}
+        assert overdue <= slots_in(saved(tmp_path / "killed.db")[0])
+        turns.append(now)
+        for slot in held(runner.agent):
+            seen.setdefault(slot, now)
+        if len(overdue) > 50:
+            runner.stop()
 
-    rig.fleet("quiet", period_s=0.01, heartbeat_slots=60_000)
-    process = rig.agent_process("quiet", "pi", STEADY)
-    await_reading(rig, "quiet")
-    eventually(hundred_readings_write_nothing)
-    process.stop()
-    assert eventually(lambda: sum(point["confirmed"] for point in history(rig, "quiet")) > 100)
+    runner = AgentLoop(config(rig, "killed", linked=False), alive=after_each_turn)
+    runner.run()
 
 
-def test_events_and_learned_state_outlast_restarts_with_no_link(rig):
+def test_readings_and_learned_state_outlast_restarts_with_no_link(rig):
     enrol(rig, "kept")
     with agent(rig, "kept") as first:
-        eventually(lambda: first.state()["learned"]["air"]["threshold"])
+        eventually(lambda: first.fleets["kept"].events["air"].trigger.state()["threshold"])
     with agent(rig, "kept", linked=False) as second:
-        eventually(lambda: len(second.outbox.entries) >= 10)
+        eventually(lambda: len(held(second)) >= 10)
     unsent, state = saved(journal_path(rig, "kept"))
-    assert unsent == list(second.outbox.entries.values())
-    assert unsent[-1].event.kind == STOP
-    assert state["learned"]["air"]["threshold"] == first.state()["learned"]["air"]["threshold"]
+    assert slots_in(unsent) == held(second)
+    assert unsent[-1].kind == Kind.STOP
+    assert state["kept"]["learned"]["air"]["threshold"] == first.state()["kept"]["learned"]["air"]["threshold"]
 
     third = AgentLoop(config(rig, "kept"))
     assert json.loads(json.dumps(third.agent.state())) == state
@@ -119,7 +141,7 @@ def test_events_and_learned_state_outlast_restarts_with_no_link(rig):
         eventually(lambda: not any(entry.key in third.agent.outbox.entries for entry in unsent))
 
 
-def test_an_event_reaches_the_disk_within_sync_s(rig, tmp_path):
+def test_a_reading_reaches_the_disk_within_sync_s(rig, tmp_path):
     """After a power cut only what was synced is left, which is the main file without its log."""
     enrol(rig, "cut")
     sync_s, seen, synced = 2, {}, {}
@@ -128,13 +150,13 @@ def test_an_event_reaches_the_disk_within_sync_s(rig, tmp_path):
         now = time.monotonic()
         shutil.copy(journal_path(rig, "cut"), tmp_path / "cut.db")
         with closing(sqlite3.connect(f"file:{tmp_path}/cut.db?immutable=1", uri=True)) as db:
-            on_disk = set(db.execute("SELECT boot, seq FROM events"))
+            on_disk = {last - age for last, slots in db.execute("SELECT last_slot, slots FROM entries") for age in range(slots)}
         # Judged a turn later, so that a stalled machine cannot make a punctual agent look late.
         overdue = [key for key, since in seen.items() if turns[-1] - since > sync_s]
         assert on_disk.issuperset(overdue)
         synced[len(on_disk)] = None
         turns.append(now)
-        for key in runner.agent.outbox.entries:
+        for key in held(runner.agent):
             seen.setdefault(key, now)
         if len(overdue) > 5:
             runner.stop()
@@ -142,7 +164,7 @@ def test_an_event_reaches_the_disk_within_sync_s(rig, tmp_path):
     turns = [0.0]
     runner = AgentLoop(config(rig, "cut", linked=False, sync_s=sync_s), alive=after_each_turn)
     runner.run()
-    assert len(synced) <= 2 + (turns[-1] - turns[1])  # in batches, and not once an event
+    assert len(synced) <= 2 + (turns[-1] - turns[1])  # in batches, and not once a reading
 
 
 def test_readings_after_a_boot_in_the_past_are_placed_in_time(rig):
@@ -151,7 +173,7 @@ def test_readings_after_a_boot_in_the_past_are_placed_in_time(rig):
     booted_at = time.time()
     try:
         with agent(rig, "past", wall_s=lambda: time.time() - 30 * 86_400) as late:
-            eventually(lambda: len(late.outbox.entries) >= 10)
+            eventually(lambda: len(held(late)) >= 10)
             linked_at = time.time()
             rig.broker.process.send_signal(signal.SIGCONT)
 
@@ -172,17 +194,17 @@ def test_state_that_cannot_be_restored_does_not_stop_the_agent(rig, key, knows_f
     fleet = "rot" + key[1:]
     enrol(rig, fleet)
     with closing(sqlite3.connect(journal_path(rig, fleet))) as db, db:
-        db.execute("UPDATE state SET json = json_set(json, ?, 7)", [key])
+        db.execute("UPDATE saved SET json = json_set(json, ?, 7)", [key])
     runner = AgentLoop(config(rig, fleet))
-    assert (runner.agent.announcement is not None) == knows_fleet
+    assert (runner.agent.fleets[fleet].announcement is not None) == knows_fleet
     assert "cannot restore" in caplog.text
     with running(runner):
         eventually(lambda: runner.agent.welcome)
 
 
-def test_a_crash_keeps_events_and_settings_and_forgets_what_was_learned(rig):
+def test_a_crash_keeps_readings_and_settings_and_forgets_what_was_learned(rig):
     def crash():
-        if runner.agent.outbox.entries:
+        if held(runner.agent):
             raise ArithmeticError
 
     enrol(rig, "crash")
@@ -190,9 +212,49 @@ def test_a_crash_keeps_events_and_settings_and_forgets_what_was_learned(rig):
     with pytest.raises(ArithmeticError):
         runner.run()
     unsent, state = saved(journal_path(rig, "crash"))
-    assert unsent == list(runner.agent.outbox.entries.values())
-    assert state["learned"] == {}
-    assert state["announcement"]["settings"]["period_s"] == PERIOD_S
+    assert slots_in(unsent) == held(runner.agent)
+    assert state["crash"]["learned"] == {}
+    assert state["crash"]["announcement"]["settings"]["period_s"] == PERIOD_S
+
+
+def test_agents_of_one_name_serve_different_fleets_and_a_merged_config_adopts_their_journals(rig):
+    fleets = "north", "south"
+    for fleet in fleets:
+        rig.fleet(fleet, period_s=PERIOD_S)
+    with agent(rig, "north"):
+        with agent(rig, "south"):
+            for fleet in fleets:
+                await_reading(rig, fleet)
+        eventually(lambda: rig.states("south") == {"air": "offline"})
+        await_reading(rig, "north")
+    with agent(rig, "north", linked=False) as north, agent(rig, "south", linked=False) as south:
+        eventually(lambda: min(len(held(north)), len(held(south))) >= 20)
+
+    both = {fleet: MOVING["air"] | {"fleet": fleet, "sensor": "air"} for fleet in fleets}
+    with running(AgentLoop(checked(AgentConfig, rig.agent_config(None, "pi", both), "test"))):
+        eventually(lambda: held(north) <= measured(rig, "north") and held(south) <= measured(rig, "south"))
+        for fleet in fleets:
+            await_reading(rig, fleet)
+    assert not journal_path(rig, "south").exists()
+
+
+def test_a_journal_of_release_0_1_arrives_whole_under_its_old_config(rig):
+    """Commit 731ab05 wrote the journal while its service was down, and later served history.csv from it."""
+    release = Path(__file__).with_name("release-0.1")
+    rig.fleet("old", period_s=0.1, budget=0.3)
+    shutil.copy(release / "journal.sqlite", journal_path(rig, "old"))
+    with (release / "history.csv").open() as file:
+        rows = [(row["time"], float(row["value"]), row["state"]) for row in csv.DictReader(file)]
+
+    def served():
+        span = {"start": rows[0][0], "limit": len(rows)}
+        points = rig.get("/old/sensors/air/history", **span)["points"]
+        return [(point["time"], point["value"], point["state"]) for point in points]
+
+    with agent(rig, "old", buffer_events=10_000, sync_s=60, keepalive_s=6000) as core:
+        old = [key for key, entry in list(core.outbox.entries.items()) if entry.kind == Kind.OLD_EVENT]
+        eventually(lambda: rig.states("old") and not any(key in core.outbox.entries for key in old))
+        eventually(lambda: served() == rows, 10)
 
 
 def test_bad_retained_messages_do_not_stop_the_agent(rig):

@@ -66,6 +66,15 @@ def test_an_unforeseen_failure_to_dial_is_raised_in_the_owner():
         drive(link, lambda: False)
 
 
+def test_a_stalled_tls_handshake_times_out_long_before_the_keepalive(monkeypatch):
+    monkeypatch.setattr(dialling, "CONNECT_TIMEOUT_S", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        dialler = Dialler(BrokerConfig(port=mute.getsockname()[1], tls=True), "stalled")
+        with pytest.raises(dialling.LinkError, match="did not answer within") as failure:
+            dialler.dial(60_000)
+    assert failure.value.wire_bytes > 600 or sys.platform != "linux"
+
+
 def test_small_messages_are_not_held_back(address):
     client = Dialler(checked(BrokerConfig, address, "test"), "nagle").dial(60)
     assert client.socket().getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
