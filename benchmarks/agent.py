@@ -1,40 +1,49 @@
 """What an agent costs a Pi: bytes on the link, memory and start-up time. Needs Linux, Mosquitto and `ss`.
 
-A minute is compressed to `SLOT_S`. Heartbeats, acknowledgements, rounds and the keepalive all count slots,
-so they keep their proportions, and a slot outlasts Linux's delayed ACK, so no two share a TCP segment.
+On the live link a minute is compressed to a slot. Heartbeats, acknowledgements and rounds count slots, the
+keepalive is scaled to match, and a slot outlasts Linux's delayed ACK, so no two share a TCP segment. A live
+run is too short to forget its start, so a month's bytes come from playback, which the live run checks.
 """
 
+import math
 import re
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing
 from pathlib import Path
 from unittest import mock
 
-import paho.mqtt.client as paho
+import numpy as np
 import psutil
-from paho.mqtt.enums import CallbackAPIVersion
 
-from benchmarks.measure import cpu_s, median_s, peak_mb, peak_mb_in, table
+from benchmarks.measure import median_s, peak_mb, peak_mb_in, table
+from hushwire.config import checked
+from hushwire.settings import FleetSettings
+from hushwire_agent.config import AgentConfig
+from hushwire_agent.core.agent import Writes
+from hushwire_agent.core.outbox import ENTRY_SLOTS, Channel, Outbox
+from hushwire_agent.runtime.journal import Journal
+from hushwire_agent.runtime.loop import AgentLoop
 from hushwire_agent.sources import Feeds, Synthetic
+from hushwire_testbed.demo import running
+from hushwire_testbed.playback import Link, play_events
 from hushwire_testbed.processes import free_port
 from tests.support.closed_broker import ClosedBroker, missing_programs
 from tests.support.rig import Rig, eventually
 
-SLOT_S = 0.05
-SLOTS = 1200
-SLOTS_A_MONTH = 30 * 24 * 60
+LIVE_S = 40
+SLOTS_A_MONTH = 31 * 24 * 60
+SLOTS_IN_70_DAYS = 70 * 24 * 60
 HEADER_BYTES = 52
 """IPv4, and TCP with timestamps."""
 
 ROOM = {"kind": "synthetic", "sensor_seed": 1, "period_slots": 1440}
-MANY_SENSORS = 160
-FAST_PERIOD_S = 0.01
-MILESTONES = (200_000, 400_000, 600_000, 800_000, 1_000_000)
+EACH_MINUTE = FleetSettings(period_s=60, budget=0.1)
+DEVICE = {"air": 0, "probe-1": 0, "probe-2": 0, "humidity": 1, "pressure": 2, "door": 3, "meter": 4}
+"""Each sensor's fleet."""
 
 BARE_PAHO = "import paho.mqtt.client"
 BARE_DEPENDENCIES = "import paho.mqtt.client, click, numpy"
@@ -50,13 +59,11 @@ def main(data: Path | None) -> None:
         Rig(Path(name), broker=broker, config={"broker": broker.by_password("hushwire")}) as rig,
     ):
         start_up(rig)
-        resident = list(full_buffer(rig))
-        with a_million_readings(rig) as watch:
-            resident[:0] = traffic(rig, watch)
-        bare = [("Python with paho alone", bare_mb(BARE_PAHO))]
-        bare += [("with numpy and click too", bare_mb(BARE_DEPENDENCIES))]
-        rows = [(process, mb, mb * 1e6 / 2**20) for process, mb in resident + bare]
-        table("Peak resident memory", ["process", "MB", "MiB"], rows)
+        rows = [*memory(rig, "short", digits=2), *memory(rig, "long", digits=17)]
+        rows += [("Python with paho alone", bare_mb(BARE_PAHO)), ("with numpy and click too", bare_mb(BARE_DEPENDENCIES))]
+        table("Peak resident memory: seven sensors in five fleets, over TLS", ["process", "MB"], rows)
+        live_bytes(rig)
+    month()
 
 
 def start_up(rig):
@@ -81,123 +88,95 @@ def start_up(rig):
     table("Start-up", ["process", "seconds"], rows)
 
 
-def full_buffer(rig):
-    rig.fleet("outage", period_s=FAST_PERIOD_S, budget=1, heartbeat_slots=1)
-    sensors = synthetic(10)
-    with agent(rig, "outage", sensors, rig.broker.by_tls):
-        eventually(lambda: rig.get("/outage")["counters"].get("readings"))
-    with agent(
-        rig, "outage", sensors, lambda user: rig.broker.by_tls(user) | {"port": free_port()}
-    ) as cut_off:
-        eventually(lambda: "buffer is full" in cut_off.log.read_text())
-        yield "agent, TLS, 10 sensors, 10,000 events held", peak_mb(cut_off.process.pid)
-    with agent(rig, "outage", sensors, rig.broker.by_tls) as catching_up:
-        eventually(lambda: rig.get("/outage")["counters"]["readings"] > 12_000)
-        yield "the same, restarted and catching up", peak_mb(catching_up.process.pid)
+def room(slots, digits):
+    read = Synthetic(**ROOM).open(Feeds()).read
+    return [round(read(slot), digits) for slot in range(slots)]
 
 
-@contextmanager
-def a_million_readings(rig):
-    """Yields a function to call now and then. On exit, waits for the last milestone and prints."""
-    rig.fleet("busy", period_s=FAST_PERIOD_S)
+def memory(rig, name, digits):
+    """The buffer is filled with readings taken at a minute, and the agent then reads on at 0.05 s."""
+    fleets = {sensor: f"{name}-{number}" for sensor, number in DEVICE.items()}
+    sensors = {sensor: ROOM | {"fleet": fleet} for sensor, fleet in fleets.items()}
+    for fleet in dict.fromkeys(fleets.values()):
+        rig.fleet(fleet, period_s=0.05)
+
+    def stored():
+        return sum(rig.get(f"/{fleet}")["counters"].get("readings", 0) for fleet in set(fleets.values()))
+
+    with agent(rig, fleets["air"], sensors, rig.broker.by_tls) as linked:
+        eventually(lambda: stored() > 500)
+        yield "with a link", peak_mb(linked.process.pid)
+
+    outbox, values, first_slot = Outbox(), room(SLOTS_IN_70_DAYS, digits), int(time.time() / 60) - SLOTS_IN_70_DAYS - 60
+    outbox.limits = dict.fromkeys(fleets.values(), math.inf)
+    for start in range(0, len(values), ENTRY_SLOTS):
+        some = values[start : start + ENTRY_SLOTS]
+        for sensor, fleet in fleets.items():
+            outbox.add(Channel(fleet, sensor, 60.0), first_slot + start + len(some), some, unplaced=False)
+    with closing(Journal(rig.folder / f"{fleets['air']}+shed.db")) as journal:
+        journal.record(Writes(outbox.drain(), {}))
+
+    held = "70 days of " + ("two decimals" if digits == 2 else "computed doubles")
+    with agent(rig, fleets["air"], sensors, lambda user: rig.broker.by_tls(user) | {"port": free_port()}) as cut_off:
+        eventually(lambda: "nothing listens" in cut_off.log.read_text())
+        yield f"no link, {held}", peak_mb(cut_off.process.pid)
+    with agent(rig, fleets["air"], sensors, rig.broker.by_tls) as catching_up:
+        eventually(lambda: stored() > len(DEVICE) * SLOTS_IN_70_DAYS, 300)
+        yield "the same, restarted and caught up", peak_mb(catching_up.process.pid)
+
+
+def live_bytes(rig):
+    """The same readings through a live agent and through playback, from the first packet on."""
+    values = room(2000, digits=2)
+    (path := rig.folder / "room.csv").write_text("air\n" + "".join(f"{value}\n" for value in values))
+    runs = []
+    for keepalive_s, slot_s in ((6000, 0.05), (1200, 0.1)):
+        rig.fleet(fleet := f"live{len(runs)}", period_s=slot_s, budget=EACH_MINUTE.budget)
+        own = rig.agent_config(fleet, "shed", {"air": {"kind": "csv", "path": path}}, broker=rig.broker.by_tls("shed"))
+        # Shorter than a config may ask for.
+        config = checked(AgentConfig, own, "benchmark").model_copy(update={"keepalive_s": round(keepalive_s / 60 * slot_s)})
+        before, runner = own_ports(rig), AgentLoop(config)
+        rig.enter_context(running(runner))
+        eventually(lambda agent=runner.agent: agent.welcome)
+        (port,) = own_ports(rig) - before
+        runs.append((keepalive_s, runner.agent.fleets[fleet], port))
+    time.sleep(LIVE_S)
+    counted = [(own.events["air"].read_slot - own.first_slot + 1, wire_bytes(port)) for _, own, port in runs]
     rows = []
-
-    def watch():
-        if len(rows) < len(MILESTONES):
-            readings = rig.get("/busy")["counters"].get("readings", 0)
-            if readings >= MILESTONES[len(rows)]:
-                cpu_us = 1e6 * cpu_s(process) / readings
-                rows.append((readings, f"{process.memory_info().rss / 1e6:.2f}", cpu_us))
-        return len(rows) == len(MILESTONES)
-
-    with agent(rig, "busy", synthetic(MANY_SENSORS), rig.broker.by_tls) as busy:
-        process = psutil.Process(busy.process.pid)
-        yield watch
-        eventually(watch, 600)
-    header = ["readings", "resident MB", "CPU µs a reading"]
-    table(f"One agent with {MANY_SENSORS} sensors, over TLS", header, rows)
+    for (keepalive_s, *_), (readings, kernel) in zip(runs, counted, strict=True):
+        played = played_bytes(values[: readings + 1], keepalive_s)[:-1].sum()  # the last slot has the goodbye
+        rows.append((keepalive_s, readings, kernel, int(played), f"{played / kernel - 1:+.1%}"))
+    header = ["keepalive_s", "readings", "the kernel's bytes", "playback's bytes", "difference"]
+    table("One sensor on a live TLS link, and the same readings played back", header, rows)
 
 
-def traffic(rig, meanwhile):
-    """Print the bytes table, and return the agents' memory."""
-    ways = {"TCP": rig.broker.by_password, "TLS": rig.broker.by_tls}
-    agents, plain_clients = {}, {}
-    for way, login in ways.items():
-        rig.fleet(f"air-{way}", period_s=SLOT_S, budget=0.1)
-        # The heartbeat, as by default; the default's floor of 30 s is a matter of compression alone.
-        agents[way] = agent(rig, f"air-{way}", {"shed-air": ROOM}, login, keepalive_s=round(100 * SLOT_S))
-        plain_clients[way] = plain_client(login("spy"))
-    eventually(lambda: all(rig.get(f"/air-{way}")["online"] for way in ways))
-    ports = {("hushwire", way): local_port(process) for way, process in agents.items()}
-    ports |= {("every reading, QoS 1", way): c.socket().getsockname()[1] for way, c in plain_clients.items()}
-
-    def messages(scheme, way):
-        return rig.get(f"/air-{way}")["counters"]["messages"] if scheme == "hushwire" else published
-
-    def counts():
-        return {key: Counter(wire_bytes(port), messages=messages(*key)) for key, port in ports.items()}
-
-    read, published = Synthetic(**ROOM).open(Feeds()).read, 0
-    before, started = counts(), time.monotonic()
-    while published < SLOTS:
-        for client in plain_clients.values():
-            client.publish("temperature/shed-air", f"{read(published):.3f}", qos=1)
-        published += 1
-        if published % 20 == 0:
-            meanwhile()
-        time.sleep(max(0, started + published * SLOT_S - time.monotonic()))
-    used = {key: count - before[key] for key, count in counts().items()}
-
-    rows = []
-    for (scheme, way), count in used.items():
-        up, down = (count[direction] * SLOTS_A_MONTH / SLOTS / 1e6 for direction in ("up", "down"))
-        plain = used["every reading, QoS 1", way]
-        share = (count["up"] + count["down"]) / (plain["up"] + plain["down"])
-        connecting = before[scheme, way]["up"] + before[scheme, way]["down"]
-        rows.append((scheme, way, count["messages"], up, down, up + down, f"{share:.1%}", connecting))
-    header = ["scheme", "link", "messages", "MB up", "MB down", "MB a month", "share", "bytes to connect"]
-    table(f"One reading a minute, 10% budget: {SLOTS:,} readings scaled to 30 days", header, rows)
-
-    resident = [(f"agent, {way}, one sensor", peak_mb(child.process.pid)) for way, child in agents.items()]
-    for way in ways:
-        agents[way].stop()
-        plain_clients[way].disconnect()
-    return resident
+def month():
+    rows = [
+        (name, keepalive_s or "default", played_bytes(room(SLOTS_A_MONTH, digits), keepalive_s).sum() / 1e6)
+        for name, digits in (("two decimals", 2), ("computed doubles", 17))
+        for keepalive_s in (6000, None)
+    ]
+    table("One reading a minute, 10% budget: 31 days over TLS, played back", ["readings", "keepalive_s", "MB"], rows)
 
 
-def plain_client(login):
-    """paho with its defaults. Compression spares it every ping, which can only favour it."""
-    client = paho.Client(CallbackAPIVersion.VERSION2)
-    client.username_pw_set(login["username"], login["password_file"].read_text().strip())
-    if "ca_file" in login:
-        client.tls_set(login["ca_file"])
-    client.connect("127.0.0.1", login["port"])
-    client.loop_start()
-    eventually(client.is_connected)
-    return client
+def played_bytes(values, keepalive_s):
+    return play_events(np.array(values)[:, None], EACH_MINUTE, link=Link(keepalive_s=keepalive_s)).slot_bytes
+
+
+def own_ports(rig):
+    connections = psutil.Process().net_connections("tcp")
+    return {each.laddr.port for each in connections if each.raddr and each.raddr.port == rig.broker.tls_port}
 
 
 def wire_bytes(port):
     """The kernel's own counts for the connection from this port, with each segment's headers."""
     listing = subprocess.check_output(["ss", "-tinH", f"src 127.0.0.1:{port}"], text=True)
     count = {name: int(value) for name, value in re.findall(r"(\w+):(\d+)", listing)}
-    return {
-        "up": count["bytes_sent"] + HEADER_BYTES * count["segs_out"],
-        "down": count["bytes_received"] + HEADER_BYTES * count["segs_in"],
-    }
+    return count["bytes_sent"] + count["bytes_received"] + HEADER_BYTES * (count["segs_out"] + count["segs_in"])
 
 
 def agent(rig, fleet, sensors, login, **more):
     return rig.agent_process(fleet, "shed", sensors, broker=login("shed"), **more)
-
-
-def synthetic(count):
-    return {f"s{number}": {"kind": "synthetic", "seed": number, "sensor_seed": 1} for number in range(count)}
-
-
-def local_port(child):
-    (connection,) = psutil.Process(child.process.pid).net_connections("tcp")
-    return connection.laddr.port
 
 
 def python(code):

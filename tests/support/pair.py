@@ -79,16 +79,19 @@ class Pair:
                 self.agent.receive(message, self.now)
         self._retained = {topic: message for topic, message in self._retained.items() if message.payload}
 
+    def deliver(self, messages):
+        """To the service, and its answers to the agent."""
+        self.up += messages
+        for topic, payload, _ in messages:
+            self.router.receive(topics.parse_uplink(topic), payload, self.now)
+        for fleet in self.router.fleets.values():
+            self._commit(fleet)
+        self.publish(self.router.drain(self.now))
+
     def exchange(self, messages):
-        while True:
-            self.up += messages
-            for topic, payload, _ in messages:
-                self.router.receive(topics.parse_uplink(topic), payload, self.now)
-            for fleet in self.router.fleets.values():
-                self._commit(fleet)
-            self.publish(self.router.drain(self.now))
-            if not (messages := self.agent.tick(self.now)):
-                return
+        self.deliver(messages)
+        while messages := self.agent.tick(self.now):
+            self.deliver(messages)
 
     def read(self, *values):
         """Let a second pass for each value, and give it to every sensor whose slot has begun."""
