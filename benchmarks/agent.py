@@ -60,7 +60,10 @@ def main(data: Path | None) -> None:
     ):
         start_up(rig)
         rows = [*memory(rig, "short", digits=2), *memory(rig, "long", digits=17)]
-        rows += [("Python with paho alone", bare_mb(BARE_PAHO)), ("with numpy and click too", bare_mb(BARE_DEPENDENCIES))]
+        rows += [
+            ("Python with paho alone", bare_mb(BARE_PAHO)),
+            ("with numpy and click too", bare_mb(BARE_DEPENDENCIES)),
+        ]
         table("Peak resident memory: seven sensors in five fleets, over TLS", ["process", "MB"], rows)
         live_bytes(rig)
     month()
@@ -107,7 +110,11 @@ def memory(rig, name, digits):
         eventually(lambda: stored() > 500)
         yield "with a link", peak_mb(linked.process.pid)
 
-    outbox, values, first_slot = Outbox(), room(SLOTS_IN_70_DAYS, digits), int(time.time() / 60) - SLOTS_IN_70_DAYS - 60
+    outbox, values, first_slot = (
+        Outbox(),
+        room(SLOTS_IN_70_DAYS, digits),
+        int(time.time() / 60) - SLOTS_IN_70_DAYS - 60,
+    )
     outbox.limits = dict.fromkeys(fleets.values(), math.inf)
     for start in range(0, len(values), ENTRY_SLOTS):
         some = values[start : start + ENTRY_SLOTS]
@@ -117,7 +124,9 @@ def memory(rig, name, digits):
         journal.record(Writes(outbox.drain(), {}))
 
     held = "70 days of " + ("two decimals" if digits == 2 else "computed doubles")
-    with agent(rig, fleets["air"], sensors, lambda user: rig.broker.by_tls(user) | {"port": free_port()}) as cut_off:
+    with agent(
+        rig, fleets["air"], sensors, lambda user: rig.broker.by_tls(user) | {"port": free_port()}
+    ) as cut_off:
         eventually(lambda: "nothing listens" in cut_off.log.read_text())
         yield f"no link, {held}", peak_mb(cut_off.process.pid)
     with agent(rig, fleets["air"], sensors, rig.broker.by_tls) as catching_up:
@@ -132,9 +141,13 @@ def live_bytes(rig):
     runs = []
     for keepalive_s, slot_s in ((6000, 0.05), (1200, 0.1)):
         rig.fleet(fleet := f"live{len(runs)}", period_s=slot_s, budget=EACH_MINUTE.budget)
-        own = rig.agent_config(fleet, "shed", {"air": {"kind": "csv", "path": path}}, broker=rig.broker.by_tls("shed"))
+        own = rig.agent_config(
+            fleet, "shed", {"air": {"kind": "csv", "path": path}}, broker=rig.broker.by_tls("shed")
+        )
         # Shorter than a config may ask for.
-        config = checked(AgentConfig, own, "benchmark").model_copy(update={"keepalive_s": round(keepalive_s / 60 * slot_s)})
+        config = checked(AgentConfig, own, "benchmark").model_copy(
+            update={"keepalive_s": round(keepalive_s / 60 * slot_s)}
+        )
         before, runner = own_ports(rig), AgentLoop(config)
         rig.enter_context(running(runner))
         eventually(lambda agent=runner.agent: agent.welcome)
@@ -156,7 +169,11 @@ def month():
         for name, digits in (("two decimals", 2), ("computed doubles", 17))
         for keepalive_s in (6000, None)
     ]
-    table("One reading a minute, 10% budget: 31 days over TLS, played back", ["readings", "keepalive_s", "MB"], rows)
+    table(
+        "One reading a minute, 10% budget: 31 days over TLS, played back",
+        ["readings", "keepalive_s", "MB"],
+        rows,
+    )
 
 
 def played_bytes(values, keepalive_s):
@@ -172,7 +189,9 @@ def wire_bytes(port):
     """The kernel's own counts for the connection from this port, with each segment's headers."""
     listing = subprocess.check_output(["ss", "-tinH", f"src 127.0.0.1:{port}"], text=True)
     count = {name: int(value) for name, value in re.findall(r"(\w+):(\d+)", listing)}
-    return count["bytes_sent"] + count["bytes_received"] + HEADER_BYTES * (count["segs_out"] + count["segs_in"])
+    return (
+        count["bytes_sent"] + count["bytes_received"] + HEADER_BYTES * (count["segs_out"] + count["segs_in"])
+    )
 
 
 def agent(rig, fleet, sensors, login, **more):

@@ -5,6 +5,7 @@ and the right to `unshare`.
 """
 
 import json
+import logging
 import re
 import shutil
 import subprocess
@@ -39,6 +40,7 @@ def main(data: Path | None) -> None:
 
 
 def in_namespace():
+    logging.disable(logging.WARNING)  # these agents are meant to have troubles
     # Packets as small as on a real link, each with its own headers.
     subprocess.run(["ip", "link", "set", "lo", "up", "mtu", "1500", "gso_max_segs", "1"], check=True)
     nft("""
@@ -73,7 +75,9 @@ def in_namespace():
             time.sleep(SAMPLE_S)
             for trial in trials:
                 trial.step()
-            listed = json.loads(subprocess.check_output(["nft", "--json", "list", "counters"]))["nftables"][1:]
+            listed = json.loads(subprocess.check_output(["nft", "--json", "list", "counters"]))["nftables"][
+                1:
+            ]
             counts.append({item["counter"]["name"]: item["counter"]["bytes"] for item in listed})
             times.append(time.monotonic())
         rows = [trial.row(times, [count[trial.name] for count in counts]) for trial in trials]
@@ -97,7 +101,17 @@ class Trial:
     """One agent in its own fleet, behind a relay whose port nftables counts."""
 
     def __init__(
-        self, rig, name, *, signal=noisy, upset=None, every_s=RUN_S, plan=PLAN, period_s=PERIOD_S, login=None, own_process=False
+        self,
+        rig,
+        name,
+        *,
+        signal=noisy,
+        upset=None,
+        every_s=RUN_S,
+        plan=PLAN,
+        period_s=PERIOD_S,
+        login=None,
+        own_process=False,
     ):
         self.name, self._rig, self._plan, self._upset, self._every_s = name, rig, plan, upset, every_s
         self.relay = rig.enter_context(Relay(("127.0.0.1", rig.broker.tls_port)))

@@ -17,7 +17,11 @@ SENSOR = '\n[sensors.t]\nkind = "synthetic"\n'
         (agent, 'fleet = "f"\n[sensors.t]\nkind = "w2"', "'w2'"),
         (agent, 'fleet = "f"\ndata_plan = "2 MB"' + SENSOR, "is not a plan such as"),
         (agent, 'fleet = "f"\ndata_plan = "1 kB/day"' + SENSOR, "the smallest that would do is"),
-        (agent, 'fleet = "f"' + SENSOR + '[sensors.u]\nkind = "w1"\nsensor = "t"', "already has a sensor named 't'"),
+        (
+            agent,
+            'fleet = "f"' + SENSOR + '[sensors.u]\nkind = "w1"\nsensor = "t"',
+            "already has a sensor named 't'",
+        ),
         (fusion, "[fleets.f]\nbudget = nan", "fleets.f.budget"),
         (fusion, "[fleets.f]\nmode = 'sums'\nweights = [[1, 2]]", "rows of 4 numbers"),
         (fusion, "database = 'mysql://u:hunter2@h/d'", "SQLite file or a postgresql:// URL"),

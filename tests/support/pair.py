@@ -111,7 +111,9 @@ class Pair:
         changes, outgoing = fleet.drain()
         for row in changes.runs:
             self.runs.append(run := decode_run(row.payload))
-            name = next(member.name for member in fleet.roster.members.values() if member.number == row.sensor)
+            name = next(
+                member.name for member in fleet.roster.members.values() if member.number == row.sensor
+            )
             for age, value in enumerate(reversed(run.values())):
                 time_s = row.last_us / 1e6 - age * row.period_s
                 self.stored[fleet.name, name][time_s] = None if math.isnan(value) else value

@@ -255,7 +255,9 @@ def test_a_full_fleet_says_so(caplog):
 def test_a_probe_enrols_nobody_and_its_answer_is_not_the_running_agents(caplog):
     pair = Pair()
     groups = Group(fleet="f", sensors=("new",)), Group(fleet="typo", sensors=("t",))
-    pair.exchange([Message(topics.presence("f", "pi"), Presence(token=1, groups=groups, probe=True).encode())])
+    pair.exchange(
+        [Message(topics.presence("f", "pi"), Presence(token=1, groups=groups, probe=True).encode())]
+    )
     assert list(pair.fleet.roster.members) == ["t"]
     assert b"typo" in pair.down[-1].payload
     assert "typo" not in caplog.text
@@ -315,7 +317,9 @@ def is_heard(pair):
 @given(
     modes,
     st.lists(
-        st.tuples(st.sampled_from(["@1/u/pi/f", "f/v/x/y", "f/u/x/y", "f/s/0", "f/s/zz", "f/u/$/y"]), payloads),
+        st.tuples(
+            st.sampled_from(["@1/u/pi/f", "f/v/x/y", "f/u/x/y", "f/s/0", "f/s/zz", "f/u/$/y"]), payloads
+        ),
         max_size=8,
     ),
 )

@@ -106,6 +106,7 @@ class Dialler:
         if answer is None or answer.is_failure:
             client.disconnect()
             raise LinkError(f"the broker at {self.address} {self._refusal(answer)}", sum(spent))
+        client.on_socket_close = None
         return client
 
     def trace(self, message: Message) -> Fate | None:

@@ -75,7 +75,7 @@ class Link:
         self._topics = wanted
 
     def set_keepalive(self, keepalive_s: int, *, at_once: bool = True) -> None:
-        """MQTT fixes the keepalive when connecting, so a change reconnects, or waits for the next connection."""
+        """MQTT fixes the keepalive when connecting, so a change reconnects, or waits until then."""
         self._keepalive_s = keepalive_s
         if at_once and self._client and self._client.keepalive != keepalive_s:
             self.hang_up()

@@ -56,7 +56,7 @@ def _short_codes(order: int) -> dict[str, tuple[int, int]]:
 
 
 class BitReader:
-    """Raises MalformedPacket for a number that is too long. Call `align` to learn of one that is cut off."""
+    """Raises MalformedPacket for a number that is too long, or cut off."""
 
     __slots__ = ("_at", "_bits", "_size")
 
@@ -78,6 +78,8 @@ class BitReader:
         if start < 0:
             raise MalformedPacket("it is cut short, or holds too large a number")
         self._at = end = 2 * start - at + order + 1
+        if end > self._size:
+            raise MalformedPacket("it is cut short")
         return int(self._bits[start:end], 2) - (1 << order)
 
     def numbers(self, count: int, order: int = 0) -> list[int]:
@@ -99,7 +101,5 @@ class BitReader:
 
     def align(self) -> int:
         """Skip to the next whole byte, and return how many have been read."""
-        if self._at > self._size:
-            raise MalformedPacket("it is cut short")
         self._at += -self._at % 8
         return self._at // 8

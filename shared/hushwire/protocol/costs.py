@@ -10,8 +10,8 @@ TCP_SESSION_BYTES = 900
 """Opening a connection, logging in to the broker, and closing."""
 TLS_HANDSHAKE_BYTES = 3200
 """With one certificate. A longer chain costs more, which a live agent learns from the kernel."""
-FAILED_DIAL_BYTES = 320
-"""A name lookup, or the five packets that try an address which does not answer."""
+FAILED_DIAL_BYTES = 480
+"""A name lookup, or the up to eight packets with which Linux tries an address that does not answer."""
 
 
 def mqtt_bytes(topic: str, payload_bytes: int) -> int:

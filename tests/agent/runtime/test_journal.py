@@ -124,7 +124,20 @@ def test_a_damaged_file_is_set_aside(path, offset):
     assert path.with_name("agent.db.damaged").exists()
 
 
-@pytest.mark.parametrize("damage", ["data = x'00'", "data = 7", "kind = 1", "kind = 9", "slots = 2", "period_s = 0", "last_slot = NULL", "sensor = x'ff'", "sensor = '#'"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "data = x'00'",
+        "data = 7",
+        "kind = 1",
+        "kind = 9",
+        "slots = 2",
+        "period_s = 0",
+        "last_slot = NULL",
+        "sensor = x'ff'",
+        "sensor = '#'",
+    ],
+)
 def test_a_damaged_entry_costs_no_other(path, damage):
     journal_with(path, 3, {"kept": 1})[0].close()
     alter(path, f"UPDATE entries SET {damage} WHERE key = 2")
@@ -140,7 +153,11 @@ def test_damaged_state_costs_no_reading(path, text):
 
 def test_the_journal_of_a_running_agent_is_not_adopted(path):
     other = path.with_name("other.db")
-    with closing(journal_with(other, 2)[0]), closing(Journal(path)) as journal, pytest.raises(InputError, match="is running"):
+    with (
+        closing(journal_with(other, 2)[0]),
+        closing(Journal(path)) as journal,
+        pytest.raises(InputError, match="is running"),
+    ):
         journal.adopt(other)
     assert contents(other)[0] == [0, 1]
 
@@ -149,10 +166,12 @@ def test_a_journal_of_release_0_1_opens_whole_and_only_once(tmp_path):
     path = Path(shutil.copy(RELEASED, tmp_path / "old+pi.db"))
     with closing(sqlite3.connect(path)) as db:
         payloads = [payload for (payload,) in db.execute("SELECT payload FROM events ORDER BY slot")]
-    assert len(payloads) == 10
+    assert len(payloads) == 15
     for _ in range(2):
         with closing(Journal(path)) as journal:
-            assert [(entry.kind, entry.data) for entry in journal.entries()] == [(Kind.OLD_EVENT, payload) for payload in payloads]
+            assert [(entry.kind, entry.data) for entry in journal.entries()] == [
+                (Kind.OLD_EVENT, payload) for payload in payloads
+            ]
             assert journal.state()["old"]["announcement"]["settings"]["period_s"] == 0.1
 
 

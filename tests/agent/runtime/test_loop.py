@@ -18,8 +18,8 @@ import pytest
 
 from hushwire.config import checked
 from hushwire.protocol.frames import Message
-from hushwire_agent.core.outbox import Kind
 from hushwire_agent.config import AgentConfig
+from hushwire_agent.core.outbox import Kind
 from hushwire_agent.runtime.journal import Journal
 from hushwire_agent.runtime.loop import AgentLoop
 from hushwire_agent.runtime.systemd import Watchdog
@@ -133,7 +133,9 @@ def test_readings_and_learned_state_outlast_restarts_with_no_link(rig):
     unsent, state = saved(journal_path(rig, "kept"))
     assert slots_in(unsent) == held(second)
     assert unsent[-1].kind == Kind.STOP
-    assert state["kept"]["learned"]["air"]["threshold"] == first.state()["kept"]["learned"]["air"]["threshold"]
+    assert (
+        state["kept"]["learned"]["air"]["threshold"] == first.state()["kept"]["learned"]["air"]["threshold"]
+    )
 
     third = AgentLoop(config(rig, "kept"))
     assert json.loads(json.dumps(third.agent.state())) == state
@@ -150,7 +152,11 @@ def test_a_reading_reaches_the_disk_within_sync_s(rig, tmp_path):
         now = time.monotonic()
         shutil.copy(journal_path(rig, "cut"), tmp_path / "cut.db")
         with closing(sqlite3.connect(f"file:{tmp_path}/cut.db?immutable=1", uri=True)) as db:
-            on_disk = {last - age for last, slots in db.execute("SELECT last_slot, slots FROM entries") for age in range(slots)}
+            on_disk = {
+                last - age
+                for last, slots in db.execute("SELECT last_slot, slots FROM entries")
+                for age in range(slots)
+            }
         # Judged a turn later, so that a stalled machine cannot make a punctual agent look late.
         overdue = [key for key, since in seen.items() if turns[-1] - since > sync_s]
         assert on_disk.issuperset(overdue)
@@ -254,7 +260,7 @@ def test_a_journal_of_release_0_1_arrives_whole_under_its_old_config(rig):
     with agent(rig, "old", buffer_events=10_000, sync_s=60, keepalive_s=6000) as core:
         old = [key for key, entry in list(core.outbox.entries.items()) if entry.kind == Kind.OLD_EVENT]
         eventually(lambda: rig.states("old") and not any(key in core.outbox.entries for key in old))
-        eventually(lambda: served() == rows, 10)
+    assert served() == rows
 
 
 def test_bad_retained_messages_do_not_stop_the_agent(rig):

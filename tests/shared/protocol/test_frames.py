@@ -67,7 +67,9 @@ def test_a_malformed_frame_names_its_fault(payload, cause):
 
 
 @pytest.mark.parametrize(
-    ("decode", "payload"), [(decode_frame, encode_frame(FRAME)), (decode_ack, encode_ack(ACK))], ids=["frame", "ack"]
+    ("decode", "payload"),
+    [(decode_frame, encode_frame(FRAME)), (decode_ack, encode_ack(ACK))],
+    ids=["frame", "ack"],
 )
 def test_whatever_is_cut_short_is_refused(decode, payload):
     for size in range(len(payload)):

@@ -132,3 +132,11 @@ def test_coarsening_reaches_its_size(most_bits):
 def test_a_malformed_run_names_its_fault(run, cause):
     with pytest.raises(MalformedPacket, match=cause):
         decode_run(encode_run(run))
+
+
+@given(st.lists(hundredths | gap, min_size=1, max_size=9))
+def test_a_run_that_is_cut_short_is_refused(readings):
+    payload = encode_run(runs_of(readings)[0])
+    for size in range(len(payload)):
+        with pytest.raises(MalformedPacket):
+            decode_run(payload[:size])
