@@ -76,7 +76,7 @@ class Site(ExitStack):
 
 
 def size_bytes(engine):
-    """SQLite's whole file with its free pages, or PostgreSQL's two tables with indexes after a plain VACUUM."""
+    """SQLite's whole file, or PostgreSQL's two tables with their indexes after a plain VACUUM."""
     with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
         execute = connection.exec_driver_sql
         if is_sqlite(engine):

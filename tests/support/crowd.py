@@ -42,7 +42,8 @@ class Crowd(ExitStack):
         self.fleet, self.agents, self.each, self.period_s = fleet, agents, each, period_s
         broker, name = BrokerConfig(port=port), f"crowd-{time.monotonic_ns()}"
         self._client = Dialler(broker, f"{name}-up").dial(3600)
-        self._uplink = self.enter_context(self._client.socket())
+        self.callback(self._client.disconnect)
+        self._uplink = self._client.socket()
         self._uplink.settimeout(PATIENCE_S)
         self._downlink = Link(Dialler(broker, f"{name}-down"), keepalive_s=3600, longest_retry_s=1)
         self.callback(self._downlink.close)

@@ -15,6 +15,7 @@ from contextlib import closing
 from pathlib import Path
 
 from fastapi.testclient import TestClient
+from tests.rig import Rig, eventually
 
 from hushwire_fusion.api.app import create_app
 from hushwire_fusion.api.backend import Backend
@@ -23,7 +24,6 @@ from hushwire_fusion.store.catalogue import Catalogue
 from hushwire_fusion.store.database import open_database
 from hushwire_fusion.store.reader import Reader
 from tests import postgres
-from tests.rig import Rig, eventually
 
 HERE = Path(__file__).parent
 ASKED = {"room": ["wave", "noisy", "flaky"], "paper": ["c0", "c1"], "wide": ["w000", "w257", "w299"]}
