@@ -64,7 +64,7 @@ def up(
 def chaos(name: str, faults: int | None, fault_seconds: float, seed: int, as_json: bool) -> None:
     """Kill, pause and cut off containers, then compare history with what the agents read.
 
-    Fails if a reading was lost, a bound was broken or a fleet did not recover.
+    Fails if a reading was lost, a value in history is wrong or a fleet did not recover.
     """
     from hushwire_testbed.containers import audit, chaos
     from hushwire_testbed.containers.service import Service
@@ -93,7 +93,7 @@ def chaos(name: str, faults: int | None, fault_seconds: float, seed: int, as_jso
     else:
         click.echo(_summary(events, sums))
     if events.lost or events.violations:
-        raise click.ClickException(f"{events.lost} readings were lost and {events.violations} bounds broken")
+        raise click.ClickException(f"{events.lost} readings were lost and {events.violations} values wrong")
     if stuck := [outcome.fault for outcome in outcomes if None in outcome]:
         raise click.ClickException(f"a fleet did not recover from: {'; '.join(stuck)}")
 
@@ -109,18 +109,19 @@ def down(name: str) -> None:
 
 
 def _summary(events: "EventsAudit", sums: "SumsAudit") -> str:
-    saved, error = {}, {}
-    for fleet in (events, sums):
-        saved[fleet] = f"{fleet.saved:.1%} ({fleet.messages:,} messages for {fleet.readings:,} readings)"
-        error[fleet] = "unknown" if fleet.error is None else f"{fleet.error:.3g} RMS"
+    saved = {
+        fleet: f"{fleet.saved:.1%} ({fleet.messages:,} messages for {fleet.readings:,} readings)"
+        for fleet in (events, sums)
+    }
+    error = "unknown" if sums.error is None else f"{sums.error:.3g} RMS"
     return f"""
 Events
   messages saved    {saved[events]}
-  error             {error[events]}
-  readings lost     {events.lost:,} of {events.chosen:,} that agents chose to send
-  bound violations  {events.violations:,} of {events.confirmed:,} confirmed points
-  left unconfirmed  {events.unconfirmed:,} readings
+  exact in history  {events.exact:,} readings
+  forfeited         {events.forfeited:,}, in the last second before a kill
+  readings lost     {events.lost:,}
+  wrong values      {events.violations:,}
 Sums
   messages saved    {saved[sums]}
-  error             {error[sums]}
+  error             {error}
   slots solved      {sums.solved:,} of {sums.slots:,}, {sums.covered:,} of them within 3 standard errors"""

@@ -15,16 +15,14 @@ from hushwire_testbed.containers.service import Row, Service
 from hushwire_testbed.containers.stack import Stack
 
 PATIENCE_S = 90.0
+CRASH_LOSS_S = 1.0
 _MARGIN_S = 60
 
 
 @dataclass(frozen=True)
 class Audit:
-    """`error` is the root mean square over the points that have both an estimate and a true value."""
-
     readings: int
     messages: int
-    error: float | None
 
     @property
     def saved(self) -> float:
@@ -33,45 +31,49 @@ class Audit:
 
 @dataclass(frozen=True)
 class EventsAudit(Audit):
-    """A reading is `lost` if its agent chose to send it and history does not have it as measured.
+    """Each reading is `exact` in history, `forfeited` to a kill within a second of it, or else `lost`.
 
-    A `violation` is a confirmed point that is outside its bound, or in a slot that was never read.
-    A reading is `unconfirmed` if no message vouches for it, as in the silence before a kill.
+    A `violation` is a measured or confirmed value that is not the reading of its slot, bit for bit.
     """
 
-    chosen: int
+    exact: int
+    forfeited: int
     lost: int
-    confirmed: int
     violations: int
-    unconfirmed: int
 
 
 @dataclass(frozen=True)
 class SumsAudit(Audit):
-    """Sums are sent once, so a fault leaves slots not `solved`. `covered` slots are within 3 stderr."""
+    """Sums are sent once, so a fault leaves slots not `solved`.
 
+    `covered` slots are within 3 stderr of the signal, and `error` is the root mean square of all solved.
+    """
+
+    error: float | None
     slots: int
     solved: int
     covered: int
 
 
 def compare_events(ledger: Ledger, history: Callable[[str], Mapping[int, Row]]) -> EventsAudit:
-    errors: list[float] = []
-    lost = confirmed = violations = unconfirmed = 0
+    exact = forfeited = lost = violations = 0
     for sensor, readings in ledger.readings.items():
-        points = {slot: point for slot, point in history(sensor).items() if point["value"] is not None}
-        certain = {slot: point for slot, point in points.items() if point["confirmed"]}
-        measured = {slot for slot, point in points.items() if point["state"] == "measured"}
-        errors += [points[slot]["value"] - readings[slot] for slot in points.keys() & readings.keys()]
-        lost += len(ledger.chosen[sensor] - measured)
-        confirmed += len(certain)
-        violations += sum(
-            slot not in readings or abs(point["value"] - readings[slot]) > point["bound"]
-            for slot, point in certain.items()
-        )
-        unconfirmed += len(readings.keys() - certain.keys())
-    chosen = sum(map(len, ledger.chosen.values()))
-    return EventsAudit(*_traffic(ledger), _rms(errors), chosen, lost, confirmed, violations, unconfirmed)
+        claimed = {
+            slot: point
+            for slot, point in history(sensor).items()
+            if point["value"] is not None and (point["confirmed"] or point["state"] == "measured")
+        }
+        right = {
+            slot
+            for slot, point in claimed.items()
+            if (point["value"], point["bound"], point["state"]) == (readings.get(slot), 0, "measured")
+        }
+        missing = readings.keys() - right
+        exact += len(right)
+        violations += len(claimed) - len(right)
+        forfeited += len(missing & ledger.at_risk[sensor])
+        lost += len(missing - ledger.at_risk[sensor])
+    return EventsAudit(*_traffic(ledger), exact, forfeited, lost, violations)
 
 
 def compare_sums(ledger: Ledger, signal: Mapping[int, Row], slots: range) -> SumsAudit:
@@ -84,20 +86,20 @@ def compare_sums(ledger: Ledger, signal: Mapping[int, Row], slots: range) -> Sum
 def audit(
     stack: Stack, service: Service, start_s: float, end_s: float, patience_s: float = PATIENCE_S
 ) -> tuple[EventsAudit, SumsAudit]:
-    """Compare this span, once its last silences are confirmed and its events are in, or patience runs out."""
+    """Compare this span, once all its readings are in or patience runs out."""
     deadline = time.monotonic() + patience_s
-    while time.monotonic() < deadline and time.time() - end_s < max(service.silences_s().values(), default=0):
-        time.sleep(1)
     slots = service.slots("events", start_s, end_s)
-    ledger, history = _ledger(stack, "events", slots, start_s), partial(service.history, slots=slots)
+    crash_slots = math.ceil(CRASH_LOSS_S / service.period_s("events"))
+    ledger = _ledger(stack, "events", slots, start_s, crash_slots)
+    history = partial(service.history, slots=slots)
     while (events := compare_events(ledger, history)).lost and time.monotonic() < deadline:
         time.sleep(3)
     slots = service.slots("sums", start_s, end_s)
     return events, compare_sums(_ledger(stack, "sums", slots, start_s), service.signal(slots), slots)
 
 
-def _ledger(stack: Stack, fleet: str, slots: range, start_s: float) -> Ledger:
-    ledger = Ledger()
+def _ledger(stack: Stack, fleet: str, slots: range, start_s: float, crash_slots: int = 0) -> Ledger:
+    ledger = Ledger(crash_slots)
     for agent in stack.containers(fleet):
         lines = agent.logs(stderr=False, since=int(start_s) - _MARGIN_S).decode().splitlines()
         entries = (entry for entry in map(json.loads, lines) if entry[0] == "read")

@@ -19,7 +19,7 @@ Scenario = tuple[tuple[Action, str], ...]
 ACTIONS: tuple[Action, ...] = ("kill", "pause", "cut")
 SCENARIOS: tuple[Scenario, ...] = (
     *((fault,) for fault in product(ACTIONS, ("events", "sums", "broker", "fusion"))),
-    # In these an agent dies with events that are nowhere but in its journal.
+    # In these an agent dies with readings that are nowhere but in its journal.
     (("kill", "fusion"), ("kill", "events")),
     (("cut", "broker"), ("kill", "events")),
 )

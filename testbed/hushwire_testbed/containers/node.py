@@ -28,6 +28,9 @@ PASSWORD_FILE = Path("/tmp/password")
 WELCOME_FILE = Path("/tmp/welcome")
 """Touched on every turn of the loop while the service is known to listen. The health check reads its age."""
 
+DECIMALS = 4
+"""A witnessed reading is as short as a real sensor's, so history must have it bit for bit."""
+
 SIGNAL = Synthetic(period_slots=300, spread=0, noise=0)
 """What every sensor of the sums fleet watches."""
 
@@ -41,14 +44,14 @@ def source(fleet: str, sensor: str) -> Synthetic:
 
 
 class Witnessed(Synthetic):
-    sensor: str
+    name: str
     on_read: Callable[[int, str, float], None]
 
     def reader(self, feeds: Feeds) -> Reader:
         read = super().reader(feeds)
 
         def read_aloud(slot: int) -> float:
-            self.on_read(slot, self.sensor, value := read(slot))
+            self.on_read(slot, self.name, value := round(read(slot), DECIMALS))
             return value
 
         return read_aloud
@@ -73,7 +76,7 @@ def enrol() -> tuple[str, str]:
 @click.command()
 @click.argument("fleet", type=click.Choice(["events", "sums"]))
 @click.option("--sensors", type=click.IntRange(1), required=True)
-@click.option("--ledger", is_flag=True, help="Print every reading and every choice to send.")
+@click.option("--ledger", is_flag=True, help="Print every reading, and count the messages.")
 def main(fleet: str, sensors: int, ledger: bool) -> None:
     log_to_stderr()
     name, password = enrol()
@@ -83,7 +86,7 @@ def main(fleet: str, sensors: int, ledger: bool) -> None:
     witness = Witness(sys.stdout)
     if ledger:
         sources = {
-            sensor: Witnessed(**plain.model_dump(), sensor=sensor, on_read=witness.read)
+            sensor: Witnessed(**plain.model_dump(), name=sensor, on_read=witness.read)
             for sensor, plain in sources.items()
         }
 

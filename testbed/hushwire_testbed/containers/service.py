@@ -29,21 +29,24 @@ class Service:
         position = self._schedules[fleet].position
         return range(math.ceil(position(start_s)), math.floor(position(end_s)))
 
+    def period_s(self, fleet: str) -> float:
+        return self._schedules[fleet].settings.period_s
+
     def history(self, sensor: str, slots: range) -> dict[int, Row]:
         return self._points("events", f"sensors/{sensor}/history", slots)
 
     def signal(self, slots: range) -> dict[int, Row]:
         return self._points("sums", "signal", slots)
 
-    def silences_s(self) -> dict[str, float]:
-        """The time since each sensor's latest event. Sensors that have no value now are left out."""
+    def _silences_s(self) -> dict[str, float]:
+        """The time since each sensor's latest reading. Sensors that have no value now are left out."""
         estimates = self._pages("events/estimates", "estimates", "after")
         return {each["sensor"]: each["age_s"] for each in estimates if each["value"] is not None}
 
     def has_heard(self, sensors_of: Mapping[str, int], since_s: float) -> bool:
         """Whether all of each agent's sensors have a value, and one of them a reading taken since."""
         elapsed_s = time.time() - since_s
-        silences_s = self.silences_s()
+        silences_s = self._silences_s()
         for agent, sensors in sensors_of.items():
             own = [age_s for sensor, age_s in silences_s.items() if sensor.startswith(f"{agent}.")]
             if len(own) < sensors or min(own) > elapsed_s:

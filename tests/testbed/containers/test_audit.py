@@ -9,10 +9,9 @@ from click.testing import CliRunner
 
 from hushwire.protocol import topics
 from hushwire.protocol.control import Announcement, Notice, Presence
-from hushwire.protocol.frames import READING, Message
+from hushwire.protocol.frames import Message
 from hushwire.settings import FleetSettings
-from hushwire_agent.core.agent import Agent
-from hushwire_agent.core.outbox import Outbox
+from hushwire_agent.core.agent import Agent, Setup
 from hushwire_agent.sources import Feeds
 from hushwire_testbed.cli import main
 from hushwire_testbed.containers.audit import compare_events, compare_sums
@@ -21,53 +20,49 @@ from hushwire_testbed.containers.node import SIGNAL
 
 
 def ledger_of(*entries, slots=range(100)):
-    ledger = Ledger()
+    ledger = Ledger(crash_slots=1)
     ledger.add(map(json.dumps, entries), slots)
     return ledger
 
 
-def point(value, bound, state="inferred", confirmed=True):
+def point(value, bound=0.0, state="measured", confirmed=True):
     return {"value": value, "bound": bound, "state": state, "confirmed": confirmed}
 
 
 GAP = point(None, None, "stale", False)
 LEDGER = [
-    *(["read", slot, "a", value] for slot, value in enumerate([1.0, 1.25, 3.0, 3.5])),
-    *(["chose", slot, "a"] for slot in (0, 2)),
-    ["sent", 0, 1],
+    *(["read", slot, "a", value] for slot, value in enumerate([1.0, 1.25, 3.0])),
     ["sent", 2, 1],
+    ["start"],
+    ["read", 4, "a", 3.5],
+    ["sent", 4, 1],
 ]
-FAITHFUL = {
-    0: point(1.0, 0.0, "measured"),
-    1: point(1.0, 0.5),
-    2: point(3.0, 0.0, "measured"),
-    3: point(3.0, 1.0, confirmed=False),
-    4: point(3.0, 1.0, confirmed=False),
-    5: GAP,
-}
+FAITHFUL = {0: point(1.0), 1: point(1.25), 2: point(3.0), 3: GAP, 4: point(3.5)}
 
 
 def test_a_faithful_history_has_no_loss_and_no_violation():
-    audit = compare_events(ledger_of(*LEDGER), lambda _: FAITHFUL)
-    assert (audit.lost, audit.violations, audit.confirmed, audit.unconfirmed) == (0, 0, 3, 1)
-    assert (audit.readings, audit.chosen, audit.saved) == (4, 2, 0.5)
-    assert audit.error == pytest.approx(((0.25**2 + 0.5**2) / 4) ** 0.5)
+    forecast = {5: point(3.5, 1.0, "inferred", confirmed=False)}
+    audit = compare_events(ledger_of(*LEDGER), lambda _: FAITHFUL | forecast)
+    assert (audit.exact, audit.forfeited, audit.lost, audit.violations) == (4, 0, 0, 0)
+    assert (audit.readings, audit.saved) == (4, 0.5)
 
 
 @pytest.mark.parametrize(
-    ("change", "lost", "violations"),
+    ("change", "forfeited", "lost", "violations"),
     [
-        ({2: GAP}, 1, 0),
-        ({2: point(2.9, 0.5)}, 1, 0),
-        ({2: point(3.001, 0.0, "measured")}, 0, 1),
-        ({1: point(1.0, 0.2)}, 0, 1),
-        ({4: point(3.0, 1.0)}, 0, 1),
+        ({1: GAP}, 0, 1, 0),
+        ({2: GAP}, 1, 0, 0),
+        ({4: GAP}, 0, 1, 0),
+        ({1: point(1.2, 0.5, "inferred", confirmed=False)}, 0, 1, 0),
+        ({1: point(1.2500001)}, 0, 1, 1),
+        ({1: point(1.25, 0.1)}, 0, 1, 1),
+        ({3: point(3.0)}, 0, 0, 1),
     ],
-    ids=["gap", "event only inferred", "wrong reading", "bound too tight", "slot never read"],
+    ids=["gap", "just before a kill", "last of a live agent", "inferred", "altered", "inexact", "never read"],
 )
-def test_each_flaw_in_history_is_counted(change, lost, violations):
+def test_each_flaw_in_history_is_counted(change, forfeited, lost, violations):
     audit = compare_events(ledger_of(*LEDGER), lambda _: FAITHFUL | change)
-    assert (audit.lost, audit.violations) == (lost, violations)
+    assert (audit.forfeited, audit.lost, audit.violations) == (forfeited, lost, violations)
 
 
 def test_sums_are_held_against_the_signal():
@@ -92,26 +87,27 @@ def test_a_move_applies_to_its_own_process_and_comes_before_the_span_is_cut():
 
 
 def test_the_witness_follows_an_agent_whose_clock_was_wrong():
-    agent = Agent("f", "n", ["a"], outbox=Outbox(100), rng=Random(1), wall_s=lambda: 1000.0, now=0.0)
+    agent = Agent(Setup("n", {"f": ["a"]}), Random(1), wall_s=1000.0, now=0.0)
     witness = Witness(out := io.StringIO())
     witness.watch(agent)
 
     def read(slot, now):
         witness.read(slot, "a", value := 1000.0 * slot**2)
-        witness.channel(agent.observe("a", slot, value, now))
+        agent.observe("f", "a", slot, value, now)
 
     agent.connected(0)
-    announcement = Announcement(settings=FleetSettings(heartbeat_slots=1), origin_s=900, owner=1)
-    (hello,) = agent.receive(Message(topics.announcement("f"), announcement.encode()), 0.0)
+    announcement = Announcement(settings=FleetSettings(), origin_s=900, owner=1)
+    agent.receive(Message(topics.announcement("f"), announcement.encode()), 0.0)
     read(101, 1.0)
-    answer = Notice(token=Presence.decode(hello.payload).token, position=150.5)
+    (hello,) = agent.tick(1.0)
+    answer = Notice(token=Presence.decode(hello.payload).token, time_s=1050.5)
     agent.receive(Message(topics.notices("f", "n"), answer.encode()), 1.0)
     read(152, 2.0)
 
-    ledger = Ledger()
+    ledger = Ledger(crash_slots=1)
     ledger.add(out.getvalue().splitlines(), range(1000))
-    events = [event for _, event in agent.outbox.entries.values() if event.kind == READING]
-    assert ledger.chosen["a"] == {event.slot for event in events} == {151, 152}
+    (entry,) = agent.outbox.entries.values()
+    assert (entry.last_slot - 900, entry.slots) == (152, 2)
     assert ledger.readings["a"] == {151: 1000.0 * 101**2, 152: 1000.0 * 152**2}
 
 

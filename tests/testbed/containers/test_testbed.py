@@ -37,14 +37,13 @@ def stack(base_image):
         run("down")
 
 
-def test_chaos_loses_no_reading_and_breaks_no_bound(stack):
+def test_chaos_loses_no_reading_and_alters_none(stack):
     report = json.loads(run("chaos", "--fault-seconds", 3, "--json"))
     print(report)
     events, sums = report["events"], report["sums"]
     assert len({outcome["fault"] for outcome in report["faults"]}) == len(chaos.SCENARIOS)
     assert (events["lost"], events["violations"]) == (0, 0)
-    assert events["chosen"] > 100
-    assert events["confirmed"] > 0.8 * events["readings"]
+    assert events["exact"] + events["forfeited"] == events["readings"] > 1000
     assert events["saved"] > 0.6
     assert sums["solved"] > 0.2 * sums["slots"]
     assert sums["saved"] > 0.7
@@ -68,14 +67,14 @@ def test_the_audit_notices_when_a_journal_is_destroyed(stack):
     (fusion,), (victim, other) = stack.containers("fusion"), stack.containers("events")
     with chaos.fault(stack, "kill", fusion):
         since_s = int(time.time()) + 1
-        eventually(lambda: victim.logs(since=since_s, stderr=False).count(b'"chose"') >= 3, 60)
+        eventually(lambda: victim.logs(since=since_s, stderr=False).count(b'"read"') >= 100, 60)
         with chaos.fault(stack, "kill", victim):
             assert other.exec_run(["sh", "-c", "rm /var/lib/hushwire/*+events-1.db*"]).exit_code == 0
     repaired_s = time.time()
     stack.await_health()
     eventually(lambda: service.has_heard({"events-1": 8, "events-2": 8}, repaired_s), 120)
-    events, _ = audit(stack, service, start_s, repaired_s, patience_s=0)
-    assert events.lost >= 3
+    events, _ = audit(stack, service, start_s, repaired_s, patience_s=5)
+    assert events.lost >= 100 - 8 * 4  # its last second may be forfeited
 
 
 def test_down_removes_its_own_and_nothing_else(stack, base_image):
