@@ -88,8 +88,8 @@ def _spending(report: Report) -> list[str]:
         pace += f" for the average device, and {size(max(report.monthly_bytes))} for the busiest"
     sentences = [
         f"The {'device' if report.device else 'fleet'} sent {report.messages:,} messages for "
-        f"{report.readings:,} readings ({report.messages / max(report.readings, 1):.1%}), and used {size(ours.wire_bytes)} up and down "
-        f"in place of {size(everything.wire_bytes)}.",
+        f"{report.readings:,} readings ({report.messages / max(report.readings, 1):.1%}), and used "
+        f"{size(ours.wire_bytes)} up and down in place of {size(everything.wire_bytes)}.",
         f"{pace}, on a plan of {report.data_plan}." if report.data_plan else f"{pace}.",
     ]
     if per_month(report, ours) != size(fmean(report.monthly_bytes)):
