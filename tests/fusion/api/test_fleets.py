@@ -32,6 +32,7 @@ def test_a_live_fleet_follows_changes_of_period_and_keeps_its_history(rig, mode)
         assert times == sorted(set(times))
         return [round(b - a, 2) for a, b in pairwise(times[-4:])] == [period_s] * 3 and rows
 
+    eventually(lambda: rig.get(f"/{name}")["sensors"] == 3)
     first = eventually(lambda: rows_ending_at(0.05))
     rig.http.patch(f"/v1/fleets/{name}", json={"period_s": 0.3}).raise_for_status()
     second = eventually(lambda: rows_ending_at(0.3))
