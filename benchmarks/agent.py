@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from unittest import mock
 
@@ -30,11 +30,13 @@ from hushwire_agent.runtime.loop import AgentLoop
 from hushwire_agent.sources import Feeds, Synthetic
 from hushwire_testbed.demo import running
 from hushwire_testbed.playback import Link, play_events
-from hushwire_testbed.processes import free_port
 from tests.support.closed_broker import ClosedBroker, missing_programs
+from tests.support.relay import Relay
 from tests.support.rig import Rig, eventually
 
-LIVE_S = 40
+LIVE_S = 30
+FAST_PERIOD_S = 0.01
+LEARNING_SLOTS = 2500
 SLOTS_A_MONTH = 31 * 24 * 60
 SLOTS_IN_70_DAYS = 70 * 24 * 60
 HEADER_BYTES = 52
@@ -59,7 +61,7 @@ def main(data: Path | None) -> None:
         Rig(Path(name), broker=broker, config={"broker": broker.by_password("hushwire")}) as rig,
     ):
         start_up(rig)
-        rows = [*memory(rig, "short", digits=2), *memory(rig, "long", digits=17)]
+        rows = memory(rig)
         rows += [
             ("Python with paho alone", bare_mb(BARE_PAHO)),
             ("with numpy and click too", bare_mb(BARE_DEPENDENCIES)),
@@ -96,42 +98,61 @@ def room(slots, digits):
     return [round(read(slot), digits) for slot in range(slots)]
 
 
-def memory(rig, name, digits):
-    """The buffer is filled with readings taken at a minute, and the agent then reads on at 0.05 s."""
-    fleets = {sensor: f"{name}-{number}" for sensor, number in DEVICE.items()}
-    sensors = {sensor: ROOM | {"fleet": fleet} for sensor, fleet in fleets.items()}
-    for fleet in dict.fromkeys(fleets.values()):
-        rig.fleet(fleet, period_s=0.05)
+def memory(rig):
+    """Each agent reads with no link until its forecasters have learned, and then delivers what it holds."""
+    cases = {"empty": None, "70 days of two decimals": 2, "70 days of computed doubles": 17}
+    with Relay(("127.0.0.1", rig.broker.tls_port)) as relay, ExitStack() as started:
+        devices = [Device(rig, f"device{number}", relay) for number in range(len(cases))]
+        for device, digits in zip(devices, cases.values(), strict=True):
+            started.enter_context(device.process)
+            eventually(device.stored)
+            device.process.stop()
+            if digits:
+                device.fill_buffer(room(SLOTS_IN_70_DAYS, digits))
+        relay.is_cut = True
+        for device in devices:
+            device.process.start()
+        time.sleep(LEARNING_SLOTS * FAST_PERIOD_S)
+        relay.is_cut = False
+        for device in devices:
+            eventually(device.has_caught_up, 300)
+        return [
+            (f"agent, buffer: {case}", peak_mb(device.process.process.pid))
+            for case, device in zip(cases, devices, strict=True)
+        ]
 
-    def stored():
-        return sum(rig.get(f"/{fleet}")["counters"].get("readings", 0) for fleet in set(fleets.values()))
 
-    with agent(rig, fleets["air"], sensors, rig.broker.by_tls) as linked:
-        eventually(lambda: stored() > 500)
-        yield "with a link", peak_mb(linked.process.pid)
+class Device:
+    def __init__(self, rig, name, relay):
+        self._rig, self._held = rig, 0
+        self._fleets = {sensor: f"{name}-{number}" for sensor, number in DEVICE.items()}
+        for fleet in set(self._fleets.values()):
+            rig.fleet(fleet, period_s=FAST_PERIOD_S)
+        sensors = {sensor: ROOM | {"fleet": fleet} for sensor, fleet in self._fleets.items()}
+        broker = rig.broker.by_tls("shed") | {"port": relay.port}
+        self.process = rig.agent_process(self._fleets["air"], "shed", sensors, broker=broker)
 
-    outbox, values, first_slot = (
-        Outbox(),
-        room(SLOTS_IN_70_DAYS, digits),
-        int(time.time() / 60) - SLOTS_IN_70_DAYS - 60,
-    )
-    outbox.limits = dict.fromkeys(fleets.values(), math.inf)
-    for start in range(0, len(values), ENTRY_SLOTS):
-        some = values[start : start + ENTRY_SLOTS]
-        for sensor, fleet in fleets.items():
-            outbox.add(Channel(fleet, sensor, 60.0), first_slot + start + len(some), some, unplaced=False)
-    with closing(Journal(rig.folder / f"{fleets['air']}+shed.db")) as journal:
-        journal.record(Writes(outbox.drain(), {}))
+    def stored(self):
+        return sum(
+            self._rig.get(f"/{fleet}")["counters"].get("readings", 0) for fleet in set(self._fleets.values())
+        )
 
-    held = "70 days of " + ("two decimals" if digits == 2 else "computed doubles")
-    with agent(
-        rig, fleets["air"], sensors, lambda user: rig.broker.by_tls(user) | {"port": free_port()}
-    ) as cut_off:
-        eventually(lambda: "nothing listens" in cut_off.log.read_text())
-        yield f"no link, {held}", peak_mb(cut_off.process.pid)
-    with agent(rig, fleets["air"], sensors, rig.broker.by_tls) as catching_up:
-        eventually(lambda: stored() > len(DEVICE) * SLOTS_IN_70_DAYS, 300)
-        yield "the same, restarted and caught up", peak_mb(catching_up.process.pid)
+    def has_caught_up(self):
+        return self.stored() > len(DEVICE) * (self._held + LEARNING_SLOTS)
+
+    def fill_buffer(self, values):
+        """As if every sensor had read these, one a minute, until an hour ago."""
+        self._held, first_slot = len(values), int(time.time() / 60) - len(values) - 60
+        with closing(Journal(self._rig.folder / f"{self._fleets['air']}+shed.db")) as journal:
+            outbox = Outbox(journal.entries())
+            outbox.limits = dict.fromkeys(self._fleets.values(), math.inf)
+            for start in range(0, len(values), ENTRY_SLOTS):
+                some = values[start : start + ENTRY_SLOTS]
+                for sensor, fleet in self._fleets.items():
+                    outbox.add(
+                        Channel(fleet, sensor, 60.0), first_slot + start + len(some), some, unplaced=False
+                    )
+            journal.record(Writes(outbox.drain(), {}))
 
 
 def live_bytes(rig):

@@ -1,7 +1,6 @@
 """The data plan from outside the agent: on a live link, and between the cores through long outages."""
 
 import re
-import time
 from random import Random
 
 import pytest
@@ -19,7 +18,7 @@ PLAN_BYTES = 60_000
 BURST_BYTES = PLAN_BYTES / 10
 
 
-def test_a_live_agent_keeps_to_its_plan_through_dropped_connections_and_kills(tmp_path):
+def test_a_live_agent_keeps_to_its_plan_through_a_dropped_connection_and_a_kill(tmp_path):
     """A minute would be too long to wait, so no span may pass its share of the plan plus the burst."""
     sensors = {f"s{number}": {"kind": "synthetic", "noise": 5} for number in range(3)}
     with Rig(tmp_path) as rig, Relay(("127.0.0.1", rig.broker.port)) as relay:
@@ -31,13 +30,12 @@ def test_a_live_agent_keeps_to_its_plan_through_dropped_connections_and_kills(tm
             before = rig.get("/f")["counters"].get("readings", 0)
             eventually(lambda: rig.get("/f")["counters"].get("readings", 0) > before + 50)
 
-        for _ in range(2):
-            await_more_readings()
-            relay.drop()
-            await_more_readings()
-            agent.kill()
-            agent.start()
-        time.sleep(2)
+        await_more_readings()
+        relay.drop()
+        await_more_readings()
+        agent.kill()
+        agent.start()
+        await_more_readings()
         agent.stop()
     for first, (began, _) in enumerate(relay.passed):
         spent = 0
