@@ -4,6 +4,7 @@ An agent's sensors may be in several fleets. The first of them keeps its enrolme
 others too, so that a frame is committed whole.
 """
 
+import functools
 from collections.abc import Container
 from itertools import repeat
 
@@ -23,6 +24,8 @@ OUTDATED = (
     "this agent speaks wire 1, and the service wire 2; upgrade the agent, which keeps its events until then"
 )
 _TICK_US = 10_000
+# News goes to all a fleet's agents in one step, and most of them get the same bytes.
+_encode_ack = functools.lru_cache(maxsize=256)(frames.encode_ack)
 
 
 class Router:
@@ -230,8 +233,8 @@ class Router:
             for group in enrolment.groups
             if not group.past
         ]
-        ack = Ack(enrolment.number, frames.ticks_at(now), session.take_stored(), decisions)
-        self._outgoing.append(Message(topics.acks(enrolment.home, enrolment.agent), frames.encode_ack(ack)))
+        ack = Ack(enrolment.number, frames.ticks_at(now), tuple(session.take_stored()), tuple(decisions))
+        self._outgoing.append(Message(topics.acks(enrolment.home, enrolment.agent), _encode_ack(ack)))
 
     def _turn_away_old(self, fleet: Fleet, agent: str, payload: bytes, sensor: str | None = None) -> None:
         """A refusal makes a 0.1 agent hold that sensor's events, and log the reason."""
