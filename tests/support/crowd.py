@@ -81,7 +81,9 @@ class Crowd(ExitStack):
         """Send `frames` as fast as acknowledgements allow. Returns the seconds up to the last of these."""
 
         def progress(done, message):
-            first, count = frames.decode_ack(message.payload, time.time()).stored[-1]
+            if not (stored := frames.decode_ack(message.payload, time.time()).stored):
+                return done  # it only brings news of a round
+            first, count = stored[-1]
             turn = (first + count - 1) % SEQUENCE_NUMBERS
             return max(done, turn * self.agents + int(message.topic.rpartition("/a")[2]) + 1)
 
