@@ -88,7 +88,7 @@ class Trial:
         self._ends_s[agent].append(time.time())
 
     def history(self, sensor):
-        """By slot, every point that has a value."""
+        """By slot, every point that has a value, or that the agent says it did not read."""
         fleet, _ = self._sensors[sensor]
         origin_s, period_s = self._origins_s[fleet], self._periods_s[fleet]
         points, start = [], datetime.fromtimestamp(origin_s, UTC).isoformat()
@@ -98,7 +98,7 @@ class Trial:
         return {
             round((_unix_s(point["time"]) - origin_s) / period_s): point
             for point in points
-            if point["value"] is not None
+            if point["value"] is not None or point["confirmed"]
         }
 
     def audit(self):
@@ -126,16 +126,20 @@ class Trial:
         """Holes at which the agent did not end, and readings of a journal that have not arrived."""
         fleet, agent = self._sensors[sensor]
         ends = [(end_s - self._origins_s[fleet]) / self._periods_s[fleet] for end_s in self._ends_s[agent]]
-        measured = {slot: point["value"] for slot, point in history.items() if point["state"] == "measured"}
-        holes = [range(a + 1, b) for a, b in pairwise(measured) if b > a + 1]
+        told = {slot: point["value"] for slot, point in history.items() if point["state"] != "inferred"}
+        holes = [range(a + 1, b) for a, b in pairwise(told) if b > a + 1]
         unexplained = [hole for hole in holes if not any(hole.start - 3 <= end <= hole.stop for end in ends)]
-        return [*unexplained, *self.journalled[sensor].difference(measured.values())]
+        return [*unexplained, *self.journalled[sensor].difference(told.values())]
 
     def _audit_history(self, sensor):
         history, truth = self.history(sensor), self._truth[sensor]
         assert not self._missing(sensor, history), f"{sensor} has lost readings"
         skews = {}
         for slot, point in history.items():
+            if point["state"] == "fault":
+                # The sampler makes up no slots across a correction backwards.
+                assert skews[max(skews)] < 0, f"{sensor} skipped slot {slot}"
+                continue
             assert point["state"] == "measured", f"{sensor} has a value where nothing was read: {point}"
             matching = (skew for skew in SKEWS if round(truth(slot - skew), DECIMALS) == point["value"])
             skews[slot] = next(matching, None)
@@ -145,7 +149,7 @@ class Trial:
         read_slots = [slot - skew for slot, skew in skews.items() if skew >= 0]
         assert len(set(read_slots)) == len(read_slots), "a reading was stored twice"
         assert 0 in skews.values()
-        return len(history)
+        return len(skews)
 
 
 def _unix_s(moment):
