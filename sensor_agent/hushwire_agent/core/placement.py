@@ -23,17 +23,17 @@ def set_clock(
     """Take the time from the answer to a hello that left at `asked_at`."""
     was_guess = not clock.synchronised
     jump_s = clock.synchronise(time_s, asked_at, now)
-    if was_guess:
-        _place(outbox, jump_s, clock.time_s(now))
     for fleet in fleets.values():
         period_s = fleet.announcement.settings.period_s if fleet.announcement else math.inf
         if was_guess:
             fleet.shift(_whole_slots(jump_s, period_s))
         elif -jump_s > max(2 * period_s, LONGEST_STEP_BACK_S):
             fleet.restart(clock.time_s(now))
+    if was_guess:
+        _place(outbox, fleets, jump_s, clock.time_s(now))
 
 
-def _place(outbox: Outbox, jump_s: float, time_s: float) -> None:
+def _place(outbox: Outbox, fleets: Mapping[str, Membership], jump_s: float, time_s: float) -> None:
     """Move this boot's readings from the guessed clock to the true one.
 
     Those of an earlier boot that never met the service stay a guess, but cannot be later than this boot.
@@ -44,13 +44,23 @@ def _place(outbox: Outbox, jump_s: float, time_s: float) -> None:
     own = [e for e in outbox.entries.values() if e.key >= outbox.first_new_key]
     booted_s = min([time_s, *((e.last_slot - e.slots) * e.channel.period_s + jump_s for e in own)])
     excess_s = max([0, *(e.last_slot * e.channel.period_s - booted_s for e in earlier)])
+    shifts = {e.channel: _shift(e, fleets.get(e.channel.fleet), jump_s) for e in own}  # by each one's last
 
     def placed(entry: Entry) -> tuple[int, bool]:
         if entry.key >= outbox.first_new_key:
-            return entry.last_slot + _whole_slots(jump_s, entry.channel.period_s), False
+            return entry.last_slot + shifts[entry.channel], False
         return entry.last_slot - math.ceil(excess_s / entry.channel.period_s), True
 
     outbox.revise(placed)
+
+
+def _shift(last: Entry, fleet: Membership | None, jump_s: float) -> int:
+    """Readings at a period that has since changed must end before those at the new one begin."""
+    period_s = last.channel.period_s
+    slots = _whole_slots(jump_s, period_s)
+    if fleet and fleet.announcement and fleet.announcement.settings.period_s != period_s:
+        return slots - ((last.last_slot + slots) * period_s >= fleet.announcement.time_s(fleet.first_slot))
+    return slots
 
 
 def _whole_slots(jump_s: float, period_s: float) -> int:

@@ -1,7 +1,10 @@
 from contextlib import closing
 from random import Random
 
+from hushwire.protocol.control import Announcement
+from hushwire.settings import FleetSettings
 from hushwire_agent.core.agent import Agent, Setup, Writes
+from hushwire_agent.core.membership import Membership
 from hushwire_agent.core.outbox import Channel, Outbox
 from hushwire_agent.core.placement import set_clock
 from hushwire_agent.core.slot_clock import SlotClock
@@ -26,6 +29,16 @@ def test_a_guess_that_may_have_been_sent_is_never_moved_again(tmp_path):
     assert boot(true_s=1000) == [(100, True)]
     boot(read_slot=900)
     assert boot(true_s=2000) == [(100, True), (200, True)]
+
+
+def test_readings_at_an_old_period_are_not_moved_onto_those_at_the_new_one():
+    outbox, fleet = Outbox(), Membership("f", ["s"])
+    outbox.limits["f"] = 100
+    outbox.add(CHANNEL, 100, [1.0], unplaced=True)
+    fleet.adopt(Announcement(settings=FleetSettings(period_s=2), origin_s=0, owner=1), 1000.0)
+    set_clock(SlotClock(1000, 0), {"f": fleet}, outbox, time_s=1001, asked_at=0, now=0)
+    (entry,) = outbox.entries.values()
+    assert entry.last_slot * 10 == 1000 < fleet.first_slot * 2
 
 
 def test_an_unacknowledged_stop_does_not_put_the_next_boots_clock_ahead():
