@@ -5,7 +5,7 @@ from functools import partial
 from random import Random
 
 from hushwire_testbed.simulation.device import Device
-from hushwire_testbed.simulation.network import CALM_DELAY_S, Network, Peer, Timeline
+from hushwire_testbed.simulation.network import Network, Peer, Timeline
 from hushwire_testbed.simulation.server import Server
 
 LONGEST_DELAY_S = 3.0
@@ -56,14 +56,14 @@ class Faults:
         return partial(setattr, probe, "failing_share", 0)
 
     def lossy_network(self, _: Device) -> Undo:
-        def set_weather(loss: float, repeats: float, longest_delay_s: float) -> None:
+        def set_weather(loss: float, repeats: float, jitter_s: float) -> None:
             self._network.loss, self._network.repeats = loss, repeats
-            self._network.longest_delay_s = longest_delay_s
+            self._network.jitter_s = jitter_s
 
         set_weather(
             self._rng.uniform(0, 0.6), self._rng.uniform(0, 0.3), self._rng.uniform(0, LONGEST_DELAY_S)
         )
-        return partial(set_weather, 0, 0, CALM_DELAY_S)
+        return partial(set_weather, 0, 0, 0)
 
     def partition(self, device: Device) -> Undo:
         peers: list[Peer] = [device, device, self._server]
@@ -71,7 +71,13 @@ class Faults:
         self._network.cut.add(peer)
         if self._rng.random() < 0.5:  # a keepalive notices
             self._timeline.after(self._rng.uniform(0, 1), partial(self._network.drop, peer))
-        return partial(self._network.cut.discard, peer)
+
+        def heal() -> None:
+            self._network.cut.discard(peer)
+            if peer is self._server:  # TCP loses a retained announcement only with the connection
+                self._network.drop(peer)
+
+        return heal
 
     def flapping_link(self, device: Device) -> Undo:
         return self._repeatedly(partial(self._network.drop, device))

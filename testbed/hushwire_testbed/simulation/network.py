@@ -10,7 +10,8 @@ from typing import NamedTuple, Protocol
 from hushwire.protocol import costs
 from hushwire.protocol.frames import Message
 
-CALM_DELAY_S = 0.02
+DELAY_S = 0.01
+"""With no jitter on top, messages keep their order, as they do on one MQTT connection."""
 
 
 class Timeline:
@@ -85,8 +86,7 @@ class Network:
     """A peer that is `cut` loses everything both ways, and nobody is told until `drop`."""
 
     def __init__(self, timeline: Timeline, rng: Random) -> None:
-        self.loss = self.repeats = 0.0
-        self.longest_delay_s = CALM_DELAY_S
+        self.loss = self.repeats = self.jitter_s = 0.0
         self.cut: set[Peer] = set()
         self.up = True
         self._timeline, self._rng = timeline, rng
@@ -146,7 +146,7 @@ class Network:
                     peer.on_message(message)
 
         for _ in range(1 + (self._rng.random() < self.repeats)):
-            self._timeline.after(self._rng.random() ** 3 * self.longest_delay_s, arrive)
+            self._timeline.after(DELAY_S + self._rng.random() ** 3 * self.jitter_s, arrive)
 
 
 def _wire_bytes(message: Message) -> int:
