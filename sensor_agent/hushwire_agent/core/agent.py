@@ -254,7 +254,7 @@ class Agent:
         keepalive_s = self._setup.keepalive_s or min(
             max(heartbeat_s or math.inf, KEEPALIVE_S[0]), KEEPALIVE_S[1]
         )
-        self.keepalive_s = min(math.ceil(max(keepalive_s, self.plan.keepalive_s if self.plan else 0)), 65_535)
+        self.keepalive_s = min(math.ceil(max(keepalive_s, self.plan.shortest_keepalive_s(needed=bool(self._setup.keepalive_s)) if self.plan else 0)), 65_535)
         if self.plan:
             self.plan.readings_per_s = sum(len(f.events) / settings.period_s for f, settings in known) or 1.0
         for fleet, settings in known:

@@ -17,13 +17,14 @@ from hushwire_agent.core.meter import Meter
 BURST_SHARE = 0.1
 """Of the plan: the bucket's depth, which is also what an evenly spent plan leaves unused."""
 LARGEST_BURST_BYTES = 100_000
-LEAN = 6.0
+LEAN = 5.0
 """From an empty bucket to a full one, the share grows by e to this power."""
 
 # Parts of the bucket's earnings. The three can coincide only for a while, and the reserve covers that.
 HEARTBEAT_SHARE = 0.2
+PING_SHARE = 0.25
 IDLE_SHARE = 0.6
-"""For pings, or for dialling while there is no link."""
+"""For pings that the link needs, or for dialling while there is no link."""
 HISTORY_SHARE = 0.6
 """Readings that need more than this are coarsened."""
 
@@ -107,7 +108,7 @@ class DataPlan:
         self._reserve = sum(self._prices)
         burst = min(BURST_SHARE * allowance.amount, LARGEST_BURST_BYTES if self.in_bytes else math.inf)
         depth = max(burst, _SHALLOWEST * self._reserve)
-        self._bucket = Bucket(depth, depth if balance is None else min(balance, depth))
+        self._bucket = Bucket(depth, (self._reserve + 2 * depth) / 3 if balance is None else min(balance, depth))
         self._rate = (allowance.amount - depth) / allowance.span_s
         self._span = depth - self._reserve
         self._meter, self._metered, self._earned_at = meter, 0, now
@@ -137,9 +138,10 @@ class DataPlan:
     def heartbeat_s(self) -> float:
         return self._prices.frame / (HEARTBEAT_SHARE * self._rate)
 
-    @property
-    def keepalive_s(self) -> float:
-        return self.in_bytes * costs.ping_bytes(tls=self._meter.tls) / (IDLE_SHARE * self._rate)
+    def shortest_keepalive_s(self, *, needed: bool) -> float:
+        """Pings may take more of the plan if the link has `needed` them than if they are only the default."""
+        share = IDLE_SHARE if needed else PING_SHARE
+        return self.in_bytes * costs.ping_bytes(tls=self._meter.tls) / (share * self._rate)
 
     @property
     def redial_s(self) -> float:

@@ -24,6 +24,10 @@ RESERVE_MESSAGES = 500
 DEBT_MESSAGES = 10
 """Each debt of this size makes the sensor's own share e times smaller."""
 
+PLAN_BUFFERS = 10
+"""A plan's threshold is learned from so many buffers of errors, since one that follows day and night wastes
+frames on the nights."""
+
 REVIEW_READINGS = 64
 """Learning is done in batches, so that most readings cost only a comparison. A young sensor's are shorter."""
 SUMMARY_MESSAGES = 8
@@ -167,7 +171,7 @@ class Trigger:
     def _own_threshold(self, share: float | None) -> float:
         """What the ring buffer gives for this share of the readings, or else for the collision channel."""
         if self._learner is None:  # most sensors never need one
-            self._learner = Learner(self._settings.buffer)
+            self._learner = Learner(self._settings.buffer * (1 if self.plan_share is None else PLAN_BUFFERS))
             for error in self._buffer.last(self._settings.buffer).tolist():
                 self._learner.add(error)
         if share is None:
