@@ -15,12 +15,11 @@ GRANT = 50
 """Pays for the start, while forecasts are untrained and the demand is unknown."""
 MEMORY = 2000
 """Demand fades over the time that earns this many. It is also the most that can be saved or owed."""
-SHORTEST_HORIZON = 50
-"""Keeps the first few messages from swinging the threshold."""
+HORIZON = 250
+"""A debt of this many makes the fleet's share e times smaller. A shorter horizon would gag real events."""
 
-HORIZON = 2.0
-"""A debt is repaid over this many times the fleet's past, since running short later costs more than it saves.
-"""
+AIM = 0.85
+"""Of the budget, at a balance of zero. Running short in a burst costs far more than a little left over."""
 SLOWEST = 0.3
 """Of the budget. However deep its debt, a fleet may still send this."""
 
@@ -49,5 +48,7 @@ class Budget:
     def threshold(self) -> float:
         if self._budget == 1:
             return 0.0
-        horizon = HORIZON * self._budget * self.demand.readings + SHORTEST_HORIZON * max(self._sensors, 1)
-        return self.demand.for_budget(self._budget * max(self._bucket.lean(horizon), SLOWEST))
+        horizon = HORIZON * max(self._sensors, 1)
+        if self._bucket.balance > 0:  # savings are spread over as long a time as the fleet remembers
+            horizon += self._budget * self.demand.readings
+        return self.demand.for_budget(self._budget * max(AIM * self._bucket.lean(horizon), SLOWEST))

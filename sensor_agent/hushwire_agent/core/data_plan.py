@@ -108,7 +108,7 @@ class DataPlan:
         self._reserve = sum(self._prices)
         burst = min(BURST_SHARE * allowance.amount, LARGEST_BURST_BYTES if self.in_bytes else math.inf)
         depth = max(burst, _SHALLOWEST * self._reserve)
-        self._bucket = Bucket(depth, (self._reserve + 2 * depth) / 3 if balance is None else min(balance, depth))
+        self._bucket = Bucket(depth, (self._reserve + depth) / 2 if balance is None else min(balance, depth))
         self._rate = (allowance.amount - depth) / allowance.span_s
         self._span = depth - self._reserve
         self._meter, self._metered, self._earned_at = meter, 0, now

@@ -15,7 +15,7 @@ Size = TypeVar("Size", float, Floats)
 UNREST_GAIN = 0.1
 _FADING = UNREST_GAIN * (1 - UNREST_GAIN) ** np.arange(40)
 _RATIOS = 2 ** (np.array(RUNGS)[:, None] / RUNGS_PER_OCTAVE)
-_HASTE, _CALM, _LEAST_UNREST = 0.05, 0.45, 0.003
+_HASTE, _CALM, _LEAST_UNREST = 0.07, 0.45, 0.003
 _UNCUT = 1.05  # the threshold cuts errors short, so a drift measures a persistence a little under one
 _MEMORY = 400
 
@@ -40,7 +40,7 @@ class ErrorBuffer:
         An error that persists will be paid for again in each slot until the next message, which is further
         off the longer the silence has lasted and the calmer the signal is.
         """
-        return _HASTE * self.persistence**3
+        return _HASTE * self.persistence**2
 
     def __len__(self) -> int:
         return min(len(self._errors), self.size)

@@ -21,6 +21,8 @@ _PERIOD_FROM, _PERIOD_EVERY = 64, 2048
 _MISS_COST, _LEVERAGE_COST = 1.5, 0.001
 _TRUSTS = np.array([0.5, 0, 0.25, 0.75, 1])  # a tie goes to the first
 _MISSED = 0.7  # squared thresholds
+_RENEWAL_WEIGHT = 4
+"""Forecasts are made just after surprises, so examples that begin there count this many times."""
 _LAGS, _MEANS = (1, 2, 3), (8, 32, PAST)
 _AGES = np.array(KNOTS)[:, None]
 # Examples overlap more at later knots, so they are weaker evidence there and the ridge is higher.
@@ -131,6 +133,7 @@ class Ridge:
         self._judge(moves[:, at_renewals], expected[:, at_renewals], new[:, at_renewals], targets)
         misses = 1 + _MISS_COST * (moves - expected) ** 2
         weights = new * (span / len(origins)) / (misses + _LEVERAGE_COST * np.vecdot(features, features))
+        weights *= (emphasis := np.where(at_renewals, _RENEWAL_WEIGHT, 1)) / emphasis.mean()
         weights[1:] /= np.maximum.accumulate(misses[:-1])
         self._solve(features, moves, weights, targets)
 
