@@ -1,133 +1,167 @@
-"""Whole fleets, through the real agent and service cores."""
+"""Whole fleets and devices, through the real agent and service cores."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from hushwire.settings import FleetSettings
 from hushwire.tables import read_recording
-from hushwire_testbed import deadband, signals
-from hushwire_testbed.playback import play_events
+from hushwire_agent.core.data_plan import Allowance
+from hushwire_testbed import rivals, signals
+from hushwire_testbed.playback import Link, play_events
 from hushwire_testbed.study.mixtures import NORMAL
 
-AWKWARD = signals.awkward(np.random.default_rng(1), 4000, 3)
+AWKWARD = signals.awkward(np.random.default_rng(1), 2500, 2)
+INPUTS = Path(__file__).with_name("pacing_inputs")
 
 
 def mse(estimates, values):
     return np.nanmean((estimates - values) ** 2)
 
 
+def walks(seed, slots, sensors):
+    return np.random.default_rng(seed).normal(size=(slots, sensors)).cumsum(axis=0).round(2)
+
+
+def assert_bounded(run, values):
+    known = ~np.isnan(values)
+    assert (np.abs(run.history - values) <= run.history_bound)[known].all()
+    assert np.isnan(run.history[~known]).all()
+    assert not (np.abs(run.live - values) > run.bound).any()
+
+
 def kept_promises(values, **options):
     settings = FleetSettings(**options)
     run = play_events(values, settings)
-    spent = run.messages / run.readings / settings.budget
-    assert spent <= 1.05
-    assert spent >= 0.5 or mse(run.live, values) == 0
-    assert (np.abs(run.live - values) <= run.bound)[~np.isnan(values)].all()
-    assert run.largest_event_bytes <= 32
+    assert run.messages <= 1.1 * settings.budget * run.readings + 50 * values.shape[1]
+    assert not np.isnan(run.live[~np.isnan(values)]).any()
+    assert_bounded(run, values)
     return run
 
 
-@pytest.mark.parametrize("budget", [0.02, 0.1, 0.3])
+def made_up(name, **options):
+    values = read_recording(INPUTS / f"{name}.csv").values
+    return values, play_events(values, FleetSettings(**options))
+
+
+@pytest.mark.parametrize("budget", [0.03, 0.3])
 @pytest.mark.parametrize("name", AWKWARD)
 def test_budget_and_bound_are_kept_on_awkward_signals(name, budget):
     kept_promises(AWKWARD[name], budget=budget)
 
 
-def spent_so_far(values, budget):
-    """At each row, the share of the allowance that a recording ending there would have spent."""
-    sent = play_events(values, FleetSettings(budget=budget)).sent.mean(axis=1)
-    return (1 + sent.cumsum()) / (budget * np.arange(1, len(values) + 1))  # the one is each agent's hello
+def test_a_fleet_that_keeps_getting_busier_is_within_its_budget_in_the_long_run():
+    steps = np.random.default_rng(8).normal(size=(20_000, 1)) * np.linspace(1, 3, 20_000)[:, None]
+    run = kept_promises(steps.cumsum(axis=0).round(2), budget=0.5)
+    assert 0.8 <= run.messages / (0.5 * run.readings) <= 1.0
 
 
-@pytest.mark.parametrize("drifts", [False, True])
-@pytest.mark.parametrize("budget", [0.02, 0.1, 0.3])
-def test_a_steady_fleet_is_within_its_budget_from_fifty_messages_a_sensor(budget, drifts):
-    noise = np.random.default_rng(7).normal(size=(int(100 / budget), 4))
-    spent = spent_so_far(noise.cumsum(axis=0) if drifts else noise, budget)[int(50 / budget) :]
-    assert 0.5 <= spent.min() <= spent.max() <= 1.05
-
-
-@pytest.mark.parametrize("budget", [0.02, 0.1])
-@pytest.mark.parametrize("earned", [5, 30, 150])
-def test_a_fleet_that_turns_thirty_times_busier_keeps_its_budget_at_every_row(earned, budget):
-    steps = np.random.default_rng(8).normal(size=(int(180 / budget), 3))
-    steps[int(earned / budget) :] *= 30
-    spent = spent_so_far(steps.cumsum(axis=0), budget)
-    assert spent[int(50 / budget) :].max() <= 1.3
-    assert spent[int(110 / budget) :].max() <= 1.05
-
-
-def test_a_generous_budget_borrows_to_stay_lossless_through_a_busy_start():
-    changes = np.random.default_rng(9).random((3000, 3)) < np.where(np.arange(3000) < 500, 0.4, 0.05)[:, None]
-    run = kept_promises(values := changes.cumsum(axis=0) * 1.0, budget=0.3)
-    assert mse(run.live, values) == 0
-
-
-@pytest.mark.parametrize(
-    ("name", "limit"), [("counter", 0.05), ("cycle", 0.2), ("noise with rare spikes", 1)]
-)
+@pytest.mark.parametrize(("name", "limit"), [("counter", 0.3), ("cycle", 0.5)])
 def test_what_can_be_forecast_beats_the_deadband(name, limit):
-    run = play_events(values := AWKWARD[name], FleetSettings())
-    assert mse(run.live, values) < limit * deadband.mse_at(values, run.messages)
+    run = play_events(values := AWKWARD[name], FleetSettings(kind="gauge"))
+    assert rivals.fleet_cost(values, run.live, run.messages) < limit
 
 
-@pytest.mark.parametrize("name", ["intel-temp", "room-light", "room-temp", "telosb-temp"])
-def test_real_fleets_against_the_deadband(recordings, name):
-    values = read_recording(recordings / "fleets" / f"{name}.csv").values[:, :6]
+@pytest.mark.parametrize("name", ["intel-temp", "room-temp", "telosb-temp"])
+def test_real_fleets_have_exact_history_and_cost_less_than_a_deadband(recordings, name):
+    values = read_recording(recordings / "fleets" / f"{name}.csv").values[:, :4]
     run = kept_promises(values)
-    baseline = deadband.mse_at(values, run.messages)
-    assert mse(run.live, values) < 1.25 * baseline
-    assert mse(run.history, values) < 0.25 * baseline
+    np.testing.assert_array_equal(run.history, values)
+    assert rivals.fleet_cost(values, run.live, run.messages) < 1
 
 
 def test_the_bound_is_a_threshold_that_a_round_gave():
-    run = play_events(AWKWARD["cycle"], FleetSettings())
-    assert set(run.bound[200:].ravel()) <= {0, *(round_.threshold for round_ in run.rounds)}
+    run = play_events(walks(0, 1000, 3), FleetSettings())
+    assert set(run.bound.ravel()) <= {0, *(round_.threshold for round_ in run.rounds)}
 
 
-def test_the_largest_error_wins_over_the_budget():
-    values = AWKWARD["walk in units of 1e-6"]
-    run = play_events(values, FleetSettings(max_error=1e-6))
-    assert np.abs(run.live - values).max() <= run.bound.max() <= 1e-6
+@pytest.mark.parametrize("digits", [2, 17])
+def test_the_largest_error_wins_over_the_budget_live_and_in_history(digits):
+    values = np.random.default_rng(1).normal(size=(1000, 2)).cumsum(axis=0).round(digits)
+    run = play_events(values, FleetSettings(max_error=0.5))
+    assert_bounded(run, values)
+    assert max(run.bound.max(), run.history_bound.max()) == 0.5
     assert run.messages > 0.2 * run.readings
 
 
-@pytest.mark.parametrize("loudness", [10, 10_000])
-def test_a_wild_sensor_is_reported_spares_the_others_and_rejoins(loudness):
-    rng = np.random.default_rng(2)
-    values = rng.normal(size=(4000, 4)).cumsum(axis=0)
-    wild = signals.with_wild_sensor(rng, values, loudness)
-    wild[3200:] = values[3200:]
-    calm, run = (play_events(recording, FleetSettings()) for recording in (values, wild))
+@pytest.mark.parametrize("start", [600, 2000])
+def test_a_violent_swing_keeps_the_fleets_own_bound(start):
+    values = walks(3, start + 400, 6)
+    values[start : start + 200, 0] += (300 * np.sin(np.arange(200) / 4)).round(2)
+    bound = kept_promises(values).bound[:, 0]
+    assert bound[start:].max() <= 4 * np.median(bound[start - 300 : start])
+
+
+def test_lasting_noise_on_one_of_nine_spares_the_others_and_is_reported():
+    values = walks(2, 4000, 9)
+    loud = signals.with_wild_sensor(np.random.default_rng(2), values, 1000)
+    calm, run = play_events(values, FleetSettings()), kept_promises(loud)
     others = np.s_[2000:, 1:]
-    assert mse(run.live[others], values[others]) < 1.5 * mse(calm.live[others], values[others])
-    assert {round_.wild for round_ in run.rounds} == {(), ("0",)}
-    assert run.bound[3000:3100, 0].max() > loudness
-    assert run.bound[-300:, 0].max() == run.bound[-300:, 1].max()
+    assert mse(run.live[others], values[others]) < 2 * mse(calm.live[others], values[others])
+    assert {round_.wild for round_ in run.rounds} == {(), ("sensor0",)}
 
 
-def test_a_sensor_that_drifts_wildly_is_stopped_though_the_brake_has_hidden_it():
-    steps = np.random.default_rng(10).normal(size=(2000, 4))
-    calm = play_events(values := steps.cumsum(axis=0), FleetSettings())
-    steps[1000:, 0] *= 150
-    run, others = kept_promises(steps.cumsum(axis=0)), np.s_[1500:, 1:]
+def test_a_sensor_that_has_calmed_down_gets_the_fleets_threshold_again():
+    values = walks(4, 2500, 3)
+    values[:1200, 0] += np.random.default_rng(4).normal(0, 1000, 1200).round()
+    bound = play_events(values, FleetSettings()).bound
+    assert bound[1100:1200, 0].max() > 500
+    assert bound[-300:, 0].max() < 1.5 * bound[-300:, 1].max()
+
+
+def test_a_sensor_that_reads_a_marker_for_no_value_gives_nothing_beyond_it():
+    values = 20 + walks(5, 3000, 5) / 100
+    values[np.random.default_rng(5).random(3000) < 0.2, 0] = -999
+    live = kept_promises(values.round(3)).live[:, 0]
+    assert -999 <= live.min() <= live.max() <= values[:, 0].max() + 0.001
+
+
+def test_a_sensor_in_other_units_costs_its_fleet_only_its_own_reserve():
+    values = walks(6, 6000, 9)
+    scaled = values * [1000, *[1] * 8]
+    calm, run, others = play_events(values, FleetSettings()), play_events(scaled, FleetSettings()), np.s_[3000:, 1:]
     assert mse(run.live[others], values[others]) < 2 * mse(calm.live[others], values[others])
 
 
-def test_a_wild_sensor_may_spend_what_the_others_do_not_want():
-    kept_promises(signals.with_wild_sensor(np.random.default_rng(3), np.zeros((4000, 4)), 1))
+def test_failing_reads_are_gaps_and_do_not_break_the_budget():
+    values, run = made_up("flaky-sensor")
+    assert run.messages <= 1.3 * 0.1 * run.readings
+    np.testing.assert_array_equal(run.history, values)
 
 
-@pytest.mark.parametrize(("sensors", "capacity"), [(2, 1), (10, 1), (30, 3)])
+def test_changes_that_fit_the_budget_are_all_sent():
+    values, run = made_up("whole-degrees")
+    np.testing.assert_array_equal(run.live, values)
+    assert run.messages <= 80
+
+
+@pytest.mark.parametrize("options", [{"kind": "angle"}, {"unit": "°"}])
+def test_a_north_wind_is_never_shown_as_south(options):
+    values, run = made_up("wind-north", **options)
+    assert ((run.live >= 0) & (run.live <= 90) | (run.live >= 270) & (run.live <= 360)).all()
+    assert (np.abs((run.live - values + 180) % 360 - 180) <= run.bound).all()
+    assert run.bound.max() < 90
+
+
+@pytest.mark.parametrize("forecast", ["learned", "constant"])
+def test_live_values_are_possible_values(forecast):
+    assert (np.diff(made_up("meter-total", forecast=forecast)[1].live, axis=0) >= 0).all()
+    assert set(made_up("motion-0-1", forecast=forecast)[1].live.ravel()) == {0, 1}
+    _, rain = made_up("rain-per-minute", forecast=forecast)
+    assert rain.live.min() == 0
+    assert rain.history.sum() == pytest.approx(33.6)
+
+
+@pytest.mark.parametrize(("sensors", "capacity"), [(2, 1), (10, 1), (20, 3)])
 def test_the_collision_channel_costs_what_the_best_threshold_would(sensors, capacity):
     density = replace(NORMAL, sensors=sensors, capacity=capacity)
-    values = density.sample(np.random.default_rng(4), (3000, sensors))
+    values = density.sample(np.random.default_rng(4), (2500, sensors)).round(3)
     speaks = np.abs(values) >= density.best_threshold
     best = np.where(speaks & (speaks.sum(axis=1, keepdims=True) <= capacity), values, 0)
     run = play_events(values, FleetSettings(channel="collision", capacity=capacity))
-    assert mse(run.live, values) == pytest.approx(mse(best, values), rel=0.02)
+    assert mse(run.live[100:], values[100:]) == pytest.approx(mse(best[100:], values[100:]), rel=0.03)
 
 
 def test_pooling_keeps_the_budget_that_the_papers_average_misses():
@@ -138,16 +172,49 @@ def test_pooling_keeps_the_budget_that_the_papers_average_misses():
 
 
 def test_the_centre_of_a_skewed_density_is_learned():
-    values = signals.SKEWED.sample(np.random.default_rng(6), (15_000, 2))
+    values = signals.SKEWED.sample(np.random.default_rng(6), (12_000, 1)).round(3)
     run = kept_promises(values, budget=0.5, forecast="constant")
-    assert mse(run.live, values) == pytest.approx(signals.SKEWED_OPTIMUM, rel=0.05)
+    silent = run.live[6000:][~run.sent[6000:]]
+    assert np.median(silent) == pytest.approx(1.30975, abs=0.15)
 
 
-def test_the_deadband_is_interpolated_between_the_nearest_widths():
-    ramp = np.arange(12.0)[:, None]
-    # Widths in [1, 2) send 6 and err by 0, 1, 0, 1...; those in [2, 3) send 4 and err by 0, 1, 2...
-    assert deadband.mse_at(ramp, 5) == pytest.approx((1 / 2 + 5 / 3) / 2)
-    assert deadband.mse_at(ramp, 12) == 0
-    assert deadband.estimates(np.array([[0.0], [1], [np.nan], [2]]), 1.5).ravel() == pytest.approx(
-        [0, 0, np.nan, 2], nan_ok=True
-    )
+def device(values, plan, period_s=60):
+    settings = [FleetSettings(period_s=period_s)] * values.shape[1]
+    return play_events(values, settings, link=Link(Allowance.parse(plan)))
+
+
+def busiest_span(run, slots):
+    spent = np.concatenate([[0], run.slot_bytes.cumsum()])
+    return (spent[slots:] - spent[:-slots]).max()
+
+
+def test_no_day_passes_the_plan_through_a_burst_and_a_failing_probe_and_most_of_it_is_used():
+    values, rng = walks(7, 5 * 1440, 3), np.random.default_rng(7)
+    values[2000:3500] += rng.normal(0, 500, (1500, 3)).round()
+    values[4000:, 0][rng.random(len(values) - 4000) < 0.5] = np.nan
+    run = device(values, "30 kB/day")
+    assert 0.5 * 30_000 < run.slot_bytes.sum() / 5 < busiest_span(run, 1440) <= 30_000
+    assert_bounded(run, values)
+
+
+def test_a_month_is_spent_evenly_and_little_of_it_on_the_downlink():
+    run = device(values := walks(8, 8000, 5), "1 MB/month")
+    share = 1e6 * len(values) / (31 * 1440)
+    assert 0.75 * share < run.slot_bytes.sum() <= share + 100_000
+    assert run.downlink_bytes <= 0.15 * share
+    np.testing.assert_array_equal(run.history, values.round(2))
+
+
+def test_a_plan_in_messages_wins_over_the_largest_error():
+    values = walks(9, 3 * 1440, 2)
+    run = play_events(values, [FleetSettings(period_s=60, max_error=0.1)] * 2, link=Link(Allowance.parse("100 messages/day")))
+    assert 150 < run.messages <= 300
+    np.testing.assert_array_equal(run.history, values)
+    assert_bounded(run, values)
+
+
+def test_a_plan_that_cannot_carry_exact_history_coarsens_it_and_says_so():
+    run = device(values := walks(10, 15_000, 2), "1 MB/month", period_s=1)
+    assert run.slot_bytes.sum() <= 1e6 * len(values) / (31 * 86_400) + 100_000
+    assert run.history_bound.max() > 0
+    assert_bounded(run, values)

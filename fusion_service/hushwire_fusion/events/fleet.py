@@ -25,7 +25,7 @@ class EventsFleet(Fleet):
         self._coverage = Coverage(saved.latest)
         self._budgeted: set[int] = set()
         """The sensors whose frames the budget has paid for."""
-        self._new_readings, self._caused_messages = 0, 0.0
+        self._new_readings, self._caused_messages, self._faults = 0, 0.0, 0.0
         self._plain_us = 0
 
     @property
@@ -53,8 +53,8 @@ class EventsFleet(Fleet):
         super().tick(now)
         if self._new_readings or self._caused_messages:
             self.counters["readings"] += self._new_readings
-            self.rounds.budget.book(len(self._budgeted), self._new_readings, self._caused_messages)
-            self._new_readings, self._caused_messages = 0, 0.0
+            self.rounds.budget.book(len(self._budgeted), self._new_readings, self._caused_messages, self._faults)
+            self._new_readings, self._caused_messages, self._faults = 0, 0.0, 0.0
         if rounds := self.rounds.tick(self._slot_at(now), self.roster.paced):
             self._changes.rounds += rounds
             self._changes.state = self.rounds.state()
@@ -78,7 +78,9 @@ class EventsFleet(Fleet):
         if (new := self._keep(member, period_s, slot, sent_us, part.payload, run)) is None:
             return False
         self._new_readings += new
-        self._caused_messages += share * part.cause
+        if part.cause:
+            self._caused_messages += share
+            self._faults += share * run.ends_in_gap
         self._budgeted.add(member.number)
         return True
 

@@ -147,4 +147,4 @@ class Rounds:
         self.budget.learn(answers.tally.demand())
         if settings.channel == "collision":
             return self.budget.demand.for_collisions(len(self._present), settings.capacity)
-        return self.budget.threshold()
+        return self.budget.threshold(self.threshold)

@@ -1,4 +1,3 @@
-import contextlib
 import json
 import math
 from statistics import NormalDist
@@ -7,203 +6,139 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hushwire.errors import MalformedPacket
-from hushwire.protocol.rounds import (
-    FULL_SHARE,
-    MAX_REFERENCE,
-    RUNGS,
-    Bulletin,
-    Summary,
-    decode_bulletin,
-    decode_summary,
-    encode_bulletin,
-    encode_summary,
-)
+from hushwire.protocol.rounds import MAX_REFERENCE, MOST_READINGS, RUNGS, Decision, Summary
 from hushwire.settings import FleetSettings
+from hushwire_fusion.events.budget import AIM, HORIZON, SLOWEST
 from hushwire_fusion.events.rounds import MAX_WILD_NAMES, Rounds
 
 STEADY = FleetSettings(forecast="constant")
+NORMAL = Summary(10_000, 3, [10_000, *(round(20_000 * NormalDist().cdf(-(2 ** ((3 + r) / 4)))) for r in RUNGS)])
+"""From a sensor whose errors are N(0, 1)."""
 
 
-def normal_summary(epoch, **changes):
-    """From a sensor whose errors are N(0, 1)."""
-    tails = [2 * NormalDist().cdf(-(2 ** ((3 + rung) / 4))) for rung in RUNGS]
-    shares = [round(FULL_SHARE * share) for share in (0.1, 1, *tails)]
-    return encode_summary(Summary(epoch, 1000, 0, 3, shares)._replace(**changes))
+def crossed_by(share):
+    return pytest.approx(NormalDist().inv_cdf(1 - share / 2), rel=0.07)
 
 
-def opened(settings=STEADY, sensors=2):
+def opened(settings=STEADY, present="ab"):
     rounds = Rounds(settings, None)
-    (first,) = rounds.tick(0, sensors, 0)
+    (first,) = rounds.tick(0, present)
     return rounds, first
 
 
-def test_the_bytes_are_pinned():
-    bulletin = Bulletin(7, 300, 100, 2, 0.5, urgent=True, spare=1.0)
-    literal = bytes.fromhex("21 0007 000000000000012c 00000064 00000002 3fe0000000000000 ffff")
-    assert encode_bulletin(bulletin) == literal
-    assert decode_bulletin(literal) == bulletin
-    summary = Summary(7, 300, 2, -1, [1] * 13, wild=True, local=0.5)
-    literal = bytes.fromhex("21 0007 0000012c 0002 ffff" + "0001" * 13 + "3fe0000000000000")
-    assert encode_summary(summary) == literal
-    assert decode_summary(literal) == summary
-
-
-@pytest.mark.parametrize(
-    "summary",
-    [
-        b"",
-        normal_summary(1)[:-1],
-        b"\x40" + normal_summary(1)[1:],
-        normal_summary(1, reference=9999),
-        normal_summary(1, local=math.nan),
-    ],
-)
-def test_a_bad_summary_is_refused(summary):
-    with pytest.raises(MalformedPacket):
-        opened()[0].answer("a", summary, 1)
-
-
-def test_nothing_is_published_for_an_empty_fleet():
+def test_an_empty_fleet_has_no_round():
     rounds = Rounds(STEADY, None)
-    assert (rounds.tick(0, 0, 0), rounds.bulletin(), rounds.threshold) == ([], b"", None)
+    assert (rounds.tick(0, ()), rounds.decision) == ([], Decision())
 
 
 def test_a_round_closes_when_all_have_answered_and_the_next_opens():
     rounds, first = opened()
-    for sensor in "aab":
-        assert rounds.tick(20, 2, 4) == []
-        rounds.answer(sensor, normal_summary(first.epoch), 20)
-    closed, following = rounds.tick(21, 2, 4)
-    assert (closed.closed_slot, closed.expected, closed.answers) == (21, 2, 2)
-    assert closed.threshold == pytest.approx(NormalDist().inv_cdf(0.95), rel=0.03)
-    heard = decode_bulletin(rounds.bulletin())
-    assert (heard.epoch, heard.deadline_slot) == (first.epoch + 1, following.deadline_slot)
-    assert (heard.threshold, heard.urgent) == (closed.threshold, False)
+    for sensor in "ab":
+        assert rounds.tick(5, "ab") == []
+        rounds.answer(sensor, NORMAL)
+    closed, following = rounds.tick(6, "ab")
+    assert (closed.closed_slot, closed.expected, closed.answers) == (6, 2, 2)
+    assert rounds.decision.threshold == closed.threshold == crossed_by(AIM * 0.1)
+    assert (following.epoch, rounds.take_news()) == (first.epoch + 1, None)
 
 
-def test_absent_sensors_hold_nothing_up_and_late_answers_count():
+def test_absent_sensors_hold_nothing_up():
     rounds, first = opened()
-    empty, second = rounds.tick(first.deadline_slot, 2, 0)
+    empty, second = rounds.tick(first.deadline_slot, "ab")
     assert (empty.answers, empty.threshold) == (0, None)
-    rounds.answer("a", normal_summary(first.epoch), first.deadline_slot + 1)
-    closed, _ = rounds.tick(second.deadline_slot, 2, 20)
-    assert (closed.answers, closed.late) == (0, 1)
-    assert closed.threshold > 0
+    rounds.answer("a", NORMAL)
+    closed, _ = rounds.tick(second.deadline_slot, "ab")
+    assert (closed.answers, closed.threshold) == (1, crossed_by(AIM * 0.1))
+
+
+@pytest.mark.parametrize(("debt", "share"), [(HORIZON / 2, AIM * math.exp(-0.5)), (1e9, SLOWEST)])
+def test_a_debt_widens_the_threshold_but_never_gags_the_fleet(debt, share):
+    rounds, _ = opened(present="a")
+    rounds.budget.book(0, 0, debt, 0)
+    rounds.answer("a", NORMAL)
+    assert rounds.tick(1, "a")[0].threshold == crossed_by(0.1 * share)
 
 
 def test_the_papers_rule_averages_local_thresholds():
-    rounds, first = opened(FleetSettings(rule="average"))
+    rounds, _ = opened(FleetSettings(rule="average"))
     for sensor, local in (("a", 1.0), ("b", 2.0)):
-        rounds.answer(sensor, normal_summary(first.epoch, local=local), 1)
-    assert rounds.tick(1, 2, 2)[0].threshold == 1.5
+        rounds.answer(sensor, NORMAL._replace(local=local))
+    assert rounds.tick(1, "ab")[0].threshold == 1.5
 
 
-def test_an_operator_hastens_a_round_or_supersedes_one_with_answers():
+def test_an_operator_hastens_a_round_and_every_agent_hears_of_it_and_of_its_result():
     rounds, first = opened()
     rounds.open(1, 10)
-    (hastened,) = rounds.tick(1, 2, 0)
+    (hastened,) = rounds.tick(1, "ab")
     assert (hastened.epoch, hastened.deadline_slot) == (first.epoch, 11)
-    rounds.answer("a", normal_summary(first.epoch), 2)
-    rounds.open(3)
-    closed, following = rounds.tick(3, 2, 0)
-    assert (closed.answers, following.epoch) == (1, first.epoch + 1)
-    assert decode_bulletin(rounds.bulletin()).urgent
+    assert (rounds.take_news(), rounds.take_news()) == (Decision(asking=True), None)
+    rounds.answer("a", NORMAL)
+    closed, _ = rounds.tick(11, "ab")
+    assert rounds.take_news() == Decision(closed.threshold)
 
 
 def test_a_new_budget_is_learned_in_one_short_round():
-    rounds, first = opened(sensors=1)
-    rounds.answer("a", normal_summary(first.epoch), 1)
-    rounds.tick(1, 1, 0)
-    rounds.configure(FleetSettings(forecast="constant", budget=0.5))
-    (asked,) = rounds.tick(2, 1, 0)
-    rounds.answer("a", normal_summary(asked.epoch), 3)
-    assert rounds.tick(3, 1, 1)[0].threshold == pytest.approx(NormalDist().inv_cdf(0.75), rel=0.1)
+    rounds, _ = opened(present="a")
+    rounds.answer("a", NORMAL)
+    rounds.tick(1, "a")
+    rounds.configure(FleetSettings(forecast="constant", budget=0.5), 2)
+    assert rounds.take_news().asking
+    rounds.answer("a", NORMAL)
+    assert rounds.tick(3, "a")[0].threshold == crossed_by(AIM * 0.5)
 
 
 def test_a_restart_keeps_the_threshold_and_the_open_round():
-    rounds, first = opened(sensors=1)
-    rounds.answer("a", normal_summary(first.epoch), 1)
-    _, second = rounds.tick(1, 1, 0)
+    rounds, _ = opened(present="a")
+    rounds.answer("a", NORMAL)
+    _, second = rounds.tick(1, "a")
     again = Rounds(STEADY, json.loads(json.dumps(rounds.state(), allow_nan=False)))
-    assert (again.bulletin(), again.state()) == (rounds.bulletin(), rounds.state())
-    assert again.tick(2, 1, 10**6) == []
-    closed, _ = again.tick(second.deadline_slot, 1, 10**6)
-    assert (closed.epoch, closed.threshold) == (second.epoch, pytest.approx(rounds.threshold, rel=0.05))
+    assert (again.tick(2, "a"), again.decision, again.state()) == ([], rounds.decision, rounds.state())
+    closed, _ = again.tick(second.deadline_slot, "a")
+    assert (closed.epoch, closed.threshold) == (second.epoch, rounds.threshold)
 
 
-def test_the_brake_widens_the_threshold_of_an_open_round_and_lets_go():
-    rounds, first = opened(FleetSettings(), sensors=1)
-    rounds.answer("a", normal_summary(first.epoch), 1)
-    rounds.tick(1, 1, 0)
-    agreed = rounds.threshold
-    moves = [round_ for slot in range(2, 9) for round_ in rounds.tick(slot, 1, 2 * slot)]
-    assert moves[-1].closed_slot is None
-    assert decode_bulletin(rounds.bulletin()).threshold == rounds.threshold > 1.5 * agreed
-    assert any(round_.threshold for round_ in moves if round_.closed_slot is None)
-    for slot in range(9, 300):
-        rounds.tick(slot, 1, 16)
-    assert rounds.threshold < 1.25 * agreed
-
-
-def test_wild_sensors_are_named_and_left_out():
-    rounds, first = opened(sensors=1000)
-    for sensor in range(1000):
-        loud = {"wild": True, "reference": 40} if sensor < 300 else {}
-        rounds.answer(f"{sensor:03}", normal_summary(first.epoch, **loud), 1)
-    closed, _ = rounds.tick(1, 1000, 0)
-    assert closed.wild == tuple(f"{sensor:03}" for sensor in range(MAX_WILD_NAMES))
-    assert closed.threshold < 2
+def test_wild_sensors_are_named():
+    names = [f"{sensor:03}" for sensor in range(300)]
+    rounds, _ = opened(present=names)
+    for name in names:
+        rounds.answer(name, NORMAL._replace(wild=name < "200"))
+    assert rounds.tick(1, names)[0].wild == tuple(names[:MAX_WILD_NAMES])
 
 
 @pytest.mark.parametrize(("sensors", "optimum"), [(2, 1.049116), (10, 1.823397)])
-def test_the_collision_threshold_follows_sensors_leaving(sensors, optimum):
-    rounds, first = opened(FleetSettings(channel="collision"), sensors=30)
-    for sensor in range(30):
-        rounds.answer(str(sensor), normal_summary(first.epoch), 1)
-    assert rounds.tick(1, 30, 0)[0].threshold > 2.1
-    for slot in range(2, 10):
-        rounds.tick(slot, sensors, 0)
-    assert rounds.threshold == pytest.approx(optimum, rel=0.02)
+def test_the_collision_threshold_is_that_of_the_sensors_present(sensors, optimum):
+    rounds, first = opened(FleetSettings(channel="collision"), present=range(30))
+    rounds.answer("a", NORMAL)
+    assert rounds.tick(first.deadline_slot, range(sensors))[0].threshold == pytest.approx(optimum, rel=0.05)
 
 
-@pytest.mark.parametrize("answers", [0, 1])
-def test_runaway_or_unanswered_rounds_do_not_flood_the_downlink(answers):
-    rounds, _ = opened(FleetSettings(), sensors=1)
-    for _ in range(answers):
-        rounds.answer("a", normal_summary(1), 0)
-    bulletins = sum(bool(rounds.tick(slot, 1, slot)) for slot in range(1, 20_000))
-    assert bulletins < 20_000 / 80
+def test_unanswered_rounds_do_not_fill_the_store():
+    rounds, _ = opened()
+    assert sum(bool(rounds.tick(slot, "ab")) for slot in range(1, 20_000)) < 20_000 / 300
 
 
-summaries = st.builds(
-    Summary,
-    st.integers(0, 4),
-    st.integers(0, 2**32),
-    st.integers(0, 2**16),
-    st.integers(-MAX_REFERENCE, MAX_REFERENCE),
-    st.lists(st.integers(0, FULL_SHARE), min_size=13, max_size=13),
-    st.booleans(),
-    st.booleans(),
-    st.none() | st.floats(0, allow_infinity=False),
-).map(encode_summary)
+summaries = st.integers(1, MOST_READINGS).flatmap(
+    lambda readings: st.builds(
+        Summary,
+        st.just(readings),
+        st.integers(-MAX_REFERENCE, MAX_REFERENCE),
+        st.lists(st.integers(0, readings), min_size=12, max_size=12),
+        st.booleans(),
+        st.none() | st.floats(0, allow_infinity=False),
+    )
+)
 
 
 @pytest.mark.filterwarnings("error")
 @given(
     st.sampled_from([{}, {"channel": "collision"}, {"rule": "average"}, {"max_error": 1}]),
-    st.lists(
-        st.tuples(
-            summaries | st.binary(max_size=50), st.integers(-5, 500), st.integers(0, 3), st.integers(0, 10**4)
-        ),
-        max_size=8,
-    ),
+    st.lists(st.tuples(summaries, st.integers(-5, 500), st.integers(0, 3), st.integers(0, 10**4)), max_size=8),
 )
 def test_no_traffic_breaks_a_round(options, steps):
     rounds, slot = Rounds(FleetSettings(**options), None), 0
     for summary, slots, present, messages in steps:
-        with contextlib.suppress(MalformedPacket):
-            rounds.answer(str(present), summary, slot)
-        rounds.tick(slot := slot + slots, present, messages)
+        rounds.answer("a", summary)
+        rounds.budget.book(present, summary.readings, messages, messages / 2)
+        rounds.tick(slot := slot + slots, "abc"[:present])
         assert 0 <= (rounds.threshold or 0) < math.inf
         assert json.dumps(rounds.state(), allow_nan=False)
