@@ -15,8 +15,9 @@ GRANT = 50
 """Pays for the start, while forecasts are untrained and the demand is unknown."""
 MEMORY = 2000
 """Demand fades over the time that earns this many. It is also the most that can be saved or owed."""
-HORIZON = 250
-"""A debt of this many makes the fleet's share e times smaller. A shorter horizon would gag real events."""
+HORIZON = 200
+"""A debt of this many makes the fleet's share e times smaller. With a shorter horizon, the others would pay
+dearly for one sensor's burst."""
 
 AIM = 0.85
 """Of the budget, at a balance of zero. Running short in a burst costs far more than a little left over."""
@@ -59,6 +60,9 @@ class Budget:
         return self.demand.for_budget(max(share, SLOWEST * self._budget))
 
     def _affords_every_change(self, *, had_no_error: bool) -> bool:
-        """Whether the budget covers every change. A fleet that has had no error may spend its grant on that."""
+        """Whether the budget covers every change.
+
+        A fleet that has had no error may spend its grant on that.
+        """
         share = self._budget + had_no_error * GRANT * self._sensors / self.demand.readings
         return self._budget == 1 or (self._bucket.balance >= 0 and not self.demand.for_budget(share))

@@ -53,7 +53,9 @@ class EventsFleet(Fleet):
         super().tick(now)
         if self._new_readings or self._caused_messages:
             self.counters["readings"] += self._new_readings
-            self.rounds.budget.book(len(self._budgeted), self._new_readings, self._caused_messages, self._faults)
+            self.rounds.budget.book(
+                len(self._budgeted), self._new_readings, self._caused_messages, self._faults
+            )
             self._new_readings, self._caused_messages, self._faults = 0, 0.0, 0.0
         if rounds := self.rounds.tick(self._slot_at(now), self.roster.paced):
             self._changes.rounds += rounds

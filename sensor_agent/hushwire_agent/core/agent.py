@@ -224,9 +224,9 @@ class Agent:
         self.frame_at = None
         sensors = [sensor for fleet in self.fleets.values() for sensor in fleet.events.values()]
         if self.plan:
-            share = self.plan.share
+            share, is_short = self.plan.share, self.plan.is_short
             for sensor in sensors:
-                sensor.trigger.plan_share = share
+                sensor.trigger.plan_share, sensor.defers_recovery = share, is_short
         if not self.welcome:
             for sensor in sensors:
                 sensor.renew_unsent()
@@ -254,7 +254,15 @@ class Agent:
         keepalive_s = self._setup.keepalive_s or min(
             max(heartbeat_s or math.inf, KEEPALIVE_S[0]), KEEPALIVE_S[1]
         )
-        self.keepalive_s = min(math.ceil(max(keepalive_s, self.plan.shortest_keepalive_s(needed=bool(self._setup.keepalive_s)) if self.plan else 0)), 65_535)
+        self.keepalive_s = min(
+            math.ceil(
+                max(
+                    keepalive_s,
+                    self.plan.shortest_keepalive_s(needed=bool(self._setup.keepalive_s)) if self.plan else 0,
+                )
+            ),
+            65_535,
+        )
         if self.plan:
             self.plan.readings_per_s = sum(len(f.events) / settings.period_s for f, settings in known) or 1.0
         for fleet, settings in known:

@@ -129,6 +129,10 @@ class DataPlan:
         return self.balance >= self._reserve + self._span / 2
 
     @property
+    def is_short(self) -> bool:
+        return self.balance < self._reserve + BACKLOG_LEVEL * self._span
+
+    @property
     def share(self) -> float:
         """Of each sensor's readings, those that may cause a frame."""
         lean = self._bucket.lean(self._span / LEAN, target=self._reserve + self._span / 2)

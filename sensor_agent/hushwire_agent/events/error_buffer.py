@@ -13,16 +13,25 @@ from hushwire_agent.forecasters.history import in_thresholds
 Size = TypeVar("Size", float, Floats)
 
 UNREST_GAIN = 0.1
+"""*Unrest* is the mean step of the error in thresholds, over about ten readings."""
+_HASTE = 0.07
+"""For a pure drift. It was chosen on recorded fleets, whose cost changes little from 0.05 to 0.15."""
+_CALM = 0.45
+"""A drift that moves u thresholds a slot stays inside the threshold for about this over u² slots."""
+_LEAST_UNREST = 0.003
+"""Squared. It keeps the expected silence under 150 slots."""
+_UNCUT = 1.05
+"""The threshold cuts errors short, so a drift measures a persistence this much under one."""
+_MEMORY = 400
+"""The readings over which persistence is measured."""
+
 _FADING = UNREST_GAIN * (1 - UNREST_GAIN) ** np.arange(40)
 _RATIOS = 2 ** (np.array(RUNGS)[:, None] / RUNGS_PER_OCTAVE)
-_HASTE, _CALM, _LEAST_UNREST = 0.07, 0.45, 0.003
-_UNCUT = 1.05  # the threshold cuts errors short, so a drift measures a persistence a little under one
-_MEMORY = 400
 
 
 class ErrorBuffer:
-    """The last `size` errors, each with the error that it inherited: the one before, unless a frame came
-    between.
+    """The last `size` errors, each with the one that it inherited from the slot before, or 0 after
+    a frame.
     """
 
     def __init__(self, size: int) -> None:
@@ -77,8 +86,8 @@ class ErrorBuffer:
         an error is what persists of the last one, plus the same surprise as before.
         """
         if not threshold:
-            sizes = np.abs(self.last(count))
-            threshold = float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
+            sizes = sorted(abs(error) for error in self.last(count).tolist() if error)
+            threshold = sizes[len(sizes) // 2] if sizes else 1.0
         reference = min(max(round(RUNGS_PER_OCTAVE * math.log2(threshold)), -MAX_REFERENCE), MAX_REFERENCE)
         errors, inherited = in_thresholds(self._latest(count), 2 ** (reference / RUNGS_PER_OCTAVE))
         if renewed:

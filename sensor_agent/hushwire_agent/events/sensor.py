@@ -23,6 +23,10 @@ class EventsSensor:
         self.due = False
         self.least_heartbeat_slots = 0
         """What the data plan can pay for."""
+        self.defers_recovery = False
+        """While the plan is short, the end of a fault waits for the next frame. Until then nothing is
+        claimed.
+        """
         self.read_slot: int | None = None
         self._heartbeat_slots = settings.silence_slots
         self._value = math.nan
@@ -63,8 +67,9 @@ class EventsSensor:
             self.due |= heartbeat or not self._faulted
             self._faulted = True
             return self.flush()
-        self.due |= self.trigger.observe(value, self._failures) or heartbeat or self._faulted
-        self._value, self._failures, self._faulted = value, 0, False
+        has_recovered = self._faulted and not self.defers_recovery
+        self.due |= self.trigger.observe(value, self._failures) or heartbeat or has_recovered
+        self._value, self._failures = value, 0
         return (*self.flush(), value) if self._withheld else (value,)
 
     def flush(self) -> Sequence[float]:
@@ -75,7 +80,8 @@ class EventsSensor:
     def renew(self, run: Run) -> Forecast | None:
         """The forecast to send with the sensor's newest run, unless that ends in a fault."""
         caused, self.due, self._silent_slots = self.due, False, self._withheld
-        if run.ends_in_gap:
+        self._faulted = run.ends_in_gap
+        if self._faulted:
             return None
         forecast = self.trigger.renew(run.last_reading, run.rounding, caused=caused)
         if self.least_heartbeat_slots > self._heartbeat_slots:
@@ -87,6 +93,7 @@ class EventsSensor:
         usual size.
         """
         caused, self.due = self.due, False
+        self._faulted &= self._failures > 0
         if self.trigger.age and not self._faulted:
             self.trigger.renew(self._value, 0.0, caused=caused)
         self._silent_slots = self._withheld

@@ -14,15 +14,27 @@ from hushwire_agent.forecasters import season
 from hushwire_agent.forecasters.history import FAR, KEPT, LARGEST, PAST, History, in_thresholds
 
 _FEWEST_READINGS = 16
-_LARGEST_WEIGHT = 1e12
-_BLOCK, _STRIDE, _GROWTH = 512, 4, 4
-_MEMORY, _TRUST_MEMORY = 4000, 2000
-_PERIOD_FROM, _PERIOD_EVERY = 64, 2048
-_MISS_COST, _LEVERAGE_COST = 1.5, 0.001
-_TRUSTS = np.array([0.5, 0, 0.25, 0.75, 1])  # a tie goes to the first
-_MISSED = 0.7  # squared thresholds
+_BLOCK = 512
+"""Readings between fits. A young sensor is fitted whenever it has a quarter more."""
+_GROWTH = 4
+_STRIDE = 4
+"""Neighbouring examples say much the same, so once there are plenty only one in so many is worked out."""
+_MEMORY = 4000
+_TRUST_MEMORY = 2000
+"""These two are the readings over which examples, and the record of each trust, fade."""
+_PERIOD_FROM = 64
+_PERIOD_EVERY = 2048
+"""The search for a cycle is dear, and is repeated at most this many readings apart."""
+_MISS_COST = 1.5
+_LEVERAGE_COST = 0.001
+"""Keeps one wild past from deciding the fit."""
 _RENEWAL_WEIGHT = 4
 """Forecasts are made just after surprises, so examples that begin there count this many times."""
+_TRUSTS = np.array([0.5, 0, 0.25, 0.75, 1])  # a tie goes to the first
+_MISSED = 0.7
+"""In squared thresholds: a forecast that is this wrong is as good as renewed."""
+_LARGEST_WEIGHT = 1e12
+
 _LAGS, _MEANS = (1, 2, 3), (8, 32, PAST)
 _AGES = np.array(KNOTS)[:, None]
 # Examples overlap more at later knots, so they are weaker evidence there and the ridge is higher.
@@ -118,7 +130,6 @@ class Ridge:
         self._renewals = [renewal for renewal in self._renewals if renewal > count - span]
         renewed = np.zeros(span, bool)
         renewed[np.array(self._renewals, int) - count - 1] = True
-        # Neighbouring examples say much the same, so once there are plenty only some are worked out.
         stride = 1 if self._examples < 2 * _BLOCK else _STRIDE
         origins = np.flatnonzero(renewed | (np.arange(span) % stride == 0))
         features = np.zeros((len(KNOTS), len(origins), _FEATURES))

@@ -33,7 +33,13 @@ def sent(trigger, values):
 
 
 finite = st.floats(allow_nan=False, allow_infinity=False)
-OPTIONS = [{}, {"forecast": "constant"}, {"rule": "average", "buffer": 10}, {"max_error": 0.5}, {"budget": 0.001}]
+OPTIONS = [
+    {},
+    {"forecast": "constant"},
+    {"rule": "average", "buffer": 10},
+    {"max_error": 0.5},
+    {"budget": 0.001},
+]
 
 
 @settings(max_examples=60)
@@ -128,5 +134,3 @@ def test_memory_is_flat():
     size = len(pickle.dumps(trigger))
     sent(trigger, noise)
     assert len(pickle.dumps(trigger)) < 1.1 * size < 100_000
-
-

@@ -12,7 +12,9 @@ from hushwire_fusion.events.budget import AIM, HORIZON, SLOWEST
 from hushwire_fusion.events.rounds import MAX_WILD_NAMES, Rounds
 
 STEADY = FleetSettings(forecast="constant")
-NORMAL = Summary(10_000, 3, [10_000, *(round(20_000 * NormalDist().cdf(-(2 ** ((3 + r) / 4)))) for r in RUNGS)])
+NORMAL = Summary(
+    10_000, 3, [10_000, *(round(20_000 * NormalDist().cdf(-(2 ** ((3 + r) / 4)))) for r in RUNGS)]
+)
 """From a sensor whose errors are N(0, 1)."""
 
 
@@ -132,7 +134,9 @@ summaries = st.integers(1, MOST_READINGS).flatmap(
 @pytest.mark.filterwarnings("error")
 @given(
     st.sampled_from([{}, {"channel": "collision"}, {"rule": "average"}, {"max_error": 1}]),
-    st.lists(st.tuples(summaries, st.integers(-5, 500), st.integers(0, 3), st.integers(0, 10**4)), max_size=8),
+    st.lists(
+        st.tuples(summaries, st.integers(-5, 500), st.integers(0, 3), st.integers(0, 10**4)), max_size=8
+    ),
 )
 def test_no_traffic_breaks_a_round(options, steps):
     rounds, slot = Rounds(FleetSettings(**options), None), 0
