@@ -53,7 +53,7 @@ class Budget:
     def threshold(self, last: float | None) -> float:
         if self._affords_every_change(had_no_error=last == 0):
             return 0.0
-        horizon = HORIZON * max(self._sensors, 1)
+        horizon: float = HORIZON * max(self._sensors, 1)
         if self._bucket.balance > 0:  # savings are spread over as long a time as the fleet remembers
             horizon += self._budget * self.demand.readings
         share = AIM * self._budget * self._bucket.lean(horizon) - self._fault_messages / self.demand.readings
