@@ -1,6 +1,7 @@
 """Coordinates in which every set of weights looks alike."""
 
 import math
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +11,18 @@ from hushwire.errors import InputError
 
 _ROUNDING = 16 * float(np.finfo(np.float64).eps)
 _MAX_CONDITION = 1e12
-_REPEAT_ABOVE_CONDITION = 100  # one whitening leaves errors that a large common level would magnify
+_WELL_CONDITIONED = 100  # beyond this, one whitening leaves errors that a large common level would magnify
+_MOST_GROUPS_PER_UNKNOWN = 6  # more distinct rows than this overlap too much to be told apart
+_MOST_BEARING = 4.0  # with more noise the groups merge, however large they are
+_UNEVENNESS = 10  # a group this many times smaller than another is hard to tell from strays
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The distinct rows of Q, and how many sensors share each."""
+
+    rows: Floats
+    sizes: Floats
 
 
 class Basis:
@@ -26,7 +38,8 @@ class Basis:
     Attributes:
         rows: Q, shape (m, n).
         transform, scales: x = transform · u / scales, kept apart so that no square of a scale is taken.
-        symmetric: whether every answer has a twin.
+        groups: the distinct rows, if they are few and shared; otherwise None.
+        bearing: how many times more noise an answer can bear than with rows that all differ.
         ridge: added to a Gram matrix of rows, to keep it invertible.
         rounding: the relative error that rounding leaves in Q.
     """
@@ -40,23 +53,32 @@ class Basis:
         self.smallest_scale = float(scales.min())
         scaled = weights / scales
         self.transform, condition = _whitening(scaled)
-        self.rows: Floats = scaled @ self.transform
+        self.rows: Floats = scaled.dot(self.transform)
         self.rounding = _ROUNDING * condition
-        if condition > _REPEAT_ABOVE_CONDITION:
+        if condition > _WELL_CONDITIONED:
             correction, _ = _whitening(self.rows)
             self.transform, self.rows = self.transform @ correction, self.rows @ correction
 
-        level, sway = float(self.rows[:, 0].mean()), float(self.rows[:, 0].std())
+        level = float(np.add.reduce(self.rows[:, 0])) / self.m
+        swaying = self.rows[:, 0] - level
+        sway = math.sqrt(swaying.dot(swaying) / self.m)
         self.level = level if level > self.rounding else 0.0
-        spurious_sway = _ROUNDING * (_REPEAT_ABOVE_CONDITION + np.abs(self.transform[:, 0]).sum())
+        spurious_sway = _ROUNDING * (_WELL_CONDITIONED + sum(map(abs, self.transform[:, 0].tolist())))
         self.sway = sway if sway > spurious_sway else 0.0
-        self.symmetric = self._is_symmetric()
+        self.groups = self._groups(weights)
+        # A wrong answer must match each group's count and mean too, so larger groups bear more noise.
+        self.bearing = min(math.sqrt(self.m / len(self.groups.rows)), _MOST_BEARING) if self.groups else 1.0
         self.identity = np.eye(self.n)
         self.ridge = 1e-9 * self.identity
 
     def resolution(self, spread: float) -> float:
         """The rounding error in values of Q u that have this spread and a size of about 1."""
         return _ROUNDING + self.rounding * spread
+
+    def spread(self, u: Floats) -> float:
+        """The standard deviation of Q u."""
+        height, *rest = u.tolist()
+        return math.hypot(self.sway * height, *rest)
 
     @cached_property
     def centred(self) -> Floats:
@@ -65,7 +87,19 @@ class Basis:
         centred[:, 0] = (centred[:, 0] - self.level) / self.sway if self.sway else 0.0
         return centred
 
-    def _is_symmetric(self) -> bool:
+    def _groups(self, weights: Floats) -> Groups | None:
+        most = min(max(self.m // 3, 2 * self.n), _MOST_GROUPS_PER_UNKNOWN * self.n, self.m - 1)
+        if len(set(weights[: most + 1, 0].tolist())) > most:
+            return None
+        order = np.lexsort(weights.T)
+        firsts = np.flatnonzero(np.r_[True, (weights[order[1:]] != weights[order[:-1]]).any(axis=1)])
+        sizes = np.diff(firsts, append=self.m)
+        if len(sizes) > most or sizes.max() > _UNEVENNESS * sizes.min():
+            return None
+        return Groups(self.rows[order[firsts]], sizes.astype(np.float64))
+
+    @cached_property
+    def symmetric(self) -> bool:
         """Whether some other x always gives the same values in another order.
 
         Such a symmetry is a rotation of u that permutes the rows of Q. It preserves each row's
@@ -97,11 +131,19 @@ class Basis:
 def _whitening(matrix: Floats) -> tuple[Floats, float]:
     """The T that gives `matrix` · T the properties of Q, and the matrix's condition number."""
     m, n = matrix.shape
-    _, singular, right = np.linalg.svd(np.linalg.qr(matrix, mode="r"))
-    rank = np.count_nonzero(singular * _MAX_CONDITION > singular[0])
-    if rank < n:
-        raise InputError(f"A is rank deficient: its {n} columns have rank {rank}")
-    whiten = right.T * (math.sqrt(m) / singular)
-    means = np.full(m, 1 / m) @ (matrix @ whiten)
-    rotation, triangle = np.linalg.qr(means[:, None], mode="complete")
-    return whiten @ rotation * math.copysign(1.0, triangle[0, 0]), float(singular[0] / singular[-1])
+    squares, axes = np.linalg.eigh(matrix.T.dot(matrix))
+    if squares[0] * _WELL_CONDITIONED > squares[-1]:
+        singular = np.sqrt(squares)
+    else:  # the Gram matrix has lost the weak directions to rounding
+        _, singular, right = np.linalg.svd(np.linalg.qr(matrix, mode="r"))
+        singular, axes = singular[::-1], right[::-1].T
+        rank = np.count_nonzero(singular * _MAX_CONDITION > singular[-1])
+        if rank < n:
+            raise InputError(f"A is rank deficient: its {n} columns have rank {rank}")
+    whiten = axes * (math.sqrt(m) / singular)
+    # A reflection that takes the columns' means to the first axis.
+    mirror = np.full(m, 1 / m).dot(matrix.dot(whiten))
+    sign = math.copysign(1.0, mirror[0])
+    mirror[0] += sign * (math.sqrt(mirror.dot(mirror)) + 1e-100)
+    reflected = whiten.dot(mirror)[:, None] * (mirror * (2 / mirror.dot(mirror))) - whiten
+    return sign * reflected, float(singular[-1] / singular[0])

@@ -1,64 +1,43 @@
-"""Candidate answers, and whether one of them stands clear of the rest."""
+"""The search: refine starts round after round, and keep every local optimum as a candidate."""
 
 import math
-from dataclasses import dataclass
+import time
+from collections.abc import Iterable
 
-import numpy as np
-
-from hushwire.arrays import Floats
-from hushwire_fusion.aiem.packets import Packets
+from hushwire_fusion.aiem.refiner.em import Fit, Matching, refine
+from hushwire_fusion.aiem.starts.base import Start, Starts
 
 # Among fits that are all due to chance, the best leads by a margin of M with probability about e⁻ᴹ.
 TRUSTED_MARGIN = 8.0
 DECISIVE_MARGIN = 13.0
+_STRAY_DOUBT = 5.0  # nothing is known of how strays are spread, so each makes a lead about this uncertain
 # A wrong answer can pass for a right one with more noise. So how soon a search may end depends on the
 # leader's noise, relative to the packets' spread: at once, after some rounds unbeaten, or not early.
 _VERY_QUIET = 0.016
 QUIET = 0.04
 _CONFIRMING_ROUNDS = 4
-INFLATION = 1.5  # of a fit's covariance, for what linearising leaves out
-# Two fits are one answer if either pair holds: a distance in standard errors, and one in spreads.
-_SAME_WITHIN = ((4.0, 0.3), (15.0, 0.1))
-
-
-@dataclass(slots=True)
-class Fit:
-    """A local optimum, in the basis's coordinates and the packets' unit.
-
-    Attributes:
-        evidence: a log-likelihood, comparable among fits of one kind to the same packets.
-        noise: the standard deviation of the noise that it takes to explain the packets.
-        residual: the RMS distance from the packets to their matches.
-        strays: whether some packets lie much further from their matches than that noise allows.
-    """
-
-    u: Floats
-    covariance: Floats
-    evidence: float
-    noise: float
-    residual: float
-    strays: bool = False
+_USUAL_MISFIT = 1.0  # nine true answers in ten stay below this, and few that have two groups exchanged
+MOST_MISFIT = 2.0  # hardly any true answer passes this
+# Two fits are one answer if they are this near, or within so many standard errors and not far.
+_NEAR_SPREADS = 0.1
+_SAME_STDERRS = 4.0
+_FAR_SPREADS = 0.3
 
 
 class Candidates:
-    """The fits to one set of packets, best first, and the best one that disagrees with the leader."""
+    """The fits to one set of packets, best first.
 
-    def __init__(self, packets: Packets) -> None:
-        self._spread = packets.core_spread
-        self._rounds_unbeaten = 0
+    Attributes:
+        lead: the leader's evidence less that of the best different answer.
+        finished: whether the search ended before its deadline.
+    """
+
+    def __init__(self, matching: Matching, deadline: float) -> None:
+        self.matching, self._deadline = matching, deadline
+        self._spread = matching.packets.core_spread
         self.fits: list[Fit] = []
-        self._rival: Fit | None = None
-
-    def enter(self, fit: Fit) -> None:
-        self.fits.append(fit)
-        if len(self.fits) > 1:
-            if fit.evidence > self.best.evidence + 1:
-                self._rounds_unbeaten = 0
-            self.fits.sort(key=lambda entry: -entry.evidence)
-            stderr = math.sqrt(self.best.covariance.trace())
-            radius = max(min(stderrs * stderr, spreads * self._spread) for stderrs, spreads in _SAME_WITHIN)
-            rivals = (other for other in self.fits if math.dist(other.u, self.best.u) > radius)
-            self._rival = next(rivals, None)
+        self.lead = math.inf
+        self.finished = False
 
     @property
     def best(self) -> Fit:
@@ -66,30 +45,56 @@ class Candidates:
 
     @property
     def margin(self) -> float:
-        return self.best.evidence - self._rival.evidence if self._rival else math.inf
-
-    def end_round(self) -> bool:
-        """Whether further rounds are very unlikely to change the answer."""
-        self._rounds_unbeaten += 1
-        if self.margin < DECISIVE_MARGIN:
-            return False
-        confirmed = self._rounds_unbeaten >= _CONFIRMING_ROUNDS and self.best.noise < QUIET * self._spread
-        return confirmed or self.clean
+        """The part of the lead that does not depend on what is assumed of strays."""
+        return self.lead - _STRAY_DOUBT * math.sqrt(self.best.strays)
 
     @property
     def clean(self) -> bool:
         """Whether the leader leaves too little unexplained to hide a mistake or a stray packet."""
-        return self.best.noise < _VERY_QUIET * self._spread and not self.best.strays
+        return self._quiet(_VERY_QUIET) and self.best.misfit < _USUAL_MISFIT and not self.best.strays
 
-    def matters(self, evidence: float) -> bool:
-        """Whether a fit with this much evidence could change the answer or the verdict."""
-        return not self.fits or evidence > self.best.evidence - min(self.margin, DECISIVE_MARGIN)
+    def search(self, starts: Starts, most_rounds: float = math.inf) -> None:
+        """Go on until the leader has met its rivals and leads decisively, or rounds or time run out."""
+        challenged, unbeaten = -math.inf, 0
+        for done, found in enumerate(starts.rounds(), start=1):
+            self.enter(found)
+            unbeaten += 1
+            while self.best.evidence > challenged + 1:
+                challenged, unbeaten = self.best.evidence, 1
+                self.enter(starts.rivals(self.best.u, self.best.noise))
+            if time.monotonic() > self._deadline:
+                return
+            if done >= most_rounds or (self._decided(unbeaten) and not starts.exhaustive):
+                break
+        self.finished = True
 
-    def covariance(self) -> Floats:
-        """The best fit's covariance, widened by the odds that the most troubling other fit is right."""
-        best = self.best
-        if len(self.fits) == 1:
-            return best.covariance
-        gaps = [(fit.u - best.u) * math.exp((fit.evidence - best.evidence) / 2) for fit in self.fits]
-        gap = max(gaps, key=lambda gap: gap.dot(gap))
-        return best.covariance + np.outer(gap, gap) / 2
+    def enter(self, starts: Iterable[Start]) -> None:
+        """Refine those starts that could change the answer or the verdict."""
+        for u, noise, promise in starts:
+            relevant = self.best.evidence - DECISIVE_MARGIN if self.fits else -math.inf
+            if promise > relevant:
+                self._rank(refine(self.matching, u, noise, relevant, self._deadline))
+            if time.monotonic() > self._deadline:
+                return
+
+    def _rank(self, fit: Fit) -> None:
+        self.fits.append(fit)
+        if len(self.fits) > 1:
+            self.fits.sort(key=lambda entry: -entry.evidence)
+            same = min(
+                _SAME_STDERRS * math.sqrt(abs(self.best.covariance.trace())), _FAR_SPREADS * self._spread
+            )
+            radius = max(same, _NEAR_SPREADS * self.matching.basis.spread(self.best.u))
+            rival = next((other for other in self.fits if math.dist(other.u, self.best.u) > radius), None)
+            self.lead = self.best.evidence - rival.evidence if rival else math.inf
+
+    def _decided(self, rounds_unbeaten: int) -> bool:
+        """Whether further rounds are very unlikely to change the answer."""
+        confirmed = rounds_unbeaten >= _CONFIRMING_ROUNDS and self._quiet(QUIET)
+        return self.margin >= DECISIVE_MARGIN and (confirmed or self.clean)
+
+    def _quiet(self, share: float) -> bool:
+        return (
+            self.best.noise < share * self._spread * self.matching.basis.bearing
+            and self.best.misfit < MOST_MISFIT
+        )

@@ -45,18 +45,25 @@ def without_wild(ascending: Floats, basis: Basis) -> Floats:
     """Drop the values that no row of A could have produced. Up to a tenth at each end may be wild."""
     middle, deviation = ascending.item(len(ascending) // 2), _deviation(ascending)
     furthest = max(middle - ascending.item(0), ascending.item(-1) - middle)
-    if not 0 < _PLAUSIBLE_DEVIATIONS * deviation < furthest:
+    if furthest <= _PLAUSIBLE_DEVIATIONS * deviation or (
+        not deviation and basis.reach > _PLAUSIBLE_DEVIATIONS
+    ):
         return ascending
     limit = max(_PLAUSIBLE_DEVIATIONS, 1.3 * basis.reach) * deviation
     return ascending[ascending.searchsorted(middle - limit) : ascending.searchsorted(middle + limit, "right")]
 
 
 def cells(ascending: Floats, width: float) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Cut sorted values into cells of a grid: where each occupied cell starts, and how many it holds."""
-    cell = np.floor(ascending / width)
+    """Cut sorted values into cells of a grid: where each occupied cell starts, and how many it holds.
+
+    One cell is centred on the median, so that no edge cuts through a narrow peak there.
+    """
+    cell = ascending - ascending.item(len(ascending) // 2)
+    cell *= 1 / width
+    np.rint(cell, cell)
     boundary = np.empty(len(cell) + 1, dtype=np.bool)
     boundary[0] = boundary[-1] = True
-    np.not_equal(cell[1:], cell[:-1], out=boundary[1:-1])
+    np.not_equal(cell[1:], cell[:-1], boundary[1:-1])
     edges = boundary.nonzero()[0]
     starts = edges[:-1]
     return starts, edges[1:] - starts

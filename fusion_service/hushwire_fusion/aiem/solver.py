@@ -1,4 +1,4 @@
-"""The solver's entry points, and the choice of route."""
+"""The solver's entry points, and the choice of starts and matching."""
 
 import math
 import time
@@ -8,21 +8,33 @@ from numpy.typing import ArrayLike
 
 from hushwire.arrays import Floats
 from hushwire.errors import InputError
-from hushwire_fusion.aiem import shared_rows, verdict
+from hushwire_fusion.aiem import verdict
 from hushwire_fusion.aiem.basis import Basis
-from hushwire_fusion.aiem.general import complete, incomplete
-from hushwire_fusion.aiem.general.atlas import Atlas
-from hushwire_fusion.aiem.general.moments import Moments
+from hushwire_fusion.aiem.candidates import DECISIVE_MARGIN, Candidates
 from hushwire_fusion.aiem.inputs import checked_weights, sorted_packets
 from hushwire_fusion.aiem.packets import Packets, without_wild
 from hushwire_fusion.aiem.paper.method import expectation_maximization, most_suitable
 from hushwire_fusion.aiem.paper.polynomials import Complexes
 from hushwire_fusion.aiem.paper.power_sums import PowerSums
+from hushwire_fusion.aiem.refiner.mixture import Mixture
+from hushwire_fusion.aiem.refiner.ranks import Ranks
 from hushwire_fusion.aiem.solution import Solution
+from hushwire_fusion.aiem.starts.atlas import Atlas
+from hushwire_fusion.aiem.starts.base import Start, Starts
+from hushwire_fusion.aiem.starts.complete import CompleteStarts
+from hushwire_fusion.aiem.starts.incomplete import IncompleteStarts
+from hushwire_fusion.aiem.starts.moments import Moments
+from hushwire_fusion.aiem.starts.orders import Orders, OrderStarts
 from hushwire_fusion.aiem.verdict import Verdict
 
 METHODS = ("default", "paper")
 DEFAULT_TIME_LIMIT_S = 60.0
+
+_LARGE_GROUP = 3
+_RECONSIDERED_FITS = 4
+_ROUNDS_FOR_STRAYS = 10  # of a second look, when the first saw packets far from their rows
+_ROUNDS_FOR_DOUBT = 3  # and when it did not
+_EXPLAINED_BY_STRAYS = 0.6  # strays are the cause only if allowing for them cuts the noise to this share
 
 
 class Solver:
@@ -73,9 +85,7 @@ class _Weights:
     """A, and what has been worked out about it so far."""
 
     def __init__(self, A: ArrayLike) -> None:
-        weights = checked_weights(A)
-        self._basis = Basis(weights)
-        self._shared_rows = shared_rows.prepare(weights)
+        self._basis = Basis(checked_weights(A))
 
     @cached_property
     def _power_sums(self) -> PowerSums:
@@ -89,26 +99,28 @@ class _Weights:
     def _atlas(self) -> Atlas | None:
         return Atlas.of(self._moments)
 
+    @cached_property
+    def _orders(self) -> Orders | None:
+        return Orders(self._basis, self._basis.groups) if self._basis.groups else None
+
     def prepare(self, method: str) -> None:
         """Work out now what solving would otherwise work out on demand."""
         if method == "paper":
             self._power_sums = PowerSums(self._basis)
-        if self._shared_rows is None and self._atlas:
+        if not self._orders and self._atlas:
             self._atlas.fill()
 
     def solve(self, y: ArrayLike, method: str, deadline: float) -> Solution:
         ascending = sorted_packets(y)
         if method == "paper":
             return self._as_published(ascending, deadline)
-        if self._shared_rows is not None:
-            return self._shared_rows.solve(ascending, deadline)
         tame = without_wild(ascending, self._basis)
         solution = self._by_default(tame, deadline)
         if solution.trusted or len(tame) == len(ascending):
             return solution
         # Weights can be uneven enough to make true values look wild.
         with_all = self._by_default(ascending, deadline)
-        return with_all if with_all.trusted else solution
+        return with_all if with_all.trusted and with_all.residual < tame[-1] - tame[0] else solution
 
     def _by_default(self, ascending: Floats, deadline: float) -> Solution:
         packets = Packets.of(ascending, self._basis)
@@ -116,23 +128,46 @@ class _Weights:
 
     def _search(self, packets: Packets, deadline: float, *, strays: bool) -> Verdict:
         """With `strays`, a doubtful fit to a full count gets a second look that allows for them."""
-        basis, moments = self._basis, self._moments
+        basis = self._basis
         if plain := verdict.without_search(basis, packets):
             return plain
-        if len(packets.values) != basis.m:
-            return verdict.of_candidates(
-                basis, packets, incomplete.search(moments, packets, deadline), deadline
-            )
+        # Sorting pushes large groups apart where they overlap, so they are matched by likelihood.
+        by_rank = len(packets.values) == basis.m and not (
+            basis.groups and basis.groups.sizes.mean() >= _LARGE_GROUP
+        )
+        starts: Starts
+        if self._orders:
+            starts = OrderStarts(self._orders, packets, deadline)
+        elif by_rank:
+            starts = CompleteStarts(self._moments, self._atlas, packets, deadline)
+        else:
+            starts = IncompleteStarts(self._moments, packets, deadline)
+        candidates = Candidates((Ranks if by_rank else Mixture)(basis, packets), deadline)
+        candidates.search(starts)
+        first = verdict.of_candidates(candidates)
 
-        candidates = complete.search(moments, self._atlas, packets, deadline)
-        first = verdict.of_candidates(basis, packets, candidates, deadline)
         hopeless = first.reason in (verdict.OUT_OF_TIME, verdict.TOO_FEW, verdict.SYMMETRIC)
-        if not strays or hopeless or (candidates.clean and not first.reason):
+        if not (strays and by_rank) or basis.groups or hopeless or (candidates.clean and not first.reason):
             return first
-        if not (again := incomplete.reconsider(moments, packets, candidates, deadline)):
-            return first
-        second = verdict.of_candidates(basis, packets, again, deadline)
-        return second if not second.reason and second.covariance.trace() < first.covariance.trace() else first
+        second = self._with_strays(candidates, first, deadline)
+        return second if second and second.covariance.trace() < first.covariance.trace() else first
+
+    def _with_strays(self, by_rank: Candidates, first: Verdict, deadline: float) -> Verdict | None:
+        """A trusted verdict, in case the count was right only because strays made it up.
+
+        A second look is a second chance to be lucky, so only a decisive lead counts.
+        """
+        packets = by_rank.matching.packets
+        leader, *others = (Start(fit.u, fit.noise) for fit in by_rank.fits[:_RECONSIDERED_FITS])
+        candidates = Candidates(Mixture(self._basis, packets), deadline)
+        candidates.enter([leader])
+        if not first.reason and candidates.best.noise > _EXPLAINED_BY_STRAYS * leader.noise:
+            return None
+        candidates.enter(others)
+        rounds = _ROUNDS_FOR_STRAYS if by_rank.best.strays else _ROUNDS_FOR_DOUBT
+        candidates.search(IncompleteStarts(self._moments, packets, deadline), rounds)
+        second = verdict.of_candidates(candidates)
+        return second if not second.reason and candidates.lead >= DECISIVE_MARGIN else None
 
     def _as_published(self, ascending: Floats, deadline: float) -> Solution:
         basis, packets = self._basis, Packets.of(ascending, self._basis)

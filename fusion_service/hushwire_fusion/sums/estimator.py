@@ -2,7 +2,6 @@
 
 import functools
 import math
-import time
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from hushwire.arrays import Floats
 from hushwire.errors import InputError
 from hushwire.protocol.sums import SUM_PRECISION, decode_sums
 from hushwire_fusion.aiem import Solution, Solver
-from hushwire_fusion.aiem.shared_rows import ROWS_PER_UNKNOWN, SharedRows
 from hushwire_fusion.records import Job, WindowEstimate
 from hushwire_fusion.sums.level import Level, level_of, movement
 from hushwire_fusion.sums.shape_test import convincing
@@ -69,7 +67,7 @@ def _without_a_mean(job: Job, sums: Floats, time_limit_s: float) -> tuple[Floats
 
 
 def _few_rows(job: Job) -> bool:
-    return bool(len(job.rows) <= ROWS_PER_UNKNOWN * job.rows.shape[1])
+    return bool(len(job.rows) <= 6 * job.rows.shape[1])
 
 
 def _solve(job: Job, sums: Floats, time_limit_s: float) -> tuple[Solution | None, str]:
@@ -80,11 +78,8 @@ def _solve(job: Job, sums: Floats, time_limit_s: float) -> tuple[Solution | None
     if len(sums) <= slots:
         return None, "too few packets arrived"
     try:
-        if _few_rows(job):
-            solution = SharedRows(job.rows, job.counts).solve(sums, time.monotonic() + time_limit_s)
-        else:
-            solver = _prepared(np.repeat(job.rows, job.counts, axis=0).tobytes(), slots)
-            solution = solver.solve(sums, time_limit_s=time_limit_s)
+        solver = _prepared(np.repeat(job.rows, job.counts, axis=0).tobytes(), slots)
+        solution = solver.solve(sums, time_limit_s=time_limit_s)
     except InputError as error:
         return None, str(error)
     return solution, solution.reason or ""

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hushwire_fusion.aiem import solve
-from tests.support.shuffled import gaussian_problem, shuffled, stderrs_off
+from tests.support.shuffled import SYMMETRIES, gaussian_problem, nearly_symmetric, shuffled, stderrs_off
 
 WEIGHTS = {
     "gaussian": lambda rng, shape: rng.normal(size=shape),
@@ -15,9 +15,10 @@ WEIGHTS = {
 def trusted_errors(weights, snr_db, runs):
     """How many standard errors each trusted result is from the truth."""
     rng = np.random.default_rng(snr_db)
+    draw = (WEIGHTS | {"Cauchy": lambda rng, shape: rng.standard_cauchy(shape)})[weights]
     errors = []
     for _ in range(runs):
-        A, x = WEIGHTS[weights](rng, (200, 3)), rng.normal(size=3)
+        A, x = draw(rng, (200, 3)), rng.normal(size=3)
         solution = solve(A, shuffled(rng, A, x, np.sqrt(np.mean((A @ x) ** 2)) * 10 ** (-snr_db / 20)))
         if solution.trusted:
             errors.append(stderrs_off(solution, x))
@@ -37,6 +38,36 @@ def test_quiet_results_are_trusted_and_their_errors_are_as_stated(weights, snr_d
 @pytest.mark.parametrize("snr_db", [5, 20])
 def test_noisy_results_are_right_or_untrusted(weights, snr_db):
     assert (trusted_errors(weights, snr_db, runs=6) < 5).all()
+
+
+def test_cauchy_weights_are_mostly_trusted_and_then_right():
+    errors = trusted_errors("Cauchy", 40, runs=40)
+    assert len(errors) >= 36
+    assert errors.max() < 10
+
+
+@pytest.mark.parametrize("symmetry", SYMMETRIES)
+@pytest.mark.parametrize("lost", [0, 10])
+def test_a_twin_is_never_trusted_and_a_clear_lead_over_it_is(symmetry, lost):
+    rng = np.random.default_rng([list(SYMMETRIES).index(symmetry), lost])
+    for n, distance, noise in [(3, 0.01, 0.001), (4, 1e-3, 1e-5), (5, 0.01, 0.001), (4, 0.01, 0.02)][
+        : 4 - lost // 5
+    ]:
+        A, x = (
+            nearly_symmetric(rng, rng.normal(size=(50, n)), SYMMETRIES[symmetry](n), distance),
+            rng.normal(size=n),
+        )
+        solution = solve(A, shuffled(rng, A, x, noise)[lost:])
+        assert solution.trusted or noise > distance
+        assert not solution.trusted or stderrs_off(solution, x) < 10
+
+
+def test_a_twin_close_to_the_truth_widens_the_errors():
+    rng = np.random.default_rng(0)
+    A, x = nearly_symmetric(rng, rng.normal(size=(100, 4)), SYMMETRIES["swap"](4), 1e-5), [1.0, 1.06, -2, 0.5]
+    solution = solve(A, shuffled(rng, A, x, 0.005))
+    for answer in (x, [1.06, 1.0, -2, 0.5]):
+        assert stderrs_off(solution, answer) < 6
 
 
 def test_pure_noise_is_untrusted():

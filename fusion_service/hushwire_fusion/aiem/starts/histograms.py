@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushwire.arrays import Floats
-from hushwire_fusion.aiem.general.moments import BLOCK_VALUES, Singles, leaders
+from hushwire_fusion.aiem.starts.moments import BLOCK_VALUES, Singles, leaders
 
 _NARROWEST = 0.03
 _NARROWING = 0.7

@@ -1,4 +1,4 @@
-"""Starting points: orders of the groups that nearly fit the sorted values.
+"""Orders of the groups, found by random walks.
 
 Given the order of the groups along the line, each owns a known block of the sorted values, and the block's
 mean estimates its centre. The true centres lie both in this finite set and in the column space of the rows.
@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushwire.arrays import Floats
+from hushwire_fusion.aiem.starts.moments import Singles
 
-Singles = NDArray[np.float32]
 Widths = NDArray[np.intp]
 
 RELAXATION = 1.3
@@ -19,7 +19,7 @@ QUANTILES = 4096
 SETTLING_STEPS = 3
 
 
-class Search:
+class Walks:
     """Works on many vectors of centres at once, one a row, in the units of `values`.
 
     The feasible centres are `origin + basis @ ξ`, with `basis` orthonormal under `shares`.

@@ -9,6 +9,7 @@ The work is done on directions w: the shape of A x, centred and scaled to unit v
 moved at once, in single precision.
 """
 
+import functools
 import math
 import time
 
@@ -18,11 +19,13 @@ from numpy.typing import NDArray
 from hushwire.arrays import Floats
 from hushwire_fusion.aiem.basis import Basis
 from hushwire_fusion.aiem.packets import Packets
+from hushwire_fusion.aiem.symmetry import NearSymmetry
 
 Singles = NDArray[np.float32]
 
 BLOCK_VALUES = 1 << 19  # the size of a temporary array, small enough to stay in the processor's cache
 MAX_STARTS_PER_ROUND = 512
+_DOMINANT_LEVERAGE = 0.2  # a row's share of all that is known about its own direction
 _MAX_TILT = 3.0
 _DAMPING = 0.3
 
@@ -33,6 +36,8 @@ class Moments:
     Attributes:
         few, many: how many moments to match when exploring, and when judging what was found.
         starts_per_round, rounds, steps: the effort that a search may spend.
+        symmetry: the rotations that leave the moments nearly as they are, if there are any.
+        dominated: whether some row decides a direction almost alone, as with heavy tails or few rows.
         tilt: the mean that goes with w₀ = 1. It is capped, which takes out a large common level.
     """
 
@@ -47,9 +52,12 @@ class Moments:
         self.tilt = basis.level / self._sway
         self._polynomials = _rank_polynomials(basis.m, self.many)
         self.rows: Singles = basis.centred.astype(np.float32)
+        longest_squared = float(np.square(self.rows).dot(basis.identity.diagonal()).max())
         self.rows[:, 0] += self.tilt
         self._columns = np.ascontiguousarray(self.rows.T)
-        self._longest_row = math.sqrt(np.einsum("ij,ij->i", self.rows, self.rows).max())
+        self.symmetry = NearSymmetry.of(basis)
+        self._longest_row = math.sqrt(longest_squared) + self.tilt
+        self.dominated = longest_squared > _DOMINANT_LEVERAGE * basis.m
 
     def offset(self, packets: Packets) -> float:
         """The mean of the standardised packets, tilt · w₀."""
@@ -66,6 +74,12 @@ class Moments:
         surplus = self.tilt * u.item(0) - self.offset(packets) * packets.spread
         u[0] = basis.sway * u.item(0) + basis.level * (packets.mean + surplus)
         return u
+
+    def direction(self, packets: Packets, u: Floats) -> Singles:
+        """The inverse of `answer`."""
+        direction = u / packets.spread
+        direction[0] *= self.basis.sway
+        return direction.astype(np.float32)
 
     def of_values(self, ascending: Singles, count: int) -> Singles:
         """The first `count` moments of each sorted row of values."""
@@ -161,6 +175,7 @@ def leaders(directions: Singles, radius: float) -> NDArray[np.bool]:
     return first
 
 
+@functools.lru_cache(maxsize=2)  # they depend on the sizes alone, and callers seldom change those
 def _rank_polynomials(m: int, count: int) -> Singles:
     """Orthonormal polynomials in the normal score of the rank, shape (count, m), by Arnoldi's method."""
     share = (np.arange(m) + 0.5) / m

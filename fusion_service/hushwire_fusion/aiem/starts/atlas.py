@@ -4,20 +4,22 @@ The first power sum fixes a direction's height, w₀, and the second its length.
 or an ordinary sphere, is small enough to cover with a grid. The table has a page for each height.
 """
 
+import functools
 import math
 import time
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hushwire_fusion.aiem.candidates import QUIET
-from hushwire_fusion.aiem.general.moments import Moments, Singles
+from hushwire_fusion.aiem.starts.moments import Moments, Singles
 
 BASIN = 0.45  # the angle within which grid points lead to the same fit
 _PAGE_ANGLE = 0.05
 _TOP_PAGE = int(math.pi / 2 / _PAGE_ANGLE)
 _MAX_HEIGHT_ERROR = 0.1
-_MAX_EAGER_VALUES = 30_000_000
+_MAX_EAGER_VALUES = 200_000_000  # about half a second of sorting
 
 
 class Atlas:
@@ -25,8 +27,7 @@ class Atlas:
 
     def __init__(self, moments: Moments) -> None:
         self._moments = moments
-        self._grid = _circle(96) if moments.basis.n == 3 else _sphere(192)
-        self._neighbours = self._grid @ self._grid.T > math.cos(BASIN)
+        self._grid, self._neighbours = _grid(moments.basis.n)
         self._pages: dict[int, tuple[Singles, Singles]] = {}
 
     @classmethod
@@ -54,12 +55,20 @@ class Atlas:
 
     def _work_out(self, page: int, deadline: float) -> tuple[Singles, Singles]:
         angle = page * _PAGE_ANGLE
-        directions = np.insert(self._grid * math.cos(angle), 0, math.sin(angle), axis=1)
+        directions = self._grid * math.cos(angle)
+        directions[:, 0] = math.sin(angle)
         # The mean is left out: it would only measure the rounding of the height.
         table = self._moments.of_directions(directions, self._moments.many, deadline)[:, 1:].copy()
         if time.monotonic() <= deadline:  # otherwise it may be unfinished
             self._pages[page] = directions, table
         return directions, table
+
+
+@functools.cache
+def _grid(n: int) -> tuple[Singles, NDArray[np.bool]]:
+    """Directions of height zero, and which of them share a basin."""
+    grid = np.insert(_circle(64) if n == 3 else _sphere(192), 0, 0, axis=1)
+    return grid, grid @ grid.T > math.cos(BASIN)
 
 
 def _circle(count: int) -> Singles:

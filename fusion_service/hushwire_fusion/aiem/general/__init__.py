@@ -1,1 +1,0 @@
-"""The search for weights of any form."""

@@ -1,0 +1,1 @@
+"""Ways to come near an answer. Each proposes starts, and none judges them."""
