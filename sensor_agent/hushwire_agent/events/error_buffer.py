@@ -106,8 +106,8 @@ class ErrorBuffer:
         weights = (1 + self.haste * calm_slots(unrest)) / _RATIOS**2
         hastes = (self.haste / _RATIOS[:, 0] ** 2).tolist()
         return [
-            _crossings(surprises, row, haste, persistence, heartbeat_slots)
-            for row, haste in zip(weights.tolist(), hastes, strict=True)
+            _crossings(surprises, row.tolist(), haste, persistence, heartbeat_slots)
+            for row, haste in zip(weights, hastes, strict=True)
         ]
 
     def _latest(self, count: int) -> Floats:

@@ -19,6 +19,8 @@ _BLOCK = 512
 _GROWTH = 4
 _STRIDE = 4
 """Neighbouring examples say much the same, so once there are plenty only one in so many is worked out."""
+_EXAMPLES_AT_ONCE = 64
+"""More would be a little faster, and would set the agent's peak memory."""
 _MEMORY = 4000
 _TRUST_MEMORY = 2000
 """These two are the readings over which examples, and the record of each trust, fade."""
@@ -132,39 +134,50 @@ class Ridge:
         renewed[np.array(self._renewals, int) - count - 1] = True
         stride = 1 if self._examples < 2 * _BLOCK else _STRIDE
         origins = np.flatnonzero(renewed | (np.arange(span) % stride == 0))
-        features = np.zeros((len(KNOTS), len(origins), _FEATURES))
-        features[:, :, :_RECENT] = _recent(sliding_window_view(readings, PAST)[origins], threshold)
-        if self._period:
-            features[:, :, -2], features[:, :, -1] = self._seasonal(origins + fresh - span + 1, threshold)
-        latest, outcomes = readings[-span:], origins + _AGES
-        moves = in_thresholds(latest.take(outcomes, mode="clip") - latest[origins], threshold)
-        expected = (features @ self.weights[:, :, None])[:, :, 0]
-        new = (span - targets <= outcomes) & (outcomes < span)
-        at_renewals = renewed[origins]
-        self._judge(moves[:, at_renewals], expected[:, at_renewals], new[:, at_renewals], targets)
-        misses = 1 + _MISS_COST * (moves - expected) ** 2
-        weights = new * (span / len(origins)) / (misses + _LEVERAGE_COST * np.vecdot(features, features))
-        weights *= (emphasis := np.where(at_renewals, _RENEWAL_WEIGHT, 1)) / emphasis.mean()
-        weights[1:] /= np.maximum.accumulate(misses[:-1])
-        self._solve(features, moves, weights, targets)
+        emphasis = np.where(renewed[origins], _RENEWAL_WEIGHT, 1.0)
+        emphasis *= span / emphasis.sum()
+        self._fade(targets)
+        pasts, latest = sliding_window_view(readings, PAST), readings[-span:]
+        for first in range(0, len(origins), _EXAMPLES_AT_ONCE):
+            some = origins[batch := slice(first, first + _EXAMPLES_AT_ONCE)]
+            features = np.zeros((len(KNOTS), len(some), _FEATURES))
+            features[:, :, :_RECENT] = _recent(pasts[some], threshold)
+            if self._period:
+                features[:, :, -2], features[:, :, -1] = self._seasonal(some + fresh - span + 1, threshold)
+            outcomes, judged = some + _AGES, renewed[some]
+            moves = in_thresholds(latest.take(outcomes, mode="clip") - latest[some], threshold)
+            expected = (features @ self.weights[:, :, None])[:, :, 0]
+            new = (span - targets <= outcomes) & (outcomes < span)
+            self._judge(moves[:, judged], expected[:, judged], new[:, judged])
+            self._add(features, moves, expected, new * emphasis[batch])
+        self._solve()
 
-    def _judge(self, moves: Floats, expected: Floats, new: NDArray[np.bool_], targets: int) -> None:
-        """Choose the trust that would have done best, on outcomes that the fit has not yet seen."""
-        squares = np.minimum((moves - _TRUSTS[:, None, None] * expected) ** 2, _MISSED)
-        losses = (np.maximum.accumulate(squares, axis=1) * new).sum(axis=(1, 2))
-        self._losses = math.exp(-targets / _TRUST_MEMORY) * self._losses + losses
-        self.trust = float(_TRUSTS[np.argmin(self._losses)])
-
-    def _solve(self, features: Floats, moves: Floats, weights: Floats, targets: int) -> None:
-        weighted = (features * weights[:, :, None]).transpose(0, 2, 1)
+    def _fade(self, targets: int) -> None:
         kept = math.exp(-targets / _MEMORY)
-        self._gram = kept * self._gram + weighted @ features
-        self._moment = kept * self._moment + (weighted @ moves[:, :, None])[:, :, 0]
+        self._gram *= kept
+        self._moment *= kept
         self._examples = kept * self._examples + targets
+        self._losses *= math.exp(-targets / _TRUST_MEMORY)
+
+    def _judge(self, moves: Floats, expected: Floats, new: NDArray[np.bool_]) -> None:
+        """Score each trust on outcomes that the fit has not yet seen."""
+        squares = np.minimum((moves - _TRUSTS[:, None, None] * expected) ** 2, _MISSED)
+        self._losses += (np.maximum.accumulate(squares, axis=1) * new).sum(axis=(1, 2))
+
+    def _add(self, features: Floats, moves: Floats, expected: Floats, emphasis: Floats) -> None:
+        misses = 1 + _MISS_COST * (moves - expected) ** 2
+        weights = emphasis / (misses + _LEVERAGE_COST * np.vecdot(features, features))
+        weights[1:] /= np.maximum.accumulate(misses[:-1])
+        weighted = (features * weights[:, :, None]).transpose(0, 2, 1)
+        self._gram += weighted @ features
+        self._moment += (weighted @ moves[:, :, None])[:, :, 0]
+
+    def _solve(self) -> None:
         system = self._gram.copy()
         system[:, _DIAGONAL, _DIAGONAL] *= 1 + _FADING_RIDGE / self._examples
         system[:, _DIAGONAL, _DIAGONAL] += _RIDGE
         self.weights = np.linalg.solve(system, self._moment[:, :, None])[:, :, 0].astype(float, copy=False)
+        self.trust = float(_TRUSTS[np.argmin(self._losses)])
 
 
 def _recent(pasts: Floats, threshold: float) -> Floats:
