@@ -53,7 +53,7 @@ def fill_gaps(times_us, found, settings):
         ),
         (live, "stale_slots", lambda *_: 10**9, "should be"),
         (DataPlan, "settle", lambda plan, _now: plan._bucket.add(1e9), "was exceeded"),
-        (Budget, "threshold", lambda _: 0.0, "over budget"),
+        (Budget, "threshold", lambda *_: 0.0, "over budget"),
     ],
 )
 def test_the_simulation_catches_a_broken_core(monkeypatch, target, name, sabotage, complaint):
