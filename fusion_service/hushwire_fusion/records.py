@@ -14,7 +14,11 @@ from hushwire.protocol.sums import SUM_BYTES
 from hushwire.settings import Schedule
 from hushwire_fusion.series import RunRow
 
-_JOB_HEADER = struct.Struct("<qBIBdd")
+_JOB_HEADER = struct.Struct("<qxBIBdd??")
+_FIRST_JOB_HEADER = struct.Struct("<qBIBd8x")
+"""That of version 0.1.0, which has the number of slots where the present one has a zero."""
+_MOST_SURPLUS = 0.25
+"""Of the packets expected. Up to this, the fleet's own packets outweigh any others."""
 
 
 class Era(NamedTuple):
@@ -139,8 +143,11 @@ class Job:
     """The means of the windows just before, oldest first."""
     offset_stderr: float = 0.0
     """The standard error of the level against which sensors measured their offsets."""
-    least_spread: float = 0.0
-    """Sums that are spread less than this have lately shown no shape, so none is looked for."""
+    shape_spread: float = 0.0
+    """How much of the sums' spread neither the sensors' offsets nor their noise account for."""
+    promising: bool = True
+    """False when sums like these have lately shown no shape, so that none is looked for."""
+    method: Literal["default", "paper"] = "default"
 
     @property
     def packets(self) -> int:
@@ -149,6 +156,11 @@ class Job:
     @property
     def expected(self) -> int:
         return int(self.counts.sum())
+
+    @property
+    def flooded(self) -> bool:
+        """Whether so many packets are not the fleet's that nothing can be said about the window."""
+        return self.packets > (1 + _MOST_SURPLUS) * self.expected + 1
 
     @property
     def gain(self) -> float:
@@ -162,19 +174,35 @@ class Job:
     def to_bytes(self) -> bytes:
         groups, slots = self.rows.shape
         header = _JOB_HEADER.pack(
-            self.window, slots, groups, len(self.recent_levels), self.offset_stderr, self.least_spread
+            self.window,
+            slots,
+            groups,
+            len(self.recent_levels),
+            self.offset_stderr,
+            self.shape_spread,
+            self.promising,
+            self.method == "paper",
         )
         numbers = np.concatenate([self.rows.ravel(), self.counts, self.recent_levels])
         return header + numbers.astype("<f8").tobytes() + self.payloads
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        window, slots, groups, levels, *scales = _JOB_HEADER.unpack_from(data)
-        numbers = np.frombuffer(data, "<f8", groups * (slots + 1) + levels, _JOB_HEADER.size).copy()
+        header = _JOB_HEADER if data[8:9] == b"\0" else _FIRST_JOB_HEADER
+        window, slots, groups, levels, offset_stderr, *later = header.unpack_from(data)
+        shape_spread, promising, as_published = later or (0.0, True, False)
+        numbers = np.frombuffer(data, "<f8", groups * (slots + 1) + levels, header.size).copy()
         rows, counts, recent_levels = np.split(numbers, [groups * slots, groups * (slots + 1)])
-        payloads = bytes(data[_JOB_HEADER.size + numbers.nbytes :])
         return cls(
-            window, payloads, rows.reshape(groups, slots), counts.astype(np.int64), recent_levels, *scales
+            window,
+            bytes(data[header.size + numbers.nbytes :]),
+            rows.reshape(groups, slots),
+            counts.astype(np.int64),
+            recent_levels,
+            offset_stderr,
+            shape_spread,
+            promising,
+            "paper" if as_published else "default",
         )
 
 

@@ -21,14 +21,48 @@ SHAPE_GAIN = 0.7
 At 0.7 the error with every sender known is within 5% of its least. Movement that sensors do not share leaks
 into the mean of the sums, and raises a plain average's error by at most √(1 + 0.7²) = 1.22 times.
 """
+SMALL_FLEET_GAIN = 0.3
+"""The same for a fleet that is not large. It cannot remove its offsets, so most real windows give only their
+mean, whose error this keeps within √(1 + 0.3²) = 1.044 times that of plain averages."""
+LARGE_FLEET_PER_SLOT = 6
+"""A large fleet has at least so many sensors for each slot of its window: three a row."""
 
 
 def design(sensors: int, window: int, seed: int = 0) -> NDArray[np.float64]:
-    """The (sensors, window) weight matrix. A smaller fleet's is the first rows of a larger one's."""
+    """The (sensors, window) matrix that a new fleet is given. Large fleets agree on their first rows."""
     if not 1 <= sensors <= MAX_SENSORS:
         raise InputError(f"sensors must be from 1 to {MAX_SENSORS:,}, not {sensors}")
-    rows, shares = groups(window, seed)
-    return rows[_turns(shares, sensors)]
+    rows, shares = table(window, seed), shares_for(sensors, window)
+    return rows[turns(shares, np.zeros(len(shares), np.intp), sensors)]
+
+
+def table(window: int, seed: int = 0) -> NDArray[np.float64]:
+    """Every designed row: a large fleet's, then the plain average, then a small fleet's."""
+    rows, _ = groups(window, seed)
+    small = 1 / window + (rows - 1 / window) * (SMALL_FLEET_GAIN / SHAPE_GAIN)
+    return np.vstack([rows, np.full(window, 1 / window), small])
+
+
+def shares_for(sensors: int, window: int) -> NDArray[np.float64]:
+    """The share of a fleet that each row of `table` should have. Too small a fleet sends plain averages."""
+    _, shares = groups(window)
+    none = np.zeros_like(shares)
+    if window == 1 or sensors >= LARGE_FLEET_PER_SLOT * window:
+        return np.concatenate([shares, [0], none])
+    return np.concatenate([none, [0], shares] if sensors >= len(shares) else [none, [1], none])
+
+
+def gaussian(sensors: int, window: int) -> NDArray[np.float64]:
+    """The paper's weights: an independent standard normal row for each sensor. Fleets share a prefix."""
+    return np.random.default_rng(window).standard_normal((sensors, window))
+
+
+def turns(shares: NDArray[np.float64], sizes: NDArray[np.intp], newcomers: int) -> NDArray[np.intp]:
+    """The group of each newcomer in turn: a group's k-th member, from zero, is due at k / share."""
+    places = np.maximum((shares * (sizes.sum() + newcomers)).astype(np.intp) + 2 - sizes, 0) * (shares > 0)
+    group = np.repeat(np.arange(len(shares)), places)
+    member = sizes[group] + np.arange(len(group)) - (places.cumsum() - places)[group]
+    return group[np.argsort(member / shares[group], kind="stable")[:newcomers]]
 
 
 @functools.lru_cache(maxsize=32)
@@ -63,10 +97,3 @@ def _tight_frame(shares: NDArray[np.float64], size: int, rng: np.random.Generato
 def _whitened(frame: NDArray[np.float64], shares: NDArray[np.float64]) -> NDArray[np.float64]:
     centred = frame - shares @ frame
     return centred @ np.linalg.inv(np.linalg.cholesky((centred.T * shares) @ centred)).T
-
-
-def _turns(shares: NDArray[np.float64], sensors: int) -> NDArray[np.intp]:
-    """The group of each sensor in turn: a group's k-th member, from zero, is due at k / share."""
-    due = [np.arange(int(share * sensors) + 2) / share for share in shares]
-    group = np.repeat(np.arange(len(shares)), [len(times) for times in due])
-    return group[np.argsort(np.concatenate(due), kind="stable")[:sensors]]

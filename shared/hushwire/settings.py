@@ -13,6 +13,7 @@ Period = Annotated[float, Field(ge=0.01, le=86_400)]
 HEARTBEAT_EVENTS = 10
 STALE_HEARTBEATS = 2.5
 DEGREES_OF_ARC = ("°", "º", "deg", "degree", "degrees")
+LONGEST_PAPER_WINDOW = 6
 
 
 class FleetSettings(Strict):
@@ -55,11 +56,23 @@ class FleetSettings(Strict):
     )
 
     window: int = Field(default=4, ge=1, le=12, description="Slots in each weighted sum.")
+    method: Literal["default", "paper"] = Field(
+        default="default",
+        description="`paper` is AIEM as published: Gaussian weights, and the algebraic start.",
+    )
     weights: tuple[tuple[float, ...], ...] | None = Field(
         default=None,
         max_length=100_000,
         description="Your own rows of weights, in place of the designed ones.",
     )
+
+    @model_validator(mode="after")
+    def _check_method(self) -> Self:
+        if self.method == "paper" and self.window > LONGEST_PAPER_WINDOW:
+            raise ValueError(
+                f"the paper's method takes a window of at most {LONGEST_PAPER_WINDOW}, not {self.window}"
+            )
+        return self
 
     @model_validator(mode="after")
     def _check_weights(self) -> Self:
@@ -93,7 +106,7 @@ class FleetSettings(Strict):
     @property
     def fixed(self) -> dict[str, object]:
         """The settings that give stored data its meaning, and so cannot change."""
-        return {"mode": self.mode, "window": self.window, "weights": self.weights}
+        return {"mode": self.mode, "window": self.window, "method": self.method, "weights": self.weights}
 
 
 class Schedule(Strict):

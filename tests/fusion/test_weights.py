@@ -22,6 +22,14 @@ def test_a_growing_fleet_keeps_its_rows_and_uses_each_before_repeating_one():
     assert len(np.unique(design(8, 4), axis=0)) == len(groups(4)[0]) == 8
 
 
+@pytest.mark.parametrize("sensors", [8, 9, 17, 23])
+def test_a_small_fleets_own_movement_adds_little_to_the_mean(sensors):
+    A = design(sensors, 4)
+    assert np.linalg.matrix_rank(A) == 4
+    # Independent readings give the mean of the sums this error, against √(3/4) for plain averages.
+    assert np.sqrt(np.mean(((A - np.eye(4)[:, None]) ** 2).sum(axis=2)) / 0.75) < 1.05
+
+
 def test_the_seed_chooses_the_rows():
     assert not np.allclose(design(8, 4, seed=0), design(8, 4, seed=1))
 

@@ -11,16 +11,18 @@ from hushwire.protocol.sums import SUM_PRECISION, decode_sums
 from hushwire_fusion.aiem import Solution, Solver
 from hushwire_fusion.records import Job, WindowEstimate
 from hushwire_fusion.sums.level import Level, level_of, movement
-from hushwire_fusion.sums.shape_test import convincing
 
 DEFAULT_TIME_LIMIT_S = 1.0
 DEFAULT_MOVEMENT = 0.05
 """The movement assumed, as a part of the level, when neither earlier windows nor the rows can tell."""
 HIDDEN = "the window's shape is lost in the differences between sensors"
+FLOODED = "far more packets arrived than the fleet has sensors"
+HIDDEN_STDERR = 0.6
+"""Of a hidden shape's RMS. No slot of four is more than √3 times that from the mean: three of these."""
 
 
 def estimate(job: Job, time_limit_s: float = DEFAULT_TIME_LIMIT_S) -> WindowEstimate:
-    """Solve one window. It has no values if no packet arrived, or if the weights reveal nothing at all."""
+    """Solve one window. It has no values with no packets or far too many, or weights that reveal nothing."""
     sums = decode_sums(job.payloads)
     values, stderr, reason = _signal(job, sums[np.isfinite(sums)], time_limit_s)
     stderr = np.sqrt(stderr**2 + job.offset_stderr**2 + (SUM_PRECISION * values) ** 2)
@@ -40,6 +42,8 @@ def _signal(job: Job, sums: Floats, time_limit_s: float) -> tuple[Floats, Floats
     slots, gain = job.rows.shape[1], job.gain
     if not len(sums):
         return np.empty(0), np.empty(0), "no packet arrived"
+    if job.flooded:
+        return np.empty(0), np.empty(0), FLOODED
     if not gain:
         return _without_a_mean(job, sums, time_limit_s)
 
@@ -47,14 +51,17 @@ def _signal(job: Job, sums: Floats, time_limit_s: float) -> tuple[Floats, Floats
     if job.rows.shape == (1, 1):
         return np.array([level.mean]), np.hypot([level.spread / math.sqrt(len(sums))], level.doubt), ""
 
-    moved = _likely_movement(job, level)
-    solution, reason = (None, HIDDEN) if level.spread < job.least_spread else _solve(job, sums, time_limit_s)
-    if solution and not reason and (not _few_rows(job) or convincing(job, sums, solution, moved)):
+    solution, reason = _solve(job, sums, time_limit_s) if job.promising else (None, HIDDEN)
+    if solution and not reason:
         # In a full set every packet is a sensor's, so any that the fit left out still move the mean.
         fitted = job.counts @ job.rows @ solution.x / (job.expected * gain)
         left_out = level.mean - fitted if len(sums) == job.expected else 0.0
         return solution.x, np.hypot(solution.stderr, left_out), ""
-    return np.full(slots, level.mean), np.full(slots, math.hypot(moved, level.doubt)), reason or HIDDEN
+    return (
+        np.full(slots, level.mean),
+        np.full(slots, math.hypot(_likely_movement(job, level), level.doubt)),
+        reason,
+    )
 
 
 def _without_a_mean(job: Job, sums: Floats, time_limit_s: float) -> tuple[Floats, Floats, str]:
@@ -66,10 +73,6 @@ def _without_a_mean(job: Job, sums: Floats, time_limit_s: float) -> tuple[Floats
     return solution.x, stderr, reason
 
 
-def _few_rows(job: Job) -> bool:
-    return bool(len(job.rows) <= 6 * job.rows.shape[1])
-
-
 def _solve(job: Job, sums: Floats, time_limit_s: float) -> tuple[Solution | None, str]:
     """The solver's answer, if it can give one, and any reason to doubt it."""
     groups, slots = job.rows.shape
@@ -79,7 +82,9 @@ def _solve(job: Job, sums: Floats, time_limit_s: float) -> tuple[Solution | None
         return None, "too few packets arrived"
     try:
         solver = _prepared(np.repeat(job.rows, job.counts, axis=0).tobytes(), slots)
-        solution = solver.solve(sums, time_limit_s=time_limit_s)
+        # Power sums need every packet.
+        method = job.method if len(sums) == job.expected else "default"
+        solution = solver.solve(sums, method=method, time_limit_s=time_limit_s)
     except InputError as error:
         return None, str(error)
     return solution, solution.reason or ""
@@ -92,19 +97,23 @@ def _prepared(weights: bytes, slots: int) -> Solver:
 
 def _likely_movement(job: Job, level: Level) -> float:
     """The RMS distance of the slots from their mean, as far as that can be told without solving."""
-    widest = _widest_shape(job, level)
-    if len(job.recent_levels):
-        return min(movement(np.append(job.recent_levels, level.mean), job.rows.shape[1]), widest)
-    # A fleet's first window. Three times this is about the largest shape that its scatter could hide.
-    scatter = 0.75 * (level.typical or level.spread)
-    return scatter if widest < math.inf else max(scatter, DEFAULT_MOVEMENT * abs(level.mean))
+    slots, visibility = job.rows.shape[1], _visibility(job)
+    if not len(job.recent_levels):
+        # A fleet's first window. Three times this is about the largest shape that its scatter could hide.
+        scatter = 0.75 * (level.typical or level.spread)
+        return scatter if visibility else max(scatter, DEFAULT_MOVEMENT * abs(level.mean))
+    moved = movement(np.append(job.recent_levels, level.mean), slots)
+    if not visibility:
+        return moved
+    # A shape that leaves the means alone still spreads the sums, and none spreads them more than they are.
+    return min(max(moved, HIDDEN_STDERR * job.shape_spread / visibility), level.spread / visibility)
 
 
-def _widest_shape(job: Job, level: Level) -> float:
-    """The largest RMS shape that would spread the sums no more than they are."""
+def _visibility(job: Job) -> float:
+    """The least spread that a shape of RMS 1 gives the sums. Zero if some shape gives none."""
     slots = job.rows.shape[1]
     if slots == 1 or len(job.rows) < slots or job.packets <= slots:
-        return math.inf
+        return 0.0
     covariance = np.cov(job.rows.T, fweights=job.counts, ddof=0) / job.gain**2
     weakest = np.linalg.eigvalsh(covariance)[1]  # the least of all may belong to the level
-    return level.spread / math.sqrt(slots * weakest) if weakest > 0 else math.inf
+    return math.sqrt(slots * max(weakest, 0))

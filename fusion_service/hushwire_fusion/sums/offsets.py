@@ -1,91 +1,62 @@
-"""When to ask sensors to remove their lasting offsets.
+"""The model of the sensors' offsets: whether the sums' spread is theirs, or may be a shape.
 
-Offsets blur the groups of sums and so hide a window's shape. A bulletin gives the fleet's mean in one
-window, and each sensor takes its own distance from that to be its offset. That window is always one in
-which no offsets were removed, so errors cannot build up from one bulletin to the next.
+A sum is the window's mean, plus its row times the shape, plus its sensor's lasting offset, plus noise.
+The sums are anonymous, but their deciles can be followed from window to window. Offsets keep the deciles
+in proportion, and noise shakes them.
+
+The solver fails on a shape only if noise or offsets blur it. When it fails although the noise is slight,
+the spread is therefore put down to offsets. Otherwise it may hide a shape that repeats in every window.
 """
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import asdict
-from typing import Any, TypeVar
+from collections import deque
+from typing import NamedTuple
 
-from hushwire.protocol.sums import Bulletin
-from hushwire_fusion.sums.level import Level
+import numpy as np
 
-Record = TypeVar("Record")
+from hushwire.arrays import Floats
 
-SPAN = 256
-"""The windows that a bulletin covers, for each that passes without offsets while it is renewed."""
-HIDDEN_WINDOWS = 3
-"""A fleet that has shown its shape unaided gets a bulletin after this many windows in a row without."""
-USELESS_WINDOWS = 6
-"""A bulletin is withdrawn after this many windows in a row in which it did no good."""
-LONGEST_PAUSE = 1024
-OFFSET_SHARE = 0.8
-"""The part of a window's spread that is put down to the sensors; the rest is its shape."""
+MEMORY_WINDOWS = 16
+SLIGHT_NOISE = 0.17
+"""Of the spread. With less noise, and no offsets, the solver finds most shapes in a large fleet."""
+SLIGHT_NOISE_PER_ROOT = 0.025
+"""A small fleet bears less: this, times the square root of its size."""
+SPREAD_OUT = 2.0
+"""Sums that are spread so many times more than in any recent window have something new in them."""
+_DECILES = np.linspace(0.1, 0.9, 9)
+_DECILES_DEVIATION = 0.77  # the standard deviation of a standard normal's deciles
+
+
+class Spread(NamedTuple):
+    """What the model makes of one window."""
+
+    shape: float
+    """The standard deviation that a shape may have given the sums."""
+    unusual: bool
 
 
 class Offsets:
-    """Issues a bulletin when a window's shape is hidden, and pauses ever longer while they do not help."""
+    """Follows the windows in order. Sums from which offsets were removed need a model of their own."""
 
-    def __init__(self, saved: Mapping[str, Any] | None) -> None:
-        self._bulletin = _restore(Bulletin, saved["bulletin"]) if saved else Bulletin(0, 0.0, 0)
-        # The level of the bulletin's window.
-        self._raw = _restore(Level, saved["raw"]) if saved else Level(0.0, 0.0, 0.0, 0.0, 1)
-        self._arrival = -math.inf  # the last window that the bulletin may miss
-        self._resume = -math.inf  # the first window that the next may describe
-        self._pause = 0
-        self._hidden = HIDDEN_WINDOWS  # in a row, without a bulletin
-        self._useless = 0  # in a row, with one
-        self._helped = 0
+    def __init__(self) -> None:
+        self._pattern: Floats | None = None  # the last deciles, less their mean and scaled to unit deviation
+        self._spreads: deque[float] = deque(maxlen=MEMORY_WINDOWS)
+        self._noises: deque[float] = deque(maxlen=MEMORY_WINDOWS)  # as shares of the spread
 
-    def stderr(self, window: int, packets: int, moved: float) -> float:
-        """The error that the bulletin in force adds to this window's level.
+    def explain(self, sums: Floats) -> Spread:
+        """Take the next window's finite sums, at least one."""
+        deciles = np.quantile(sums, _DECILES)
+        deviation = float(deciles.std())
+        before, self._pattern = self._pattern, (deciles - deciles.mean()) / (deviation or 1)
+        if before is not None:
+            # Noise of deviation σ moves a decile of m sums by about σ / √m, in each of two windows.
+            self._noises.append(float((self._pattern - before).std()) * math.sqrt(len(sums) / 2))
 
-        The bulletin's level was blurred by lost packets and by each sensor's own movement, which is within
-        the spread of that window and about what the fleet has `moved`. And a sensor that has since come or
-        gone takes its offset with it.
-        """
-        if not self._bulletin.covers(window):
-            return 0.0
-        raw = self._raw
-        blur = min(OFFSET_SHARE * raw.spread, 2 * moved) / math.sqrt(raw.packets)
-        return math.hypot(raw.doubt, blur, raw.spread * math.sqrt(abs(packets - raw.packets)) / raw.packets)
-
-    def in_transit(self, window: int) -> bool:
-        """Whether sensors may have summed this window before they heard the last bulletin."""
-        return window <= self._arrival
-
-    def learn(self, window: int, level: Level, trusted: bool, lag: int) -> Bulletin | None:
-        """Take a window's outcome, known `lag` windows after it. Returns a bulletin if one is due."""
-        if self.in_transit(window):
-            return None
-        if self._bulletin.covers(window):
-            return self._review(window, level, trusted, lag)
-        self._hidden = 0 if trusted else self._hidden + 1
-        if self._hidden < HIDDEN_WINDOWS or window < self._resume:
-            return None
-        self._bulletin, self._raw = Bulletin(window, level.mean, SPAN * (1 + lag)), level
-        self._arrival, self._useless, self._helped = window + lag, 0, 0
-        return self._bulletin
-
-    def state(self) -> dict[str, Any]:
-        return {"bulletin": asdict(self._bulletin), "raw": asdict(self._raw)}
-
-    def _review(self, window: int, level: Level, trusted: bool, lag: int) -> Bulletin | None:
-        # A flat signal has no shape to trust, but its narrow spread shows that the offsets still hold.
-        holding = level.spread < self._raw.spread / 4 and level.packets == self._raw.packets
-        self._useless = 0 if trusted or holding else self._useless + 1
-        self._helped += trusted
-        if self._useless < USELESS_WINDOWS:
-            return None
-        self._pause = 0 if self._helped > USELESS_WINDOWS else min(4 * self._pause + 16, LONGEST_PAUSE)
-        self._resume = window + 1 + 2 * lag + self._pause
-        self._bulletin = Bulletin(window, self._bulletin.level, 0)
-        return self._bulletin
-
-
-def _restore(record: Callable[..., Record], saved: dict[str, Any] | list[Any]) -> Record:
-    """Version 0.1.0 stored a record's fields as a list, in their order."""
-    return record(*saved) if isinstance(saved, list) else record(**saved)
+        spread = deviation / _DECILES_DEVIATION
+        unusual = spread > SPREAD_OUT * max(self._spreads, default=math.inf)
+        if unusual:
+            self._spreads.clear()
+        self._spreads.append(spread)
+        noisy = min(self._noises, default=0) > min(SLIGHT_NOISE, SLIGHT_NOISE_PER_ROOT * math.sqrt(len(sums)))
+        # A shape that repeats is in every window since it began, so the least spread limits it.
+        return Spread(min(self._spreads) if noisy or unusual else 0.0, unusual)

@@ -1,7 +1,6 @@
 """The core of a sums fleet: packets in, closed windows out. It has no clock, socket or solver."""
 
 import math
-import statistics
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,9 +11,11 @@ import numpy as np
 from hushwire.protocol.sums import REMEMBERED_WINDOWS, SUM_BYTES, decode_sums, is_sum
 from hushwire.settings import FleetSettings
 from hushwire_fusion.records import Job, WindowEstimate
+from hushwire_fusion.sums.bulletins import Bulletins
 from hushwire_fusion.sums.level import RECENT_LEVELS, Level, level_of, movement
 from hushwire_fusion.sums.offsets import Offsets
 from hushwire_fusion.sums.row_assignment import Assignment, RowAssignment
+from hushwire_fusion.weights import LARGE_FLEET_PER_SLOT
 
 GRACE_S = (1.5, 30.0)
 """A window stays open for one window's time after its last slot, but within these limits."""
@@ -24,8 +25,6 @@ DELIVERY_S = 0.25
 """The time allowed for a bulletin to reach the sensors."""
 SPARE_PACKETS = 64
 """A window holds twice the packets expected, and this many more."""
-LEAST_GROUP_FOR_OFFSETS = 3
-"""Bulletins need this many sensors a row: in smaller fleets each offset matters to the mean."""
 RETRY_WINDOWS = 16
 """After so many windows without a shape, only one in so many is solved, unless its sums spread out."""
 
@@ -43,11 +42,12 @@ class Windows:
         self._rows = RowAssignment(settings, saved.get("seating"))
         self._open: dict[int, tuple[bytearray, int]] = {}  # payloads, and the most bytes allowed
         self._closed = -math.inf
-        self._designed = settings.weights is None
-        self._offsets = Offsets(saved.get("offsets"))
+        self._method = settings.method
+        self._bulletins = Bulletins(saved.get("offsets"))
+        self._offsets = {False: Offsets(), True: Offsets()}  # by whether a bulletin is in force
         self._recent_levels: deque[float] = deque(maxlen=RECENT_LEVELS)
         self._unsolved: dict[int, Level] = {}  # by window, as long as sensors remember it
-        self._failed_spreads: deque[float] = deque(maxlen=RETRY_WINDOWS)
+        self._failures = 0  # windows in a row without a shape
 
     @property
     def warning(self) -> str | None:
@@ -98,22 +98,20 @@ class Windows:
         level = self._unsolved.pop(result.window, None)
         if level is None:
             return None
-        if result.trusted:
-            self._failed_spreads.clear()
-        elif not self._offsets.in_transit(result.window):
-            self._failed_spreads.append(level.spread)
-        if not self._designed or result.expected < LEAST_GROUP_FOR_OFFSETS * self._rows.smallest_fleet:
+        self._failures = 0 if result.trusted else self._failures + 1
+        # In a smaller fleet each offset matters to the mean.
+        if not self._rows.designed or result.expected < LARGE_FLEET_PER_SLOT * self._slots:
             return None
         lag = max(math.floor((slot + 1 + self._delivery_slots) / self._slots) - 1 - result.window, 0)
-        bulletin = self._offsets.learn(result.window, level, result.trusted, lag)
+        bulletin = self._bulletins.learn(result.window, level, result.trusted, lag)
         if bulletin is None:
             return None
-        self._failed_spreads.clear()
+        self._failures = 0
         return bulletin.encode()
 
     def state(self) -> dict[str, Any]:
         """What should outlast a restart. It needs saving only after `assign` or a bulletin."""
-        return {"seating": self._rows.state(), "offsets": self._offsets.state()}
+        return {"seating": self._rows.state(), "offsets": self._bulletins.state()}
 
     def _last_due(self, slot: float) -> int:
         return math.floor((slot + 1 - self._grace_slots) / self._slots) - 1
@@ -127,16 +125,21 @@ class Windows:
     def _job(self, window: int) -> Job:
         payloads, _ = self._open.pop(window)
         job = Job(window, bytes(payloads), *self._rows.in_window(window), np.array(self._recent_levels))
-        level = level_of(decode_sums(job.payloads) / (job.gain or 1), job.expected)
+        if job.flooded:
+            return job  # its packets would spoil what is known of the fleet
+        sums = decode_sums(job.payloads) / (job.gain or 1)
+        level = level_of(sums, job.expected)
         self._recent_levels.append(level.mean)
         self._unsolved[window] = level
         if len(self._unsolved) > REMEMBERED_WINDOWS // 2:
             del self._unsolved[next(iter(self._unsolved))]
 
         moved = movement(np.array(self._recent_levels), self._slots) if len(job.recent_levels) else math.inf
-        skipping = len(self._failed_spreads) == RETRY_WINDOWS and window % RETRY_WINDOWS
+        spread = self._offsets[self._bulletins.in_force(window)].explain(sums)
         return replace(
             job,
-            offset_stderr=self._offsets.stderr(window, job.packets, moved),
-            least_spread=2 * statistics.median(self._failed_spreads) if skipping else 0.0,
+            offset_stderr=self._bulletins.stderr(window, job.packets, moved),
+            shape_spread=spread.shape,
+            promising=self._failures < RETRY_WINDOWS or spread.unusual or not window % RETRY_WINDOWS,
+            method=self._method,
         )

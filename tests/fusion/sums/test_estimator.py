@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from hushwire.protocol.sums import encode_sum
 from hushwire.settings import FleetSettings
 from hushwire_agent.sums import SumsSensor
+from hushwire_fusion.aiem.paper.power_sums import PowerSums
 from hushwire_fusion.records import Job
-from hushwire_fusion.sums.estimator import estimate
+from hushwire_fusion.sums.estimator import FLOODED, estimate
 from hushwire_fusion.sums.windows import Windows
 
 
@@ -85,7 +86,7 @@ def test_one_bulletin_removes_lasting_offsets_though_some_sensors_miss_it(rng):
 
 
 def test_bulletins_that_do_not_help_grow_rare(rng):
-    readings = rng.standard_normal((800, 30))
+    readings = rng.standard_normal((480, 30))
     result = run(readings)
     assert 2 <= result.bulletins <= 6
     assert not result.trusted.any()
@@ -163,6 +164,41 @@ def test_users_own_gaussian_weights_are_solved(rng):
     assert result.coverage(signal) > 0.9
 
 
+@pytest.mark.parametrize("lost", [0, 1])
+def test_the_papers_scheme_starts_from_its_roots_unless_a_packet_is_lost(rng, monkeypatch, lost):
+    calls, roots = [], PowerSums.roots
+    monkeypatch.setattr(PowerSums, "roots", lambda *arguments: calls.append(1) or roots(*arguments))
+    signal = rng.standard_normal(24)
+    readings = signal[:, None] + 0.001 * rng.standard_normal((24, 100))
+    result = run(readings, lambda packets: packets[lost:], method="paper")
+    assert len(calls) == (0 if lost else 6)
+    assert result.trusted.all()
+    assert result.rmse(signal) < 0.002
+
+
+@pytest.mark.parametrize(
+    ("sensors", "noise", "offsets"), [(12, 0.2, 0), (40, 0.5, 0), (100, 1, 0), (40, 0.3, 3)]
+)
+def test_a_signal_that_repeats_in_every_window_is_within_its_errors(rng, sensors, noise, offsets):
+    signal = 20 + np.tile([1, -1, 0.5, -0.5], 14)
+    readings = signal[:, None] + offsets * rng.standard_normal(sensors) + rng.normal(0, noise, (56, sensors))
+    result = run(readings)
+    assert not result.trusted.all()
+    assert result.coverage(readings.mean(axis=1)) > 0.9
+
+
+def test_a_flooded_window_has_no_value_and_does_not_spoil_the_next():
+    windows = Windows(FleetSettings(mode="sums"))
+    windows.assign([str(number) for number in range(24)], 0)
+    for window, values in enumerate([[20.0] * 24, [99.0] * 112 + [20.0] * 24, [20.0] * 24]):
+        for value in values:
+            windows.receive(window, encode_sum(value), 4 * window + 3)
+    _, flooded, after = map(estimate, windows.flush())
+    assert (flooded.values, flooded.trusted, flooded.reason) == ((), False, FLOODED)
+    np.testing.assert_allclose(after.values, 20)
+    assert max(after.stderr) < 0.01
+
+
 @settings(max_examples=80)
 @pytest.mark.filterwarnings("error")
 @given(
@@ -177,6 +213,6 @@ def test_any_packets_give_finite_answers(sums, sensors, window):
         for value in values:
             assert windows.receive(number, encode_sum(value), (number + 1) * window - 1) is None
     for result in map(estimate, windows.flush()):
-        assert len(result.values) == len(result.stderr) == window
+        assert len(result.values) == len(result.stderr) == (0 if result.reason == FLOODED else window)
         assert np.isfinite([result.values, result.stderr]).all()
         assert result.trusted == (not result.reason)

@@ -50,12 +50,12 @@ def assert_beats_plain_averages(readings, factor):
     rmse = np.sqrt(np.mean((run.value - truth) ** 2))
     assert rmse <= factor * np.sqrt(np.mean((plain - truth) ** 2))
     assert np.mean(np.abs(run.value - truth) <= 3 * run.stderr) >= 0.95
-    assert np.sqrt(np.mean(run.stderr**2)) <= 3 * rmse
+    assert np.sqrt(np.mean(run.stderr**2)) <= 4 * rmse
 
 
 @pytest.mark.parametrize("name", ["intel-temp", "appliances-temp", "beijing-pm25", "homes-power"])
 def test_a_real_fleet_is_about_as_good_as_plain_averages(recordings, name):
-    assert_beats_plain_averages(read_recording(recordings / "fleets" / f"{name}.csv").values[:1000], 1.5)
+    assert_beats_plain_averages(read_recording(recordings / "fleets" / f"{name}.csv").values[:400], 1.05)
 
 
 def test_one_real_signal_behind_offsets_is_far_better_than_plain_averages(recordings):

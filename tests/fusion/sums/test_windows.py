@@ -1,5 +1,7 @@
 import json
 import math
+import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from hushwire.protocol.sums import encode_sum
 from hushwire.settings import FleetSettings
 from hushwire_fusion.records import Job
 from hushwire_fusion.sums.windows import Windows
-from hushwire_fusion.weights import design, groups
+from hushwire_fusion.weights import design, gaussian, groups
 
 SETTINGS = FleetSettings(mode="sums", window=4, period_s=1)
 SUM = encode_sum(1.0)
@@ -27,10 +29,27 @@ def windows():
     return windows
 
 
-def test_a_new_fleet_gets_the_designed_rows(windows):
-    np.testing.assert_array_equal([windows.row(name)[1] for name in names(40)], design(40, 4))
+@pytest.mark.parametrize("window", [1, 2, 4, 7])
+@pytest.mark.parametrize("sensors", [1, 3, 7, 8, 9, 23, 24, 100])
+def test_a_new_fleet_gets_the_designed_rows(sensors, window):
+    windows = Windows(FleetSettings(mode="sums", window=window))
+    windows.assign(names(sensors), 0)
+    np.testing.assert_array_equal([windows.row(name)[1] for name in names(sensors)], design(sensors, window))
     assert windows.row("stranger") is None
-    assert windows.warning is None
+    assert (windows.warning is None) == (sensors >= 2 * window or window == 1)
+
+
+def test_the_papers_scheme_gives_each_sensor_a_gaussian_row_of_its_own():
+    paper = FleetSettings(mode="sums", method="paper")
+    windows = Windows(paper)
+    windows.assign(names(20), 0)
+    restarted = Windows(paper, json.loads(json.dumps(windows.state())))
+    assert set(restarted.assign(names(50)[1:], 4)) == set(names(50)[20:])
+    restarted.receive(1, SUM, 7)
+    (job,) = restarted.flush()
+    np.testing.assert_array_equal(job.rows, gaussian(49, 4))
+    assert job.counts.tolist() == [1] * 49
+    assert Job.from_bytes(job.to_bytes()).method == "paper"
 
 
 def test_users_own_rows_are_handed_out_in_turn():
@@ -53,7 +72,8 @@ def test_any_churn_leaves_every_row_in_use_and_moves_few(fleets):
     for step, present in enumerate(fleets):
         changed = set(windows.assign(sorted(present), 4 * step))
         assert present - before <= changed <= present
-        assert len(changed & before) <= len(before - present)
+        if (len(before) < 24) == (len(present) < 24):
+            assert len(changed & before) <= len(before - present)
         assert len({tuple(windows.row(name)[1]) for name in present}) == len(groups(4)[0])
         before = present
 
@@ -108,3 +128,30 @@ def test_a_job_survives_storage(windows):
     assert job.recent_levels.tolist() == [1]
     for name, value in vars(job).items():
         np.testing.assert_array_equal(getattr(stored, name), value)
+
+
+def test_a_job_that_the_first_version_stored_loads():
+    numbers = struct.pack("<7d", 1, 0, 0, 1, 3, 4, 20.5)
+    job = Job.from_bytes(struct.pack("<qBIBdd", 9, 2, 2, 1, 0.25, 7.0) + numbers + SUM * 7)
+    assert (job.window, job.packets, job.offset_stderr, job.method) == (9, 7, 0.25, "default")
+    assert [job.rows.tolist(), job.counts.tolist(), job.recent_levels.tolist()] == [
+        [[1, 0], [0, 1]],
+        [3, 4],
+        [20.5],
+    ]
+
+
+def test_rows_that_the_first_version_handed_out_hold_until_the_fleet_is_told_otherwise():
+    rows = groups(4)[0]
+    seating = {
+        "checksum": zlib.crc32(np.vstack([rows, np.full(4, 0.25)]).tobytes()),
+        "seats": {name: [0, group] for group, name in enumerate(names(8))},
+        "counts": [[0, [1] * 8 + [0]]],
+    }
+    windows = Windows(SETTINGS, {"seating": seating})
+    assert len(windows.assign(names(8), 4)) == 8
+    for window in (0, 1):
+        windows.receive(window, SUM, 7)
+    before, after = windows.flush()
+    np.testing.assert_array_equal(before.rows, rows)
+    np.testing.assert_array_equal(after.rows, design(8, 4))

@@ -1,6 +1,6 @@
 import pytest
 
-from hushwire_fusion.sums.offsets import Offsets
+from hushwire_fusion.sums.bulletins import Bulletins
 
 NAMED = {
     "bulletin": {"window": 7, "level": 20.5, "span": 256},
@@ -11,4 +11,4 @@ RELEASED = {"bulletin": [7, 20.5, 256], "raw": [20.5, 0.4, 0.3, 0.01, 40]}
 
 @pytest.mark.parametrize("saved", [NAMED, RELEASED])
 def test_state_loads_from_either_form_and_is_saved_by_name(saved):
-    assert Offsets(saved).state() == NAMED
+    assert Bulletins(saved).state() == NAMED
