@@ -14,6 +14,7 @@ WEIGHTS = {
     "uniform, 0 to 1": lambda rng, shape: rng.uniform(0, 1, shape),
     "exponential": lambda rng, shape: rng.exponential(size=shape),
     "Student's t, 3": lambda rng, shape: rng.standard_t(3, shape),
+    "Cauchy": lambda rng, shape: rng.standard_cauchy(shape),
 }
 RUNS = {5: 30, 10: 30, 20: 40, 30: 90, 40: 300, 60: 300}
 
