@@ -26,7 +26,7 @@ def trial(rng, distance):
 
 
 def twins(distance):
-    rng = np.random.default_rng(DISTANCES.index(distance))
+    rng = np.random.default_rng([RUNS, DISTANCES.index(distance)])
     off = np.array([trial(rng, distance) for _ in range(RUNS)])
     off = off[np.isfinite(off)]
     return [distance, RUNS, 100 * len(off) / RUNS, int((off > 10).sum()), float(off.max(initial=0))]

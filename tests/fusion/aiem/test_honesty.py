@@ -70,6 +70,15 @@ def test_a_twin_close_to_the_truth_widens_the_errors():
         assert stderrs_off(solution, answer) < 6
 
 
+@pytest.mark.parametrize("gap", [0.003, 0.01, 0.03])
+def test_an_answer_beside_a_mirror_is_told_from_its_image(gap):
+    rng = np.random.default_rng(1)
+    for _ in range(6):
+        A = nearly_symmetric(rng, rng.normal(size=(100, 3)), SYMMETRIES["one sign"](3), gap / 10)
+        x = np.append(gap, rng.normal(size=2))
+        assert stderrs_off(solve(A, shuffled(rng, A, x, gap / 100)), x) < 10
+
+
 def test_pure_noise_is_untrusted():
     A, _, _ = gaussian_problem(0, 200, 4)
     solution = solve(A, np.random.default_rng(1).normal(0, 0.01, 200))

@@ -50,7 +50,8 @@ class CompleteStarts:
     def rivals(self, u: Floats, noise: float) -> Iterator[Start]:
         removable = self._moments.basis.m * _RIVAL_PRECISION**2
         for direction, cost in rivals(self._moments, self._packets, u, self._target, self._deadline):
-            yield self._start(direction, cost, removable)
+            start = self._start(direction, cost, removable)
+            yield start._replace(noise=max(start.noise, noise))
 
     def _start(self, direction: Singles, cost: float, removable: float = 0.0) -> Start:
         moments, packets = self._moments, self._packets

@@ -166,7 +166,7 @@ class Moments:
         return keys
 
 
-def leaders(directions: Singles, radius: float) -> NDArray[np.bool]:
+def leaders(directions: Singles, radius: float | Singles) -> NDArray[np.bool]:
     """Which directions have no earlier one within `radius`."""
     products = directions @ directions.T
     squares = products.diagonal()
