@@ -22,9 +22,11 @@ class Conflict(InputError):
 
 
 def fleet_record(row: RowMapping) -> FleetRecord:
-    schedule = Schedule(
-        settings=checked(FleetSettings, row["settings"], "stored settings"), origin_s=row["origin_s"]
-    )
+    # Weights were checked when they were stored, and checking a large table would slow every request.
+    weights = row["settings"].get("weights")
+    settings = checked(FleetSettings, row["settings"] | {"weights": None}, "stored settings")
+    settings = settings.model_copy(update={"weights": weights and tuple(map(tuple, weights))})
+    schedule = Schedule.model_construct(settings=settings, origin_s=row["origin_s"])
     eras = tuple(Era(**era) for era in row["eras"] or ())
     return FleetRecord(row["id"], row["name"], schedule, row["retired"], eras)
 

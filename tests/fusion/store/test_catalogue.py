@@ -107,3 +107,10 @@ def test_commands_wait_in_order_until_they_are_finished(store):
     assert store.catalogue.is_pending(first)
     store.writer.commit()
     assert not store.catalogue.is_pending(first)
+
+
+def test_stored_weights_come_back_whole_with_no_check_of_their_rank(store, monkeypatch):
+    settings = FleetSettings(mode="sums", window=2, weights=((1, 2), (3, 4.5)))
+    store.catalogue.put("tank", settings, 0)
+    monkeypatch.delattr("numpy.linalg.matrix_rank")
+    assert store.catalogue.fleet("tank").schedule.settings == settings
