@@ -24,9 +24,9 @@ def rig(tmp_path_factory):
 
 
 class Fleet:
-    def __init__(self, rig, name, spread):
+    def __init__(self, rig, name, spread, **settings):
         self.rig, self.name, self._spread = rig, name, spread
-        rig.fleet(name, mode="sums", period_s=PERIOD_S)
+        rig.fleet(name, mode="sums", period_s=PERIOD_S, **settings)
         link = rig.link(topics.announcement(name))
         self._schedule = Announcement.decode(eventually(lambda: link.poll(0.1))[0].payload)
         self._read = Synthetic(**SIGNAL | {"spread": 0, "noise": 0}).reader(None)
@@ -98,10 +98,19 @@ def test_repeated_stray_late_and_non_finite_packets_leave_the_errors_true(rig):
     assert counters["late"] >= 1
 
 
+def test_the_papers_scheme_runs_live(rig):
+    fleet = Fleet(rig, "paper", spread=0, method="paper")
+    fleet.join("only", range(60))
+    fleet.check(fleet.fresh(solved(60), slots=8), 0.1)
+
+
 def test_a_fleet_too_small_for_its_window_is_told(rig):
     fleet = Fleet(rig, "small", spread=0)
     agent = fleet.join("only", range(3))
     points = fleet.fresh(lambda point: point["packets"] == 3, slots=4)
     assert {point["reason"] for point in points} == {"the fleet is too small for its window"}
+    (estimate,) = rig.get("/small/estimates")["estimates"]
+    assert (estimate["trusted"], estimate["reason"]) == (False, "the fleet is too small for its window")
+    assert 'hushwire_estimate_trusted{fleet="small",sensor="signal"} 0.0' in rig.http.get("/metrics").text
     assert "at least 8 sensors" in rig.get("/small")["warning"]
     assert "too small" in agent.log.read_text()

@@ -28,6 +28,7 @@ _GAUGES = {
     "backlog_windows": ("Windows of sums that wait to be solved.", ["fleet"]),
     "estimate_value": ("A sensor's value, while it is measured or inferred.", ["fleet", "sensor"]),
     "estimate_bound": ("The reading is within this distance of the value.", ["fleet", "sensor"]),
+    "estimate_trusted": ("1 if the shape of a sums fleet's latest window was solved.", ["fleet", "sensor"]),
     "estimate_age_seconds": ("Since the sensor's last message.", ["fleet", "sensor"]),
 }
 _COUNTERS = {
@@ -77,6 +78,7 @@ class FleetCollector(Collector):
             for estimate in found:
                 yield "estimate_value", [estimate["sensor"]], estimate["value"]
                 yield "estimate_bound", [estimate["sensor"]], estimate["bound"]
+                yield "estimate_trusted", [estimate["sensor"]], estimate.get("trusted")
                 yield "estimate_age_seconds", [estimate["sensor"]], estimate["age_s"]
 
 

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, NotRequired, get_args
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -48,6 +48,10 @@ class Estimate(TypedDict):
     state: State
     age_s: Annotated[float | None, Field(description="Seconds since the last message.", examples=[42.5])]
     limited_by: Annotated[LimitName | None, Field(description="What set the threshold, and so the bound.")]
+    trusted: NotRequired[
+        Annotated[bool, Field(description="Of a sums fleet: whether its latest window's shape was solved.")]
+    ]
+    reason: NotRequired[Annotated[str | None, Field(description="Why that window is not trusted.")]]
 
 
 def estimates(
@@ -126,11 +130,12 @@ def _signal(reader: Reader, fleet: FleetRecord, now: float) -> Estimate:
         not result.values
         or now - last_s > STALE_WINDOWS * settings.window * settings.period_s + STALE_SIGNAL_S
     ):
-        return _estimate(
-            SIGNAL, Point(None, None, "stale"), schedule.time_s(slot), settings.period_s, now - last_s
-        )
-    point = Point(result.values[-1], BOUND_STDERRS * result.stderr[-1], "inferred")
-    return _estimate(SIGNAL, point, last_s, settings.period_s, now - last_s)
+        point, time_s = Point(None, None, "stale"), schedule.time_s(slot)
+    else:
+        point, time_s = Point(result.values[-1], BOUND_STDERRS * result.stderr[-1], "inferred"), last_s
+    estimate = _estimate(SIGNAL, point, time_s, settings.period_s, now - last_s)
+    estimate["trusted"], estimate["reason"] = result.trusted, result.reason or None
+    return estimate
 
 
 def _estimate(

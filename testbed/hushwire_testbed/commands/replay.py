@@ -35,6 +35,9 @@ def _seconds(text: str) -> float:
 @click.option("--mode", type=click.Choice(["events", "sums"]), help="[default: events]")
 @click.option("--window", type=int, help="Slots in each weighted sum.  [default: 4]")
 @click.option(
+    "--method", type=click.Choice(["default", "paper"]), help="Of sums; paper is AIEM on Gaussian weights."
+)
+@click.option(
     "--max-error", multiple=True, metavar="[COLUMN=]X", help="Cap the threshold, whatever the budget."
 )
 @click.option("--resolution", multiple=True, metavar="[COLUMN=]X", help="Round history to multiples of this.")

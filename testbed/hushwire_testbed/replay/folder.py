@@ -9,7 +9,16 @@ from numpy.typing import NDArray
 
 from hushwire.errors import InputError
 
-FILES = ("live.csv", "history.csv", "bound.csv", "signal.csv", "traffic.csv", "report.json", "report.html")
+FILES = (
+    "live.csv",
+    "history.csv",
+    "bound.csv",
+    "signal.csv",
+    "trusted.csv",
+    "traffic.csv",
+    "report.json",
+    "report.html",
+)
 
 
 class Folder:

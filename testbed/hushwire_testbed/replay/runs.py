@@ -127,6 +127,8 @@ def _sums(
         played = playback.play_sums(recording.values, trial.settings, advance, trial.link)
     signal = np.column_stack([played.value, played.stderr])
     folder.write_table("signal.csv", ["time", "value", "stderr"], recording.times, signal)
+    trusted = played.trusted.repeat(trial.settings.window).astype(int)
+    folder.write_table("trusted.csv", ["time", "trusted"], recording.times, trusted[:, None])
     if played.warning:
         _warn(notes, played.warning)
     values = recording.values[: len(signal)]

@@ -113,10 +113,10 @@ def _note_idle(options: Mapping[str, Any]) -> None:
     """Point out each option that would have no effect."""
     if options.get("mode") == "sums":
         idle = dict.fromkeys(_EVENTS_ONLY, "with --mode sums")
-    elif options.get("channel") == "collision":
-        idle = {"window": "without --mode sums"}
     else:
-        idle = {"window": "without --mode sums", "capacity": "without --channel collision"}
+        idle = dict.fromkeys(("window", "method"), "without --mode sums")
+        if options.get("channel") != "collision":
+            idle["capacity"] = "without --channel collision"
     for key in sorted(idle.keys() & options.keys()):
         click.echo(f"Note: --{key.replace('_', '-')} has no effect {idle[key]}.", err=True)
 

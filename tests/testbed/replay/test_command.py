@@ -225,6 +225,19 @@ def test_sums_give_a_row_for_each_slot_of_each_whole_window(tmp_path):
     assert replay.report["details"]["windows"] == 10
 
 
+@pytest.mark.parametrize(("method", "noise"), [("paper", 1e-4), ("default", 3.0)])
+def test_sums_say_which_slots_are_trusted(tmp_path, method, noise):
+    rng = np.random.default_rng(4)
+    signal = rng.normal(size=16)
+    path = save(
+        tmp_path / "a.csv", signal[:, None] + rng.normal(0, noise, (16, 40)), [f"s{n}" for n in range(40)]
+    )
+    replay = Replay(path, "--mode", "sums", "--method", method)
+    assert replay.report["settings"]["method"] == method
+    assert replay.numbers("trusted").ravel().tolist() == [noise < 1] * 16
+    assert (abs(replay.numbers("signal")[:, 0] - signal).max() < 0.001) == (noise < 1)
+
+
 def test_the_rivals_of_sums_pay_what_a_sum_costs(tmp_path):
     path = save(tmp_path / "a.csv", walks()[:40])
     _, *rivals = Replay(path, "--mode", "sums").report["comparison"]
