@@ -9,6 +9,7 @@ from hushwire.mqtt.connect import BrokerConfig
 from hushwire.settings import FleetSettings
 from hushwire_fusion.fleets.base import MOST_SENSORS
 from hushwire_fusion.store.catalogue import MOST_FLEETS
+from hushwire_fusion.store.sensor_settings import SensorSettings
 
 
 class HttpConfig(Strict):
@@ -40,6 +41,12 @@ class RepublishConfig(Strict):
     discovery_prefix: Name = "homeassistant"
 
 
+class FleetConfig(FleetSettings):
+    """The sensors' settings are stored apart, and are no part of what agents are told."""
+
+    sensors: dict[Name, SensorSettings] = Field(default_factory=dict, exclude=True)
+
+
 class FusionConfig(Strict):
     """A database URL with a password belongs in `database_file` or HUSHWIRE_DATABASE, which win."""
 
@@ -52,4 +59,4 @@ class FusionConfig(Strict):
     http: HttpConfig = Field(default_factory=HttpConfig)
     limits: Limits = Field(default_factory=Limits)
     republish: RepublishConfig | None = None
-    fleets: dict[Name, FleetSettings] = Field(default_factory=dict)
+    fleets: dict[Name, FleetConfig] = Field(default_factory=dict)

@@ -66,6 +66,13 @@ class Member:
     retired: bool = False
 
 
+class SensorLimits(NamedTuple):
+    """A sensor's own alarm limits. Where one is None, the fleet's applies."""
+
+    above: float | None = None
+    below: float | None = None
+
+
 class Enrolment(Strict):
     """An agent's last hello, which numbers its channels. `home` is the fleet in its topics."""
 

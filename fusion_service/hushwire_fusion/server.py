@@ -58,7 +58,8 @@ def _serve(config: FusionConfig, engine: Engine) -> None:
     port = listener.getsockname()[1]
     outputs = list(_outputs(config, Source(catalogue, backend.snapshots, service), port))
     for name, settings in config.fleets.items():
-        catalogue.put(name, settings, time.time(), from_config=True)
+        fleet = catalogue.put(name, settings, time.time(), from_config=True)
+        catalogue.sensors.configure(fleet, settings.sensors)
     server = uvicorn.Server(
         uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
     )

@@ -26,6 +26,7 @@ _GAUGES = {
     "budget_ratio": ("The share of readings that an events fleet may send.", ["fleet"]),
     "threshold": ("The latest agreed threshold, in the fleet's unit.", ["fleet"]),
     "backlog_windows": ("Windows of sums that wait to be solved.", ["fleet"]),
+    "sensor_info": ("Always 1.", ["fleet", "sensor", "agent", "label", "location"]),
     "estimate_value": ("A sensor's value, while it is measured or inferred.", ["fleet", "sensor"]),
     "estimate_bound": ("The reading is within this distance of the value.", ["fleet", "sensor"]),
     "estimate_trusted": ("1 if the shape of a sums fleet's latest window was solved.", ["fleet", "sensor"]),
@@ -76,6 +77,8 @@ class FleetCollector(Collector):
             yield "estimates", [state], count
         if len(found) <= self._most_sensors:
             for estimate in found:
+                captions = estimate["agent"], estimate["label"], estimate["location"]
+                yield "sensor_info", [estimate["sensor"], *(text or "" for text in captions)], 1
                 yield "estimate_value", [estimate["sensor"]], estimate["value"]
                 yield "estimate_bound", [estimate["sensor"]], estimate["bound"]
                 yield "estimate_trusted", [estimate["sensor"]], estimate.get("trusted")

@@ -39,14 +39,15 @@ def get_estimates(
     listing: TheListing,
     after: Annotated[Name | None, Query(description="Only names that sort after this one.")] = None,
     prefix: Annotated[Name | None, Query(description="Only names that begin so.")] = None,
-    search: Annotated[str, Query(max_length=64, description="Only names that hold this, in any case.")] = "",
+    search: Annotated[str, Query(max_length=64, description="Part of a name, label or location.")] = "",
     state: Annotated[list[State] | None, Query(description="Only these states.")] = None,
 ) -> Response:
     """Every sensor's value now, by name."""
 
     def is_wanted(after: str, estimate: Estimate) -> bool:
         name = estimate["sensor"]
-        named = name > after and name.startswith(prefix or "") and search.lower() in name.lower()
+        text = f"{name}\n{estimate['label'] or ''}\n{estimate['location'] or ''}"
+        named = name > after and name.startswith(prefix or "") and search.lower() in text.lower()
         return named and (not state or estimate["state"] in state)
 
     def page(after: str, count: int) -> tuple[Rows, str | None]:

@@ -39,4 +39,6 @@ def _differs(old: Estimate | None, new: Estimate) -> bool:
     """Time and age do not count, since they change by themselves."""
     if old is None:
         return True
-    return any(old.get(key) != new.get(key) for key in ("value", "bound", "state", "trusted"))
+    return any(
+        old.get(key) != new.get(key) for key in ("value", "bound", "state", "trusted", "label", "location")
+    )

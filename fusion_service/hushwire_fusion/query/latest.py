@@ -52,6 +52,9 @@ class Estimate(TypedDict):
         Annotated[bool, Field(description="Of a sums fleet: whether its latest window's shape was solved.")]
     ]
     reason: NotRequired[Annotated[str | None, Field(description="Why that window is not trusted.")]]
+    agent: Annotated[str | None, Field(description="Null for a signal.", examples=["shed"])]
+    label: Annotated[str | None, Field(examples=["North wall"])]
+    location: Annotated[str | None, Field(examples=["Greenhouse 2"])]
 
 
 def estimates(
@@ -65,8 +68,14 @@ def estimates(
 
 
 def estimate_of(latest: Latest, settings: FleetSettings, now: float) -> Estimate:
+    estimate = _present(latest, settings, now)
+    estimate["agent"], estimate["label"], estimate["location"] = latest.agent, latest.label, latest.location
+    return estimate
+
+
+def _present(latest: Latest, settings: FleetSettings, now: float) -> Estimate:
     """At the present slot, or at the run's last if the sensor's clock is a little ahead."""
-    name, online, last_us, period_s, run = latest
+    name, online, last_us, period_s, run = latest[:5]
     slot = math.floor(now / period_s)
     if run is None:
         return _estimate(name, Point(None, None, "stale" if online else "offline"), slot * period_s, period_s)
@@ -149,4 +158,7 @@ def _estimate(
         "state": point.state,
         "age_s": None if age_s is None else max(0.0, round(age_s, 3)),
         "limited_by": None,
+        "agent": None,
+        "label": None,
+        "location": None,
     }

@@ -11,6 +11,7 @@ from hushwire.settings import FleetSettings, Schedule
 from hushwire_fusion.records import Era, FleetRecord
 from hushwire_fusion.store.database import exclusively
 from hushwire_fusion.store.schema import commands, fleets, progress
+from hushwire_fusion.store.sensor_settings import SensorCatalogue
 
 MOST_FLEETS = 1000
 HANDOVER_S = 600
@@ -34,6 +35,7 @@ def fleet_record(row: RowMapping) -> FleetRecord:
 class Catalogue:
     def __init__(self, engine: Engine, most_fleets: int = MOST_FLEETS) -> None:
         self._engine, self._most_fleets = engine, most_fleets
+        self.sensors = SensorCatalogue(engine)
 
     def fleets(self, *, retired: bool = False) -> list[FleetRecord]:
         query = select(fleets).where(fleets.c.retired == retired).order_by(fleets.c.name)

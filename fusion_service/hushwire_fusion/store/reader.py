@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Column, Engine, ScalarSelect, Select, bindpar
 from hushwire.protocol.runs import Run, decode_run
 from hushwire_fusion.records import FleetRecord, Round, WindowEstimate
 from hushwire_fusion.store.readings import Readings
-from hushwire_fusion.store.schema import backlog, progress, rounds, runs, sensors, windows
+from hushwire_fusion.store.schema import backlog, progress, rounds, runs, sensor_settings, sensors, windows
 from hushwire_fusion.store.wire1_events import Wire1Events
 
 AHEAD_S = 1.0
@@ -23,6 +23,11 @@ def _of_latest(column: Column[Any]) -> ScalarSelect[Any]:
 
 
 _LATEST = select(sensors.c.name, sensors.c.online, *map(_of_latest, runs.c["last_us", "period_s", "payload"]))
+_LATEST = _LATEST.add_columns(sensors.c.agent, *sensor_settings.c["label", "location"]).outerjoin_from(
+    sensors,
+    sensor_settings,
+    (sensor_settings.c.fleet == sensors.c.fleet) & (sensor_settings.c.name == sensors.c.name),
+)
 
 
 class Latest(NamedTuple):
@@ -33,6 +38,9 @@ class Latest(NamedTuple):
     last_us: int
     period_s: float
     run: Run | None
+    agent: str | None = None
+    label: str | None = None
+    location: str | None = None
 
 
 class Progress(NamedTuple):
@@ -120,8 +128,9 @@ class Reader:
                 last_us or 0,
                 own_s or period_s,
                 payload and decode_run(payload),
+                *captions,
             )
-            for name, online, last_us, own_s, payload in rows
+            for name, online, last_us, own_s, payload, *captions in rows
         ]
 
 

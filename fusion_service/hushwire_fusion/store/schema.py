@@ -77,6 +77,18 @@ sensors = Table(
     UniqueConstraint("fleet", "name", name="sensors_by_name"),
 )
 
+# Apart from `sensors`, which the fleet's owner writes: these rows belong to operators.
+sensor_settings = Table(
+    "sensor_settings",
+    metadata,
+    Column("fleet", Integer, primary_key=True),
+    Column("name", _NAME, primary_key=True),
+    Column("label", Text),
+    Column("location", Text),
+    Column("alarm_above", Double),
+    Column("alarm_below", Double),
+    Column("configured", Json),  # what the config file said when it was last applied
+)
 
 enrolments = Table(
     "enrolments",

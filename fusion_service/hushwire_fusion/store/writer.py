@@ -9,9 +9,9 @@ from typing import NamedTuple
 from sqlalchemy import Engine, Table, delete, func, select, update
 from sqlalchemy.exc import SQLAlchemyError
 
-from hushwire_fusion.records import Changes, Command, Enrolment, FleetRecord, Member, Saved
+from hushwire_fusion.records import Changes, Command, Enrolment, FleetRecord, Member, Saved, SensorLimits
 from hushwire_fusion.series import slot_of, slot_us
-from hushwire_fusion.store import bulk
+from hushwire_fusion.store import bulk, sensor_settings
 from hushwire_fusion.store.catalogue import fleet_record
 from hushwire_fusion.store.database import is_sqlite
 from hushwire_fusion.store.locks import Locks, SharedLocks
@@ -85,6 +85,10 @@ class Writer:
             (sensor, period_s): _slot_up_to(last_us, period_s) for sensor, period_s, last_us, _ in found
         }
         return Saved(members, counters, state, enrolled, latest)
+
+    def sensor_limits(self, fleet: int) -> dict[str, SensorLimits]:
+        """By name, joined or not. They can have changed only if the fleet's revision has."""
+        return sensor_settings.limits(self._connection, fleet)
 
     def commands(self) -> list[Command]:
         return [Command(*row) for row in self._connection.execute(_COMMANDS)]

@@ -42,6 +42,16 @@ def upgrade() -> None:
         sa.Column("agent", name, primary_key=True),
         sa.Column("record", sa.Text, nullable=False),
     )
+    op.create_table(
+        "sensor_settings",
+        key("fleet"),
+        sa.Column("name", name, primary_key=True),
+        sa.Column("label", sa.Text),
+        sa.Column("location", sa.Text),
+        sa.Column("alarm_above", sa.Double),
+        sa.Column("alarm_below", sa.Double),
+        sa.Column("configured", sa.Text),
+    )
     op.add_column("fleets", sa.Column("eras", sa.Text))
     op.add_column("progress", sa.Column("ties", sa.Text))
     op.execute("INSERT INTO events SELECT * FROM recent WHERE true ON CONFLICT DO NOTHING")
