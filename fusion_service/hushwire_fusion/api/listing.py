@@ -66,7 +66,7 @@ def csv_text(columns: list[str], pages: Iterable[Rows]) -> Iterator[str]:
     yield ",".join(columns) + "\r\n"
     for rows in pages:
         text = io.StringIO()
-        csv.writer(text).writerows([_cell(row[column]) for column in columns] for row in rows)
+        csv.writer(text).writerows([_cell(row.get(column)) for column in columns] for row in rows)
         yield text.getvalue()
 
 
