@@ -1,8 +1,11 @@
 """The service's config file. Every key has a default, so the file is optional."""
 
+import re
 from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import parse_qs, urlsplit
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, model_validator
 
 from hushwire.config import Name, Strict
 from hushwire.mqtt.connect import BrokerConfig
@@ -47,6 +50,61 @@ class FleetConfig(FleetSettings):
     sensors: dict[Name, SensorSettings] = Field(default_factory=dict, exclude=True)
 
 
+def checked_url(url: str) -> str:
+    """No error repeats the URL, which may be a secret."""
+    try:
+        parts = urlsplit(url)
+        usable = (
+            parts.scheme in ("http", "https") and parts.port != 0 and (parts.hostname or "").encode("idna")
+        )
+    except ValueError:
+        usable = False
+    if not usable or not re.fullmatch(r"[!-~]+", url):
+        raise ValueError("give an http:// or https:// URL, in ASCII and with no spaces")
+    if parts.username is not None or "p" in parse_qs(parts.query):
+        raise ValueError("a URL may hold no password: use username and token_file")
+    return url
+
+
+class Destination(Strict):
+    """What every `[[outputs]]` table has. With a `username`, the token is its password."""
+
+    name: Name
+    url: Annotated[str, AfterValidator(checked_url)] | None = None
+    url_file: Path | None = Field(default=None, description="For a URL that is itself a secret.")
+    username: str | None = None
+    token_file: Path | None = None
+    ca_file: Path | None = Field(default=None, description="By default, the system's authorities.")
+
+    def variable(self, what: Literal["URL", "TOKEN"]) -> str:
+        """The environment variable that stands in for `url_file` or `token_file`."""
+        return f"HUSHWIRE_OUTPUT_{re.sub('[.-]', '_', self.name).upper()}_{what}"
+
+    @model_validator(mode="after")
+    def _check_one_url(self) -> Self:
+        if self.url and self.url_file:
+            raise ValueError("give url or url_file, not both")
+        return self
+
+
+class InfluxConfig(Destination):
+    """Every reading, in InfluxDB's line protocol."""
+
+    kind: Literal["influxdb"]
+    name: Name = "influxdb"
+    measurement: Name = "hushwire"
+    interval_s: float = Field(default=1, ge=0.05, le=60, description="Between looks for new readings.")
+
+
+OutputConfig = Annotated[InfluxConfig, Field(discriminator="kind")]
+
+
+def _distinct(outputs: tuple[Destination, ...]) -> tuple[Destination, ...]:
+    if len({output.variable("TOKEN") for output in outputs}) < len(outputs):
+        raise ValueError("give each output a name of its own")
+    return outputs
+
+
 class FusionConfig(Strict):
     """A database URL with a password belongs in `database_file` or HUSHWIRE_DATABASE, which win."""
 
@@ -59,4 +117,5 @@ class FusionConfig(Strict):
     http: HttpConfig = Field(default_factory=HttpConfig)
     limits: Limits = Field(default_factory=Limits)
     republish: RepublishConfig | None = None
+    outputs: Annotated[tuple[OutputConfig, ...], AfterValidator(_distinct)] = ()
     fleets: dict[Name, FleetConfig] = Field(default_factory=dict)

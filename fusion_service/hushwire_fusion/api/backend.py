@@ -1,6 +1,6 @@
 """What the routes work with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, NamedTuple, Protocol
@@ -26,12 +26,25 @@ class Owner(Protocol):
     def nudge(self) -> None: ...
 
 
+class Delivery(Protocol):
+    """How one of the `[[outputs]]` is doing."""
+
+    name: str
+    problem: str | None
+    sent: int
+    rejected: int
+
+    @property
+    def behind_s(self) -> float: ...
+
+
 @dataclass(frozen=True)
 class Backend:
     catalogue: Catalogue
     reader: Reader
     owner: Owner
     clock: Callable[[], float]
+    deliveries: Sequence[Delivery] = ()
 
     @cached_property
     def snapshots(self) -> Snapshots:

@@ -31,12 +31,16 @@ _GAUGES = {
     "estimate_bound": ("The reading is within this distance of the value.", ["fleet", "sensor"]),
     "estimate_trusted": ("1 if the shape of a sums fleet's latest window was solved.", ["fleet", "sensor"]),
     "estimate_age_seconds": ("Since the sensor's last message.", ["fleet", "sensor"]),
+    "output_up": ("0 while the destination fails.", ["output"]),
+    "output_behind_seconds": ("Since the destination last had all that it was owed.", ["output"]),
 }
 _COUNTERS = {
     "messages": ("Messages of any kind from sensors.", ["fleet"]),
     "readings": ("Readings that those messages stand for.", ["fleet"]),
     "payload_bytes": ("The size of their payloads.", ["fleet"]),
     "dropped": ("Packets that were dropped.", ["fleet", "cause"]),
+    "output_sent": ("Readings or alarms that the destination took.", ["output"]),
+    "output_rejected": ("Those that it refused, which are not sent again.", ["output"]),
 }
 
 _Sample = tuple[str, list[str], float | None]
@@ -51,6 +55,11 @@ class FleetCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         samples: defaultdict[str, list[tuple[list[str], float]]] = defaultdict(list)
         samples["ingesting"].append(([], float(not self._backend.owner.problem)))
+        for output in self._backend.deliveries:
+            samples["output_up"].append(([output.name], float(not output.problem)))
+            samples["output_behind_seconds"].append(([output.name], output.behind_s))
+            samples["output_sent"].append(([output.name], output.sent))
+            samples["output_rejected"].append(([output.name], output.rejected))
         for record in self._backend.catalogue.fleets():
             for name, labels, value in self._samples(record):
                 if value is not None:

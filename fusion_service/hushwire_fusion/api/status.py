@@ -12,10 +12,19 @@ from hushwire_fusion.api.guard import unauthorized
 router = APIRouter(tags=["service"])
 
 
+class OutputHealth(BaseModel):
+    status: Literal["ok", "failing"]
+    problem: str | None = Field(examples=["Connection refused"])
+    behind_s: float = Field(description="Since it last had all that it was owed, or since the service began.")
+
+
 class Health(BaseModel):
     status: Literal["ok", "degraded"] = Field(description="`degraded` while nothing can be ingested.")
     problem: str | None = Field(
         None, description="Why. Only a caller who may read is told.", examples=["connecting to the broker"]
+    )
+    outputs: dict[str, OutputHealth] | None = Field(
+        None, description="By name, for a caller who may read. They do not change `status`."
     )
 
 
@@ -35,10 +44,17 @@ TheAccess = Annotated[Access, Depends(_access)]
 @router.get("/healthz", response_model_exclude_none=True, responses={503: {"model": Health}})
 async def get_health(request: Request, response: Response, backend: TheBackend) -> Health:
     """Whether this instance is ingesting. It needs no token."""
+    outputs = {
+        each.name: OutputHealth(
+            status="failing" if each.problem else "ok", problem=each.problem, behind_s=round(each.behind_s, 1)
+        )
+        for each in backend.deliveries
+        if request.state.role
+    } or None
     if problem := backend.owner.problem:
         response.status_code = 503
-        return Health(status="degraded", problem=problem if request.state.role else None)
-    return Health(status="ok")
+        return Health(status="degraded", problem=problem if request.state.role else None, outputs=outputs)
+    return Health(status="ok", outputs=outputs)
 
 
 @router.get("/v1/session")
