@@ -64,6 +64,8 @@ class Member:
     agent: str
     online: bool = True
     retired: bool = False
+    former_names: str = ""
+    """Those that its agent may still use after a rename, with spaces between them."""
 
 
 class SensorLimits(NamedTuple):
@@ -115,7 +117,7 @@ class Command(NamedTuple):
 
     id: int
     fleet: int
-    kind: Literal["open_round", "retire_sensor"]
+    kind: Literal["open_round", "retire_sensor", "rename_sensor"]
     argument: Any
 
 
@@ -233,6 +235,8 @@ class Changes:
     runs: list[RunRow] = field(default_factory=list)
     events: list[EventRow] = field(default_factory=list)
     members: dict[int, Member] = field(default_factory=dict)
+    renames: list[tuple[str, str]] = field(default_factory=list)
+    """Each sensor's old name and new name, in order."""
     rounds: list[Round] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
     windows: list[WindowEstimate] = field(default_factory=list)

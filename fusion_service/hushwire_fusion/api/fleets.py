@@ -65,7 +65,7 @@ def retire_fleet(record: TheFleet, backend: TheBackend) -> None:
 @router.delete("/{fleet}/sensors/{sensor}", status_code=204)
 def retire_sensor(record: TheFleet, sensor: TheSensor, backend: TheBackend) -> None:
     """Take a sensor off the lists and free its name. Its history stays, and it returns if it speaks again."""
-    _command(backend, record, "retire_sensor", sensor.name)
+    command_owner(backend, record, "retire_sensor", sensor.name)
 
 
 @router.get("/{fleet}/rounds")
@@ -93,7 +93,7 @@ def open_round(
 ) -> models.Round:
     """Open a round now."""
     require_mode(record, "events", "it has no threshold to agree on")
-    _command(backend, record, "open_round", length_slots)
+    command_owner(backend, record, "open_round", length_slots)
     return _round(record, backend.reader.rounds(record, limit=1)[0])
 
 
@@ -102,7 +102,7 @@ def _require_active(fleet: FleetRecord) -> None:
         raise Conflict(f"fleet {fleet.name!r} is retired")
 
 
-def _command(backend: Backend, fleet: FleetRecord, kind: str, argument: object) -> None:
+def command_owner(backend: Backend, fleet: FleetRecord, kind: str, argument: object) -> None:
     """Leave a command for the fleet's owner, which may be another instance, and wait until it is done."""
     _require_active(fleet)
     command = backend.catalogue.command(fleet, kind, argument)

@@ -81,11 +81,12 @@ class Fleet(ABC):
 
     def greet(self, agent: str, group: Group, *, probe: bool) -> FleetNotice:
         """Enrol a hello's sensors. Any others that the agent had in this fleet go offline."""
-        refused = {s: objection for s in group.sensors if (objection := self.roster.objection(agent, s))}
+        refused = self.roster.objections(agent, group.sensors)
         if not (probe or group.past):
             self._unheard.discard(agent)
-            self.roster.leave(agent, staying=group.sensors)
-            for sensor in group.sensors:
+            welcome = [sensor for sensor in group.sensors if sensor not in refused]
+            self.roster.leave(agent, staying=welcome)
+            for sensor in welcome:
                 try:
                     self.roster.admit(agent, sensor)
                 except Refusal as refusal:
@@ -153,6 +154,8 @@ class Fleet(ABC):
         """Carry out an operator's command. One that does not apply to this mode is ignored."""
         if command.kind == "retire_sensor":
             self.roster.retire(command.argument)
+        elif command.kind == "rename_sensor" and self.roster.rename(*command.argument):
+            self._changes.renames.append(tuple(command.argument))
 
     def learn(self, result: WindowEstimate, now: float) -> None:
         """Take the answer to a job that `drain` returned. Answers come in the order of their windows."""

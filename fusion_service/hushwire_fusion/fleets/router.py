@@ -196,6 +196,9 @@ class Router:
 
     def _enrol(self, first: Fleet, home: str, agent: str, groups: tuple[Group, ...], now: float) -> Session:
         groups = tuple(group.model_copy(update={"owner": None}) for group in groups)
+        for name in {group.fleet for group in groups} & self.fleets.keys():
+            used = {sensor for group in groups if group.fleet == name for sensor in group.sensors}
+            self.fleets[name].roster.free_names(agent, used)
         old = first.enrolments.get(agent)
         enrolment = Enrolment(home=home, agent=agent, number=old.number if old else 0, groups=groups)
         for session in list(self._sessions.get(agent, {}).values()):

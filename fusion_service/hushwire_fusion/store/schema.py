@@ -74,6 +74,7 @@ sensors = Table(
     Column("agent", _NAME, nullable=False),
     Column("online", Boolean, nullable=False),
     Column("retired", Boolean, nullable=False),
+    Column("former_names", Text, nullable=False, server_default=""),
     UniqueConstraint("fleet", "name", name="sensors_by_name"),
 )
 

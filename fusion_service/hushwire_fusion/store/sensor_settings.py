@@ -65,6 +65,13 @@ def limits(connection: Connection, fleet: int) -> dict[str, SensorLimits]:
     return {name: SensorLimits(*own) for name, *own in connection.execute(query)}
 
 
+def move(connection: Connection, fleet: int, old: str, new: str) -> None:
+    """A renamed sensor takes its settings along. What the config said of each name stays with the name."""
+    own, waiting = _row(connection, fleet, old), _row(connection, fleet, new)
+    _store(connection, fleet, old, {"configured": own.get("configured")})
+    _store(connection, fleet, new, own | {"configured": waiting.get("configured")} if own else waiting)
+
+
 def _row(connection: Connection, fleet: int, name: str) -> dict[str, Any]:
     query = select(sensor_settings).filter_by(fleet=fleet, name=name)
     return dict(connection.execute(query).mappings().first() or {})

@@ -30,7 +30,7 @@ from hushwire_fusion.store.schema import (
 )
 
 _MEMBERS_PER_QUERY = 10_000
-_MEMBER_COLUMNS = ("number", "name", "agent", "online", "retired")
+_MEMBER_COLUMNS = ("number", "name", "agent", "online", "retired", "former_names")
 _LISTINGS = select(*fleets.c["id", "name", "retired", "revision"], progress.c.ties)
 _LISTINGS = _LISTINGS.where(progress.c.fleet == fleets.c.id).order_by(fleets.c.id)
 _COMMANDS = select(commands).order_by(commands.c.id)
@@ -107,6 +107,8 @@ class Writer:
             bulk.insert(self._connection, table, fleet, rows, replace=replace)
 
         insert(sensors, list(map(attrgetter(*_MEMBER_COLUMNS), changes.members.values())), replace=True)
+        for old, new in changes.renames:
+            sensor_settings.move(self._connection, fleet, old, new)
         insert(runs, sorted(changes.runs))  # in order, they visit each page once
         self.packer.note_rows(fleet, changes.runs)
         insert(events, changes.events)

@@ -46,3 +46,29 @@ def test_a_bad_setting_is_refused_by_name(fleet, changes):
     answer = patch(fleet, "roof", **changes)
     assert answer.status_code == 422
     assert next(iter(changes)) in answer.json()["detail"]
+
+
+def readings(fleet, sensor):
+    return [row["value"] for row in fleet.rig.get(f"/{fleet.name}/sensors/{sensor}/readings")["readings"]]
+
+
+def test_history_and_settings_follow_a_sensor_through_a_new_name_and_a_new_device(rig):
+    fleet = ScriptedFleet(rig, "renamed")
+    fleet.say([("t1", -5, 1.0), ("t2", -5, 9.0)], agent="old-pi")
+    assert patch(fleet, "t1", name="t2", label="Not applied").status_code == 409
+    assert patch(fleet, "t1", name="freezer", location="Cellar").json()["name"] == "freezer"
+    assert "still uses the name 't1'" in patch(fleet, "t2", name="t1").json()["detail"]
+    fleet.say([("t1", -4, 2.0)], agent="old-pi")
+
+    fleet.leave("old-pi")
+    rig.http.delete(f"{fleet.path}/sensors/freezer").raise_for_status()
+    fleet.say([("t1", -3, 3.0)], agent="new-pi")
+
+    assert readings(fleet, "freezer") == [1, 2, 3]
+    assert [
+        (e["sensor"], e["agent"], e["label"], e["location"])
+        for e in rig.get("/renamed/estimates")["estimates"]
+    ] == [
+        ("freezer", "new-pi", None, "Cellar"),
+        ("t2", "old-pi", None, None),
+    ]

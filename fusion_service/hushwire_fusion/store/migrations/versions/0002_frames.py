@@ -53,6 +53,7 @@ def upgrade() -> None:
         sa.Column("configured", sa.Text),
     )
     op.add_column("fleets", sa.Column("eras", sa.Text))
+    op.add_column("sensors", sa.Column("former_names", sa.Text, nullable=False, server_default=""))
     op.add_column("progress", sa.Column("ties", sa.Text))
     op.execute("INSERT INTO events SELECT * FROM recent WHERE true ON CONFLICT DO NOTHING")
     op.drop_table("recent")
