@@ -6,10 +6,11 @@ COPY containers/install-debian /usr/local/bin/
 RUN install-debian mosquitto socat
 
 COPY --chown=10001 containers/new-secret broker/start-broker broker/enrol broker/set-password /usr/local/bin/
-COPY --chown=10001 broker/mosquitto.conf broker/container.conf /etc/mosquitto/conf.d/
-COPY --chown=10001 broker/acl /etc/mosquitto/hushwire/
-RUN chmod 600 /etc/mosquitto/hushwire/acl \
-    && ln --symbolic /var/lib/hushwire/passwords /etc/mosquitto/hushwire/ \
+ARG SHIPPED=fusion_service/hushwire_fusion/setup
+COPY --chown=10001 ${SHIPPED}/mosquitto.conf broker/container.conf /etc/mosquitto/conf.d/
+COPY --chown=10001 ${SHIPPED}/acl ${SHIPPED}/agent.acl /etc/mosquitto/
+# Passwords and ACL grow with each agent, so they are in the volume. Mosquitto 2.1 refuses a link to them.
+RUN sed --in-place s,/etc/mosquitto/hushwire/,/var/lib/hushwire/, /etc/mosquitto/conf.d/mosquitto.conf \
     && echo "include_dir /etc/mosquitto/conf.d" > /etc/mosquitto/mosquitto.conf
 
 USER 10001

@@ -5,12 +5,17 @@ from pathlib import Path
 import click
 
 from hushwire.cli import Commands, log_to_stderr
+from hushwire_fusion.setup import commands as setup_commands
 
 
 @click.group(cls=Commands)
 @click.version_option(package_name="hushwire")
 def main() -> None:
     """The hushwire fusion service."""
+
+
+for command in setup_commands.ALL:
+    main.add_command(command)
 
 
 @main.command()

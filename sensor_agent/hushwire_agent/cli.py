@@ -3,17 +3,25 @@
 import logging
 import os
 import signal
+import sys
 from pathlib import Path
 
 import click
 
-from hushwire.cli import Commands, log_to_stderr
+from hushwire.cli import PORT, Commands, force_option, log_to_stderr, period_option, root_option
 from hushwire_agent.runtime.pool import share_heaps
 
 DEFAULT_CONFIG = Path("/etc/hushwire/agent.toml")
 
 _config_argument = click.argument(
     "config", default=DEFAULT_CONFIG, type=click.Path(dir_okay=False, path_type=Path)
+)
+_sysfs_option = click.option(
+    "--sysfs",
+    default="/sys",
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    show_default=True,
+    help="Where to look for sensors.",
 )
 
 
@@ -52,13 +60,7 @@ def run(config: Path) -> None:
     show_default=True,
     help="Seconds to wait for the service.",
 )
-@click.option(
-    "--sysfs",
-    default="/sys",
-    type=click.Path(file_okay=False, path_type=Path),
-    show_default=True,
-    help="Where to look for sensors.",
-)
+@_sysfs_option
 def check(config: Path, patience_s: int, sysfs: Path) -> None:
     """List this machine's sensors, read each once, and try the broker and the service.
 
@@ -80,5 +82,58 @@ def check(config: Path, patience_s: int, sysfs: Path) -> None:
     check.survey(sysfs, click.echo)
     click.echo()
     if config == DEFAULT_CONFIG and not os.path.lexists(config):
-        raise click.ClickException(f"there is no {config} yet; start from sensor_agent/agent.example.toml")
+        raise click.ClickException(f"there is no {config} yet; `hushwire-agent init` writes one")
     raise SystemExit(check.check(load(AgentConfig, config), click.echo, patience_s))
+
+
+@main.command()
+@click.argument("config", required=False, type=click.Path(dir_okay=False, resolve_path=True, path_type=Path))
+@click.option("--name", help="Unique among your devices. By default, the host name.")
+@click.option("--broker", "host", metavar="HOST", help="The service's machine, if it is not this one.")
+@click.option("--port", type=PORT, help="The broker's, if it is not the usual one.")
+@click.option("--data-plan", help='A hard cap on traffic, such as "2 MB/month".')
+@period_option
+@_sysfs_option
+@force_option
+@root_option
+def init(
+    config: Path | None,
+    name: str | None,
+    host: str | None,
+    port: int | None,
+    data_plan: str | None,
+    period_s: float,
+    sysfs: Path,
+    force: bool,
+    root: Path,
+) -> None:
+    """Set this device up for the sensors that it has: config, systemd unit, account and fleets.
+
+    With CONFIG, write only that file, for a broker that needs no account.
+    """
+    import socket
+
+    from hushwire.machine import Machine
+    from hushwire_agent.setup.device import Device
+    from hushwire_agent.setup.survey import survey
+
+    name = name or socket.gethostname().partition(".")[0]
+    device = Device(name, survey(name, sysfs), host, port, data_plan, period_s)
+    click.echo("\n  ".join(["Found:", *device.found.lines]))
+    if config:
+        device.write_config(Machine(config, click.echo), config, force=force)
+    else:
+        device.install(Machine(root, click.echo), force=force)
+
+
+@main.command()
+@force_option
+@root_option
+def join(force: bool, root: Path) -> None:
+    """Take the line that `hushwire-fusion add-agent` printed, on standard input, and start the agent."""
+    from hushwire.machine import Credentials, Machine
+    from hushwire_agent.setup import device
+
+    machine = Machine(root, click.echo)
+    line = click.prompt("Paste the line", hide_input=True) if sys.stdin.isatty() else sys.stdin.read()
+    device.join(machine, Credentials.decode(line), force=force)

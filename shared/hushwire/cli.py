@@ -1,6 +1,8 @@
 """What every hushwire command writes to stderr: its log, and on a mistake one message with no traceback."""
 
 import logging
+import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -10,7 +12,8 @@ from hushwire.errors import InputError
 _EXTRA_OF = {
     "alembic": "fusion",
     "fastapi": "fusion",
-    "fastapi-offline": "fusion",
+    "fastapi_offline": "fusion",
+    "pcodec": "fusion",
     "plotly": "fusion",
     "prometheus_client": "fusion",
     "sqlalchemy": "fusion",
@@ -27,6 +30,23 @@ _EXTRA_OF = {
     "matplotlib": "all",
     "scipy": "all",
 }
+
+PORT = click.IntRange(1, 65_535)
+force_option = click.option("--force", is_flag=True, help="Replace files that differ, keeping NAME.old.")
+root_option = click.option(
+    "--root",
+    default="/",
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    help="Write under this folder in place of /, make no user and start nothing.",
+)
+period_option = click.option(
+    "--period",
+    "period_s",
+    default=10.0,
+    type=click.FloatRange(0.01, 86_400),
+    show_default=True,
+    help="Seconds between readings, in a fleet that is new.",
+)
 
 
 class Commands(click.Group):
@@ -46,7 +66,7 @@ class Commands(click.Group):
             extra = _EXTRA_OF[package]
             raise click.ClickException(
                 f"this command needs {package}, which comes with the '{extra}' extra. "
-                f"In the hushwire folder, run: pip install '.[{extra}]'"
+                f"Run: {sys.executable} -m pip install 'hushwire[{extra}]'"
             ) from error
 
 

@@ -50,7 +50,7 @@ def test_sensors_are_listed_and_read_before_there_is_a_config(tmp_path, monkeypa
     assert "DS18B20 28-0316a2794cff (°C): 21.5\n" in result.output
     assert 'kind = "w1"' in result.output
     assert 'id = "28-0316a2794cff"' in result.output
-    assert "start from sensor_agent/agent.example.toml" in result.output
+    assert "`hushwire-agent init` writes one" in result.output
     assert result.exit_code == 1
 
 

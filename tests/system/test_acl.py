@@ -1,14 +1,15 @@
 """The shipped Mosquitto files: who gets in, and who may write and read what."""
 
 import ssl
-import subprocess
 
 import pytest
+from click.testing import CliRunner
 
 from hushwire.config import checked
 from hushwire.mqtt.connect import BrokerConfig, Dialler, Fate
 from hushwire.protocol import topics
 from hushwire.protocol.frames import Message
+from hushwire_fusion.cli import main
 from tests.support.closed_broker import SHIPPED
 from tests.support.links import heard_before_mark
 from tests.support.rig import eventually
@@ -50,6 +51,14 @@ def test_an_agent_writes_only_its_own_topics_and_the_sums(closed, connect, way):
     assert passed(shed, spy, topics.sums("acl", 7)) == set(uplink("shed"))
 
 
+def test_any_other_account_writes_only_its_own_plain_numbers(closed, connect):
+    plug, spy = connect(closed.by_password("plug")), connect(closed.by_password("spy"), "hw/#")
+    own = topics.plain("acl", "plug", "t")
+    heard_before_mark(plug, spy, own)
+    plug.publish(Message(topic, b"trial") for topic in [*EVERY_TOPIC, *uplink("plug")])
+    assert [m.topic for m in heard_before_mark(plug, spy, own) if m.payload == b"trial"] == [own]
+
+
 def test_an_agent_reads_only_its_downlink_and_what_it_is_granted(closed, connect):
     shed, spy = connect(closed.by_password("shed"), "#"), connect(closed.by_password("spy"))
     expected = {*downlink("shed"), "tele/plug/SENSOR"}
@@ -60,7 +69,7 @@ def test_the_service_writes_the_downlink_and_cannot_speak_for_an_agent(closed, c
     service, spy = connect(closed.by_password("hushwire")), connect(closed.by_password("spy"), "#")
     written = {*downlink("shed"), *downlink("barn")}
     republished = {"hushwire/acl/t", "homeassistant/sensor/t/config"}
-    assert passed(service, spy, topics.acks("acl", "shed")) == written | republished | {topics.sums("acl", 7)}
+    assert passed(service, spy, topics.acks("acl", "shed")) == written | republished
 
 
 def test_a_trace_shows_what_an_acknowledgement_hides(closed):
@@ -98,8 +107,9 @@ def test_the_certificates_pass_the_strict_checks_of_later_pythons(closed):
 
 @pytest.mark.parametrize("arguments", [[], ["ca"], ["../shed"], ["shed/CN=hushwire"], ["broker", "a,DNS:b"]])
 def test_certify_refuses_what_is_not_a_name(tmp_path, arguments):
-    done = subprocess.run([SHIPPED / "certify", *arguments], cwd=tmp_path, capture_output=True)
-    assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
+    done = CliRunner().invoke(main, ["certify", *arguments, "--folder", str(tmp_path)])
+    assert "Error: " in done.output
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize("way", ["by_password", "by_tls", "by_certificate"])

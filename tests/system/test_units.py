@@ -1,4 +1,4 @@
-"""The systemd units and sample configs that the Pi guide installs."""
+"""The systemd units and the config that `init` installs."""
 
 import re
 import shutil
@@ -10,26 +10,19 @@ from pathlib import Path
 import pytest
 
 from hushwire.config import checked
-from hushwire_agent.config import AgentConfig
 from hushwire_fusion.config import FusionConfig
 
 ROOT = Path(__file__).parents[2]
-AGENT_UNIT = ROOT / "sensor_agent/hushwire-agent.service"
-FUSION_UNIT = ROOT / "fusion_service/hushwire-fusion.service"
-
-
-def sample(path, uncommented):
-    text = (ROOT / path).read_text(encoding="utf-8")
-    return tomllib.loads(re.sub(r"^#(?=\w)", "", text, flags=re.MULTILINE) if uncommented else text)
+AGENT_UNIT = ROOT / "sensor_agent/hushwire_agent/setup/hushwire-agent.service"
+FUSION_UNIT = ROOT / "fusion_service/hushwire_fusion/setup/hushwire-fusion.service"
 
 
 @pytest.mark.parametrize("uncommented", [False, True])
-def test_the_samples_fit_each_other_and_the_acl(uncommented):
-    agent = checked(AgentConfig, sample("sensor_agent/agent.example.toml", uncommented), "sample")
-    fusion = checked(FusionConfig, sample("fusion_service/fusion.example.toml", uncommented), "sample")
-    assert agent.fleet in fusion.fleets
-    assert agent.broker.username == agent.name
-    assert f"\nuser {fusion.broker.username}\n" in (ROOT / "broker/acl").read_text()
+def test_the_services_config_fits_the_acl(uncommented):
+    text = FUSION_UNIT.with_name("fusion.toml").read_text(encoding="utf-8")
+    values = tomllib.loads(re.sub(r"^#(?=\S)", "", text, flags=re.MULTILINE) if uncommented else text)
+    fusion = checked(FusionConfig, values, "sample")
+    assert f"\nuser {fusion.broker.username}\n" in FUSION_UNIT.with_name("acl").read_text()
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")

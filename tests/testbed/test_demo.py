@@ -129,5 +129,5 @@ def test_a_port_in_use_is_named():
 
 def test_a_missing_extra_is_named():
     with demo("--port", free_port(), prelude="import sys; sys.modules['uvicorn'] = None; ") as process:
-        assert "pip install '.[fusion]'" in process.communicate()[0]
+        assert "pip install 'hushwire[fusion]'" in process.communicate()[0]
     assert process.returncode == 1

@@ -1,0 +1,1 @@
+"""Setting up a device, and the files that this installs."""

@@ -1,0 +1,139 @@
+"""`hushwire-agent init` and `join`: a device's config, unit and credentials."""
+
+import json
+import shlex
+import subprocess
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from hushwire.config import checked, load, read_text
+from hushwire.errors import InputError
+from hushwire.machine import SCRIPTS, Credentials, File, Machine, refuse_to_replace
+from hushwire_agent.config import AgentConfig
+from hushwire_agent.setup.survey import Survey, assignments
+
+SERVICE = "hushwire-agent"
+
+
+@dataclass(frozen=True)
+class Device:
+    """`host` and `port` are the broker's, where they are not those of this machine."""
+
+    name: str
+    found: Survey
+    host: str | None
+    port: int | None
+    data_plan: str | None
+    period_s: float
+
+    def write_config(self, machine: Machine, path: Path, *, force: bool) -> None:
+        """The config alone, for a broker and a service that are set up in some other way."""
+        broker = {"host": self.host or "127.0.0.1", "port": self.port}
+        machine.write([File(path, self._config(machine, broker))], force=force)
+        machine.say("The service needs these fleets. For any that it lacks, run on its machine:")
+        for fleet, unit in self.found.units.items():
+            body = shlex.quote(json.dumps({"unit": unit, "period_s": self.period_s}, ensure_ascii=False))
+            machine.say(f"  curl -X PUT localhost:8000/v1/fleets/{fleet} --json {body}")
+
+    def install(self, machine: Machine, *, force: bool) -> None:
+        """With the service on this machine, also get an account and start. Otherwise say how to."""
+        etc = machine.root / "etc/hushwire"
+        config, password = etc / "agent.toml", etc / "agent.password"
+        broker = {
+            "host": self.host or "127.0.0.1",
+            "port": self.port if self.host else self.port or _local_port(machine),
+            "username": self.name,
+            "password_file": password,
+            "ca_file": etc / "ca.crt" if self.host else None,
+        }
+        files = [File(config, self._config(machine, broker)), machine.unit(__package__, SERVICE)]
+        if not force:
+            refuse_to_replace(files)
+        has_joined = password.exists() and _table(config, "broker").get("username") == self.name
+        has_joined &= not self.host or (etc / "ca.crt").exists()
+        request = ["add-agent", self.name, "--period", f"{self.period_s:g}"]
+        for fleet, unit in self.found.units.items():
+            request += ["--fleet", f"{fleet}={unit}"]
+        request += ["--keep-password"] * has_joined
+        if self.host:
+            request += ["--address", self.host, *(["--tls-port", str(self.port)] if self.port else [])]
+        else:
+            if password.exists() and not (has_joined or force):
+                raise InputError(f"this would replace {password}. Add --force to do so")
+            line = _ask_local_service(machine, request + ["--force"] * (force and not has_joined))
+            files += [] if has_joined else _secrets(machine, Credentials.decode(line))
+        machine.add_user(SERVICE)
+        machine.write(files, force=force)
+        if has_joined or not self.host:
+            machine.start(SERVICE)
+        if self.host:
+            machine.say(
+                f"On {self.host}, run:\n  sudo /opt/hushwire/bin/hushwire-fusion {shlex.join(request)}"
+            )
+        if self.host and not has_joined:
+            machine.say(f"Then paste the line that it prints into:\n  {machine.command(SERVICE, 'join')}")
+
+    def _config(self, machine: Machine, broker: dict[str, Any]) -> str:
+        state_dir = None if "username" not in broker else machine.root / "var/lib" / SERVICE
+        text = Template(machine.shipped(__package__, "agent.toml")).substitute(
+            agent="\n".join(assignments({"name": self.name, "state_dir": state_dir})),
+            data_plan="".join(assignments({"data_plan": self.data_plan})) or '#data_plan = "2 MB/month"',
+            broker="\n".join(assignments(broker)),
+            sensors="\n".join(self.found.lines),
+        )
+        checked(AgentConfig, tomllib.loads(text), "the new config")
+        return text
+
+
+def join(machine: Machine, credentials: Credentials, *, force: bool) -> None:
+    path = machine.root / "etc/hushwire/agent.toml"
+    if not path.exists():
+        raise InputError(f"there is no {path}; first run `hushwire-agent init --broker HOST`")
+    config = load(AgentConfig, path)
+    if credentials.name != config.name:
+        raise InputError(f"these credentials are for {credentials.name}, and this agent is {config.name}")
+    if config.broker.ca_file and not credentials.authority:
+        raise InputError(
+            f"these credentials lack TLS; run add-agent again with --force --address {config.broker.host}"
+        )
+    machine.write(_secrets(machine, credentials), force=force)
+    machine.start(SERVICE)
+
+
+def _secrets(machine: Machine, credentials: Credentials) -> list[File]:
+    etc = machine.root / "etc/hushwire"
+    authority = [File(etc / "ca.crt", credentials.authority)] if credentials.authority else []
+    return [File(etc / "agent.password", f"{credentials.password}\n", 0o640, group=SERVICE), *authority]
+
+
+def _local_port(machine: Machine) -> int | None:
+    path = machine.root / "etc/hushwire/fusion.toml"
+    if not path.exists():
+        raise InputError(
+            f"the service is not set up here. First run `{machine.command('hushwire-fusion', 'init')}`, or "
+            "name its machine with --broker. For a config alone, run `hushwire-agent init agent.toml`"
+        )
+    return _table(path, "broker").get("port")
+
+
+def _table(path: Path, name: str) -> dict[str, Any]:
+    """Empty if the file is missing or broken: `init` is also how a broken config is replaced."""
+    try:
+        return dict(tomllib.loads(read_text(path)).get(name, {}))
+    except ValueError:
+        return {}
+
+
+def _ask_local_service(machine: Machine, request: list[str]) -> str:
+    """By its command, as from another machine, since the agent imports nothing of the service."""
+    command = [str(SCRIPTS / "hushwire-fusion"), *request, "--root", str(machine.root)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise InputError(done.stderr.strip().rpartition("Error: ")[2])
+    for line in done.stderr.splitlines():
+        if "hushwire-agent join" not in line:
+            machine.say(line)
+    return done.stdout
