@@ -35,7 +35,8 @@ def test_a_config_loads(text):
     assert values.keys() <= config.model_fields_set
 
 
-@pytest.mark.parametrize("code", examples("python"))
+# The example of python.md needs a service, and runs in tests/agent/test_embedded.py.
+@pytest.mark.parametrize("code", [each for each in examples("python") if "python.md" not in each.id])
 def test_a_python_example_prints_what_its_comments_say(code, capsys):
     exec(code, {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"^print\(.*\)  # (.*)$", code, re.MULTILINE)

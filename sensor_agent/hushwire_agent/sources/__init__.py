@@ -10,11 +10,24 @@ from hushwire_agent.sources.kernel import W1, Found, Hwmon, Iio, Thermal, discov
 from hushwire_agent.sources.local import Command, File, Python
 from hushwire_agent.sources.modbus import Modbus
 from hushwire_agent.sources.playback import Csv, Synthetic
-from hushwire_agent.sources.pushed import Mqtt, Stdin
+from hushwire_agent.sources.pushed import Mqtt, Push, Stdin
 from hushwire_agent.sources.source import ReadError, Source
 
 SourceConfig = Annotated[
-    W1 | Hwmon | Iio | Thermal | File | Command | Stdin | Mqtt | Modbus | Gpio | Python | Csv | Synthetic,
+    W1
+    | Hwmon
+    | Iio
+    | Thermal
+    | File
+    | Command
+    | Stdin
+    | Mqtt
+    | Modbus
+    | Gpio
+    | Python
+    | Push
+    | Csv
+    | Synthetic,
     Field(discriminator="kind"),
 ]
 
@@ -30,6 +43,7 @@ __all__ = [
     "Iio",
     "Modbus",
     "Mqtt",
+    "Push",
     "Python",
     "ReadError",
     "Source",

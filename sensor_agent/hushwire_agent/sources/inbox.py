@@ -4,12 +4,13 @@ import math
 import threading
 from collections.abc import Callable
 from decimal import Decimal
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
 from hushwire_agent.sources.errors import ReadError, Unrelated
 from hushwire_agent.sources.numbers import DECIMAL, decimal
 
 Reduction = Literal["last", "mean", "min", "max", "sum"]
+Raw = TypeVar("Raw")
 
 
 class _Tally:
@@ -31,7 +32,7 @@ class _Tally:
         return float(self._sum if reduction == "sum" else DECIMAL.divide(self._sum, self.count))
 
 
-class Inbox:
+class Inbox(Generic[Raw]):
     """Safe between threads, and never waits for a value.
 
     A read reduces the good values since the last read. If there were none it gives the latest value, or
@@ -40,7 +41,7 @@ class Inbox:
 
     def __init__(
         self,
-        parse: Callable[[bytes], float],
+        parse: Callable[[Raw], float],
         reduction: Reduction,
         max_age_s: float,
         clock: Callable[[], float],
@@ -51,15 +52,17 @@ class Inbox:
         self._latest: float | ReadError | None = None
         self._arrived = 0.0
         self._on_heard: Callable[[], None] | None = None
+        self.unread = False
+        """Whether anything has come since the last read."""
         self.remark = ""
         """What came in place of a value, for when there is none."""
         self.outage: str | None = None
         """Why nothing can come just now."""
 
-    def put(self, text: bytes) -> None:
+    def put(self, raw: Raw) -> None:
         latest: float | ReadError
         try:
-            latest = self._parse(text)
+            latest = self._parse(raw)
         except Unrelated as unrelated:
             self.remark = str(unrelated)
             return
@@ -67,6 +70,7 @@ class Inbox:
             latest = error
         with self._lock:
             self._latest, self._arrived, self.remark = latest, self._clock(), ""
+            self.unread = True
             if self._reduction != "last" and not isinstance(latest, ReadError):
                 self._tally.add(latest)
             on_heard, self._on_heard = self._on_heard, None
@@ -84,7 +88,7 @@ class Inbox:
     def read(self, slot: int) -> float:
         with self._lock:
             latest, age_s = self._latest, self._clock() - self._arrived
-            tally, self._tally = self._tally, _Tally()
+            tally, self._tally, self.unread = self._tally, _Tally(), False
         if tally.count:
             return tally.reduced(self._reduction)
         remark = str(latest) if isinstance(latest, ReadError) else self.remark

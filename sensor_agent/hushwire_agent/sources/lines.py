@@ -11,7 +11,7 @@ class Lines:
     """Hands each line to every inbox, from one thread."""
 
     def __init__(self, descriptor: int) -> None:
-        self.inboxes: list[Inbox] = []
+        self.inboxes: list[Inbox[bytes]] = []
         self._descriptor = descriptor
         self._started = threading.Lock()
 

@@ -2,22 +2,39 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
+from typing import Literal, SupportsFloat
 
 from pydantic import Field, field_validator
 
+from hushwire.errors import InputError
 from hushwire_agent.sources.feeds import Feeds
 from hushwire_agent.sources.inbox import Inbox, Reduction
-from hushwire_agent.sources.source import Source
+from hushwire_agent.sources.source import Blocking, Source
 from hushwire_agent.sources.subscriptions import Follower, SourceBroker
 from hushwire_agent.sources.text import Parser, Textual
 
 
-class Pushed(Textual):
+class Held(Blocking):
+    """The options of a source whose values wait in an inbox for the next slot."""
+
     max_age_s: float = Field(default=60.0, gt=0)
     reduce: Reduction = "last"
 
-    def _inbox(self, feeds: Feeds, parser: Parser) -> Inbox:
+
+class Push(Held):
+    """Numbers from the program that the agent runs in."""
+
+    kind: Literal["push"] = "push"
+
+    def inbox(self, clock: Callable[[], float]) -> Inbox[SupportsFloat]:
+        return Inbox(self.calibrate, self.reduce, self.max_age_s, clock)
+
+    def open(self, feeds: Feeds) -> Source:
+        raise InputError('kind = "push" is for a program that runs hushwire_agent.embedded.EmbeddedAgent')
+
+
+class Pushed(Held, Textual):
+    def _inbox(self, feeds: Feeds, parser: Parser) -> Inbox[bytes]:
         """Each value is calibrated as it comes, so that one out of range cannot hide in a mean."""
         return Inbox(
             lambda text: self.calibrate(parser.parse(text)), self.reduce, self.max_age_s, feeds.clock

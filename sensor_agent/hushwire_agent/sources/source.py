@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, SupportsFloat
 
 from pydantic import Field, model_validator
 
@@ -66,7 +66,7 @@ class Calibrated(Strict):
         timeout_s = self.timeout_s if isinstance(self, Blocking) else None
         return Source(lambda slot: self.calibrate(read(slot)), timeout_s)
 
-    def calibrate(self, raw: float) -> float:
+    def calibrate(self, raw: SupportsFloat) -> float:
         value = number(scaled(number(raw), self.scale, self.offset))
         lowest = -math.inf if self.min is None else self.min
         highest = math.inf if self.max is None else self.max

@@ -26,10 +26,10 @@ class Subscriptions:
     """The inboxes that listen on one connection, by topic filter."""
 
     def __init__(self) -> None:
-        self._inboxes: dict[str, list[Inbox]] = {}
+        self._inboxes: dict[str, list[Inbox[bytes]]] = {}
         self._tree = MQTTMatcher()  # type: ignore[no-untyped-call]
 
-    def add(self, topic: str, inbox: Inbox) -> None:
+    def add(self, topic: str, inbox: Inbox[bytes]) -> None:
         self._inboxes.setdefault(topic, []).append(inbox)
         self._tree[topic] = topic
 
@@ -79,7 +79,7 @@ class Follower:
         self._thread = threading.Thread(target=self._follow, name=f"follow {dialler.address}", daemon=True)
         self._thread.start()
 
-    def add(self, topic: str, inbox: Inbox) -> None:
+    def add(self, topic: str, inbox: Inbox[bytes]) -> None:
         with self._lock:
             self._subscriptions.add(topic, inbox)
             self._changed = True
