@@ -13,6 +13,7 @@ from hushwire.protocol.control import Group
 from hushwire.protocol.sums import SUM_BYTES
 from hushwire.settings import Schedule
 from hushwire_fusion.series import RunRow
+from hushwire_fusion.usage import Usage
 
 _JOB_HEADER = struct.Struct("<qxBIBdd??")
 _FIRST_JOB_HEADER = struct.Struct("<qBIBd8x")
@@ -101,6 +102,7 @@ class Saved(NamedTuple):
     enrolments: Sequence[Enrolment] = ()
     latest: Mapping[tuple[int, float], int] = {}
     """The last slot that is stored, by sensor number and period."""
+    usage: Mapping[str, Usage] = {}
 
 
 class EventRow(NamedTuple):
@@ -242,6 +244,8 @@ class Changes:
     windows: list[WindowEstimate] = field(default_factory=list)
     enrolments: dict[str, Enrolment | None] = field(default_factory=dict)
     """By agent. None deletes one."""
+    usage: dict[str, Usage] = field(default_factory=dict)
+    """By agent."""
     ties: list[str] | None = None
     """The fleets that must be owned together with this one."""
     counters: dict[str, float] | None = None

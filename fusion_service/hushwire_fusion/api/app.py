@@ -9,7 +9,7 @@ from fastapi import FastAPI, Security
 from fastapi.security import HTTPBearer
 
 from hushwire_fusion import dashboard
-from hushwire_fusion.api import errors, fleets, metrics, sensors, solve, status, stream, values
+from hushwire_fusion.api import agents, errors, fleets, metrics, sensors, solve, status, stream, values
 from hushwire_fusion.api.access import Access
 from hushwire_fusion.api.backend import Backend
 from hushwire_fusion.api.guard import Guard
@@ -47,7 +47,7 @@ def create_app(config: FusionConfig, backend: Backend) -> FastAPI:
     errors.handle_errors(app)
     # The guard checks the token. This only declares it, for the docs and for generated clients.
     declared = [Security(HTTPBearer(auto_error=False))] if access.needs_token else []
-    for routes in (fleets, sensors, values, stream, solve, metrics):
+    for routes in (fleets, sensors, agents, values, stream, solve, metrics):
         app.include_router(routes.router, dependencies=declared)
     app.include_router(status.router)
     dashboard.add_pages(app)

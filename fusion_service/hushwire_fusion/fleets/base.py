@@ -11,12 +11,13 @@ from typing import ClassVar
 
 from hushwire.errors import MalformedPacket
 from hushwire.protocol import topics
-from hushwire.protocol.control import Announcement, FleetNotice, Group
+from hushwire.protocol.control import Announcement, FleetNotice, Group, Presence
 from hushwire.protocol.frames import Message, Part
 from hushwire.protocol.rounds import Decision, Summary
 from hushwire.settings import FleetSettings
 from hushwire_fusion.fleets.roster import Refusal, Roster
 from hushwire_fusion.records import Changes, Command, Enrolment, FleetRecord, Member, Saved, WindowEstimate
+from hushwire_fusion.usage import Usage
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,7 @@ class Fleet(ABC):
         self.counters: defaultdict[str, float] = defaultdict(int, saved.counters)
         self._stored_counters = dict(self.counters)
         self._ties = Counter(fleet for enrolment in saved.enrolments for fleet in enrolment.fleets)
+        self._usage = dict(saved.usage)
         self._changes = Changes()
         self._outgoing: list[Message] = []
         self._notices: list[tuple[str, FleetNotice]] = []
@@ -108,6 +110,17 @@ class Fleet(ABC):
         self._changes.enrolments[agent] = enrolment
         if ties != self._ties.keys():
             self._changes.ties = sorted({self.name, *self._ties})
+
+    def take_meter(self, agent: str, hello: Presence, now: float) -> None:
+        """An agent's usage is kept with its enrolment."""
+        if meter := hello.meter:
+            old = self._usage.get(agent)
+            new = old.after_hello(hello.plan, meter, now) if old else Usage.first(hello.plan, meter, now)
+            self._usage[agent] = self._changes.usage[agent] = new
+
+    def take_count(self, agent: str, count: tuple[int, int], now: float) -> None:
+        if old := self._usage.get(agent):
+            self._usage[agent] = self._changes.usage[agent] = old.after_count(*count, now)
 
     def sender(self, agent: str, sensor: str, *, present: bool) -> Member:
         """The member whose readings an agent has sent. Raises Refusal or MalformedPacket."""

@@ -137,6 +137,8 @@ class Router:
         if has_news:  # or else the frame is a repeat, and its summaries have been counted
             for (fleet, member), (_, summary) in zip(summarisers, frame.summaries, strict=True):
                 fleet.take_summary(member.name, summary)
+        if frame.usage:
+            first.take_count(agent, frame.usage, now)
         session.note(frame.seq)
         if frame.wants_ack:
             self._owed[session] = None
@@ -184,6 +186,7 @@ class Router:
             first.count(payload)
         if first and not hello.probe:
             session = self._enrol(first, home, agent, hello.groups, now)
+            first.take_meter(agent, hello, now)
             answer = answer.model_copy(update={"number": first.id, "enrolment": session.enrolment.number})
         self._notify(home, agent, answer)
 

@@ -6,6 +6,7 @@ from sqlalchemy import BigInteger, Column, Engine, ScalarSelect, Select, bindpar
 
 from hushwire.protocol.runs import Run, decode_run
 from hushwire_fusion.records import FleetRecord, Round, WindowEstimate
+from hushwire_fusion.store.agents import AgentReader
 from hushwire_fusion.store.readings import Readings
 from hushwire_fusion.store.schema import backlog, progress, rounds, runs, sensor_settings, sensors, windows
 from hushwire_fusion.store.wire1_events import Wire1Events
@@ -54,6 +55,7 @@ class Progress(NamedTuple):
 class Reader:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self.agents = AgentReader(engine)
 
     def progress(self, fleet: FleetRecord) -> Progress:
         enrolled = select(func.count(), func.count().filter(sensors.c.online)).where(

@@ -99,6 +99,14 @@ enrolments = Table(
     Column("record", Json, nullable=False),
 )
 
+usage = Table(
+    "usage",
+    metadata,
+    Column("fleet", Integer, primary_key=True),
+    Column("agent", _NAME, primary_key=True),
+    Column("record", Json, nullable=False),
+)
+
 # Readings arrive as runs, and settle into blocks. Times are microseconds of Unix time.
 runs = Table(
     "runs",

@@ -26,8 +26,10 @@ from hushwire_fusion.store.schema import (
     rounds,
     runs,
     sensors,
+    usage,
     windows,
 )
+from hushwire_fusion.usage import Usage
 
 _MEMBERS_PER_QUERY = 10_000
 _MEMBER_COLUMNS = ("number", "name", "agent", "online", "retired", "former_names")
@@ -84,7 +86,9 @@ class Writer:
         latest = {
             (sensor, period_s): _slot_up_to(last_us, period_s) for sensor, period_s, last_us, _ in found
         }
-        return Saved(members, counters, state, enrolled, latest)
+        query = select(usage.c.agent, usage.c.record).where(usage.c.fleet == fleet)
+        used = {agent: Usage.from_json(record) for agent, record in self._connection.execute(query)}
+        return Saved(members, counters, state, enrolled, latest, usage=used)
 
     def sensor_limits(self, fleet: int) -> dict[str, SensorLimits]:
         """By name, joined or not. They can have changed only if the fleet's revision has."""
@@ -114,6 +118,9 @@ class Writer:
         insert(events, changes.events)
         kept = [(agent, record.model_dump_json()) for agent, record in changes.enrolments.items() if record]
         insert(enrolments, kept, replace=True)
+        insert(
+            usage, [(agent, json.dumps(own.to_json())) for agent, own in changes.usage.items()], replace=True
+        )
         if gone := [agent for agent, record in changes.enrolments.items() if record is None]:
             self._connection.execute(
                 delete(enrolments).where(enrolments.c.fleet == fleet, enrolments.c.agent.in_(gone))

@@ -23,6 +23,7 @@ from hushwire_agent.core.meter import Meter
 from hushwire_agent.core.outbox import Entry, Kind, Outbox
 from hushwire_agent.core.session import Session
 from hushwire_agent.core.slot_clock import SlotClock
+from hushwire_agent.core.usage import UsageReporter
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,8 @@ SLOTS_PER_BUFFERED_EVENT = 100
 KEEPALIVE_S = (30, 1160)
 """By default it is the shortest heartbeat, within these limits. Some hosted brokers refuse a longer one."""
 PLAN = "/data_plan"
-"""The key of the plan's balance in the saved state, where every other key is a fleet's name."""
+USAGE = "/usage"
+"""The keys of the plan's balance and the meter's count in the saved state. All others are fleets' names."""
 
 
 class Setup(NamedTuple):
@@ -91,7 +93,8 @@ class Agent:
         self.frame_at: float | None = None
         """When the frame that a sensor has asked for will leave at the latest."""
         self.keepalive_s = 0
-        self._framer = Framer(self.fleets, self.outbox, self.plan, rng)
+        self._usage = UsageReporter(self.meter, plan, now, saved.get(USAGE))
+        self._framer = Framer(self.fleets, self.outbox, self.plan, self._usage, rng)
         self._session = Session(
             self.name,
             self.fleets,
@@ -189,6 +192,7 @@ class Agent:
                     self.outbox.add_stop(channel, slot + 1, unplaced=unplaced)
         if self.plan:
             self.plan.stopping = True
+        self._usage.hasten()
         self._framer.urgent = True
         return self.tick(now)
 
@@ -200,6 +204,8 @@ class Agent:
         state: dict[str, Any] = {}
         if last or now >= self._save_at:
             state, self._save_at = self.state(), now + STATE_INTERVAL_S
+        if state or self._usage.unsaved:
+            state[USAGE] = self._usage.state(now)
         if plan := self.plan:
             plan.settle(now)  # so that the messages about to leave are paid for in the journal
             if (balance := plan.last_balance if last else plan.balance_to_save()) is not None:

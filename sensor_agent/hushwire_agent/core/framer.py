@@ -19,6 +19,7 @@ from hushwire.protocol.rounds import Summary
 from hushwire_agent.core.data_plan import DataPlan
 from hushwire_agent.core.membership import Membership
 from hushwire_agent.core.outbox import Channel, Entry, Kind, Outbox
+from hushwire_agent.core.usage import UsageReporter
 from hushwire_agent.events.sensor import EventsSensor
 
 FRAME_BYTES = 32_000
@@ -57,8 +58,14 @@ class Framer:
     """`held` has the sensors, by fleet and name, that the service refuses for now. Their readings wait."""
 
     def __init__(
-        self, fleets: Mapping[str, Membership], outbox: Outbox, plan: DataPlan | None, rng: Random
+        self,
+        fleets: Mapping[str, Membership],
+        outbox: Outbox,
+        plan: DataPlan | None,
+        usage: UsageReporter,
+        rng: Random,
     ) -> None:
+        self.usage = usage
         self.held: set[tuple[str, str]] = set()
         self.heartbeat_s = math.inf
         self.has_backlog = self.ask_next = False
@@ -189,7 +196,10 @@ class Framer:
                 if (sensor := self._sensors.get(channel)) and (summary := sensor.trigger.summary()):
                     summaries.append((self._channels[channel], summary))
         parts = sorted(load.parts, key=attrgetter("channel"))
-        return frames.encode_frame(Frame(self._enrolment, self._seq, ticks, parts, summaries, wants_ack))
+        usage = self.usage.for_frame(now) if wants_ack else None
+        return frames.encode_frame(
+            Frame(self._enrolment, self._seq, ticks, parts, summaries, wants_ack, usage)
+        )
 
 
 def _stretches(entries: list[Entry], most_slots: float) -> Iterator[list[Entry]]:

@@ -95,7 +95,8 @@ class Session:
         if (groups := self._current_groups()) != self._groups:
             handshake.asked.clear()  # their answers would number other channels
             self._groups = groups
-        hello = Presence(token=handshake.ask(now), groups=groups)
+        token, usage = handshake.ask(now), self._framer.usage
+        hello = Presence(token=token, groups=groups, plan=usage.plan, meter=usage.for_hello(token, now))
         return [Message(topics.presence(self._home, self._name), hello.encode())]
 
     def adopt(self, fleet: Membership, announcement: Announcement, now: float) -> None:

@@ -4,7 +4,7 @@ Unknown keys are ignored, since a later release may add some within one version.
 """
 
 import json
-from typing import Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -59,6 +59,26 @@ class Group(Strict):
     past: bool = False
 
 
+class Plan(Strict):
+    """No span of this length may have more bytes, or messages."""
+
+    amount: float = Field(ge=1, le=1e24)
+    unit: Literal["bytes", "messages"] = "bytes"
+    span_s: int = Field(ge=1, le=10**9)
+
+
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class MeterReading(NamedTuple):
+    """All that an agent's link has cost in `running_s`. A count that starts afresh has a new `serial`."""
+
+    serial: Count
+    running_s: Count
+    wire_bytes: Count
+    messages: Count
+
+
 class Presence(_Control):
     """An agent's hello. With no token it is a goodbye or a last will.
 
@@ -69,6 +89,8 @@ class Presence(_Control):
     token: int | None = None
     groups: tuple[Group, ...] = Field(default=(), max_length=10 * MAX_FLEETS_PER_AGENT)
     probe: bool = False
+    plan: Plan | None = None
+    meter: MeterReading | None = None
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:

@@ -22,6 +22,7 @@ MOST_FRAME_PARTS: Final = 20_000
 SEQUENCE_NUMBERS: Final = 2**16
 
 _WANTS_ACK = 0x01
+_HAS_USAGE = 0x10
 _CAUSE, _OLD_EVENT = 1, 2
 _FRAME = struct.Struct(">BBHI")
 _ACK = struct.Struct(">BBI")
@@ -57,6 +58,8 @@ class Frame(NamedTuple):
     """In the order of their channels."""
     summaries: Sequence[tuple[int, rounds.Summary]] = ()
     wants_ack: bool = False
+    usage: tuple[int, int] | None = None
+    """The bytes and the messages on the meter that the hello named."""
 
 
 class Ack(NamedTuple):
@@ -91,7 +94,10 @@ def encode_frame(frame: Frame) -> bytes:
     for channel, summary in frame.summaries:
         bits.number(channel)
         rounds.write_summary(bits, summary)
-    flags = VERSION << 5 | _WANTS_ACK * frame.wants_ack
+    if frame.usage:
+        bits.number(frame.usage[0], 20)
+        bits.number(frame.usage[1], 12)
+    flags = VERSION << 5 | _WANTS_ACK * frame.wants_ack | _HAS_USAGE * bool(frame.usage)
     head = _FRAME.pack(flags, frame.enrolment, frame.seq, frame.ticks % _TICKS)
     return b"".join([head, bits.finish(), *(part.payload for part in frame.parts)])
 
@@ -101,7 +107,7 @@ def decode_frame(payload: bytes, now: float) -> Frame:
     if not _FRAME.size < len(payload) <= MOST_FRAME_BYTES:
         raise MalformedPacket(f"a frame cannot have {len(payload):,} bytes")
     flags, enrolment, seq, ticks = _FRAME.unpack_from(payload)
-    if flags & ~_WANTS_ACK != VERSION << 5:
+    if flags & ~(_WANTS_ACK | _HAS_USAGE) != VERSION << 5:
         raise MalformedPacket(f"a frame's first byte cannot be {flags:#04x}")
     bits = BitReader(body := payload[_FRAME.size :])
     part_count, summary_count = bits.numbers(2)
@@ -109,6 +115,7 @@ def decode_frame(payload: bytes, now: float) -> Frame:
         raise MalformedPacket(f"a frame has more than {MOST_FRAME_PARTS:,} parts")
     table = iter(bits.numbers(3 * part_count))
     summaries = [(bits.number(), rounds.read_summary(bits)) for _ in range(summary_count)]
+    usage = (bits.number(20), bits.number(12)) if flags & _HAS_USAGE else None
     parts, channel, slots, start = [], 0, 0, bits.align()
     for skipped, age, kind in zip(table, table, table, strict=True):
         channel += skipped
@@ -122,7 +129,7 @@ def decode_frame(payload: bytes, now: float) -> Frame:
         start = end
     if start != len(body):
         raise MalformedPacket("a frame goes on after its last run")
-    return Frame(enrolment, seq, _nearest(ticks, now), parts, summaries, flags & _WANTS_ACK > 0)
+    return Frame(enrolment, seq, _nearest(ticks, now), parts, summaries, flags & _WANTS_ACK > 0, usage)
 
 
 def encode_ack(ack: Ack) -> bytes:

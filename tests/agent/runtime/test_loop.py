@@ -138,7 +138,7 @@ def test_readings_and_learned_state_outlast_restarts_with_no_link(rig):
     )
 
     third = AgentLoop(config(rig, "kept"))
-    assert json.loads(json.dumps(third.agent.state())) == state
+    assert json.loads(json.dumps(third.agent.state())) == {"kept": state["kept"]}
     with running(third):
         eventually(lambda: not any(entry.key in third.agent.outbox.entries for entry in unsent))
 

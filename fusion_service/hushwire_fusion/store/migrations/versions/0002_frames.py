@@ -36,12 +36,13 @@ def upgrade() -> None:
         sa.Column("entries", sa.Integer, nullable=False),
         sa.Column("payload", sa.LargeBinary, nullable=False),
     )
-    op.create_table(
-        "enrolments",
-        key("fleet"),
-        sa.Column("agent", name, primary_key=True),
-        sa.Column("record", sa.Text, nullable=False),
-    )
+    for table in ("enrolments", "usage"):
+        op.create_table(
+            table,
+            key("fleet"),
+            sa.Column("agent", name, primary_key=True),
+            sa.Column("record", sa.Text, nullable=False),
+        )
     op.create_table(
         "sensor_settings",
         key("fleet"),
