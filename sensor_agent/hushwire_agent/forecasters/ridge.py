@@ -30,8 +30,6 @@ _PERIOD_EVERY = 2048
 _MISS_COST = 1.5
 _LEVERAGE_COST = 0.001
 """Keeps one wild past from deciding the fit."""
-_RENEWAL_WEIGHT = 4
-"""Forecasts are made just after surprises, so examples that begin there count this many times."""
 _TRUSTS = np.array([0.5, 0, 0.25, 0.75, 1])  # a tie goes to the first
 _MISSED = 0.7
 """In squared thresholds: a forecast that is this wrong is as good as renewed."""
@@ -134,12 +132,10 @@ class Ridge:
         renewed[np.array(self._renewals, int) - count - 1] = True
         stride = 1 if self._examples < 2 * _BLOCK else _STRIDE
         origins = np.flatnonzero(renewed | (np.arange(span) % stride == 0))
-        emphasis = np.where(renewed[origins], _RENEWAL_WEIGHT, 1.0)
-        emphasis *= span / emphasis.sum()
         self._fade(targets)
         pasts, latest = sliding_window_view(readings, PAST), readings[-span:]
         for first in range(0, len(origins), _EXAMPLES_AT_ONCE):
-            some = origins[batch := slice(first, first + _EXAMPLES_AT_ONCE)]
+            some = origins[first : first + _EXAMPLES_AT_ONCE]
             features = np.zeros((len(KNOTS), len(some), _FEATURES))
             features[:, :, :_RECENT] = _recent(pasts[some], threshold)
             if self._period:
@@ -149,7 +145,7 @@ class Ridge:
             expected = (features @ self.weights[:, :, None])[:, :, 0]
             new = (span - targets <= outcomes) & (outcomes < span)
             self._judge(moves[:, judged], expected[:, judged], new[:, judged])
-            self._add(features, moves, expected, new * emphasis[batch])
+            self._add(features, moves, expected, new * (span / len(origins)))
         self._solve()
 
     def _fade(self, targets: int) -> None:
@@ -164,9 +160,9 @@ class Ridge:
         squares = np.minimum((moves - _TRUSTS[:, None, None] * expected) ** 2, _MISSED)
         self._losses += (np.maximum.accumulate(squares, axis=1) * new).sum(axis=(1, 2))
 
-    def _add(self, features: Floats, moves: Floats, expected: Floats, emphasis: Floats) -> None:
+    def _add(self, features: Floats, moves: Floats, expected: Floats, counts: Floats) -> None:
         misses = 1 + _MISS_COST * (moves - expected) ** 2
-        weights = emphasis / (misses + _LEVERAGE_COST * np.vecdot(features, features))
+        weights = counts / (misses + _LEVERAGE_COST * np.vecdot(features, features))
         weights[1:] /= np.maximum.accumulate(misses[:-1])
         weighted = (features * weights[:, :, None]).transpose(0, 2, 1)
         self._gram += weighted @ features
