@@ -119,3 +119,7 @@ class FusionConfig(Strict):
     republish: RepublishConfig | None = None
     outputs: Annotated[tuple[OutputConfig, ...], AfterValidator(_distinct)] = ()
     fleets: dict[Name, FleetConfig] = Field(default_factory=dict)
+
+    @property
+    def history_outputs(self) -> list[InfluxConfig]:
+        return [output for output in self.outputs if isinstance(output, InfluxConfig)]

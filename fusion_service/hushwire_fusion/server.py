@@ -21,6 +21,7 @@ from hushwire_fusion.api.backend import Backend
 from hushwire_fusion.config import FusionConfig, HttpConfig
 from hushwire_fusion.ingest.loop import IngestLoop
 from hushwire_fusion.outputs.base import Runner, Source
+from hushwire_fusion.outputs.influxdb import InfluxOutput
 from hushwire_fusion.outputs.mqtt import MqttOutput
 from hushwire_fusion.store.catalogue import Catalogue
 from hushwire_fusion.store.database import open_database, sole_service
@@ -52,7 +53,8 @@ def serve(config: FusionConfig) -> None:
 
 def _serve(config: FusionConfig, engine: Engine) -> None:
     catalogue, service = Catalogue(engine, config.limits.fleets), IngestLoop(config, engine)
-    backend = Backend(catalogue, Reader(engine), service, time.time)
+    deliverers = [InfluxOutput(output, engine, service) for output in config.history_outputs]
+    backend = Backend(catalogue, Reader(engine), service, time.time, [each.sender for each in deliverers])
     app = create_app(config, backend)
     listener = _listen(config.http)
     port = listener.getsockname()[1]
@@ -69,7 +71,7 @@ def _serve(config: FusionConfig, engine: Engine) -> None:
         signal.signal(number, server.handle_exit)
     _tune_interpreter()
     retention = [Retention(engine, config.retention_days)] if config.retention_days else []
-    with _beside(server, [*outputs, service, *retention]):
+    with _beside(server, [*outputs, service, *deliverers, *retention]):
         log.info("listening on http://%s:%d", config.http.host, port)
         server.run([listener])
 

@@ -32,6 +32,8 @@ def toml(values):
     def text(value):
         if isinstance(value, dict):
             return "{" + ", ".join(f"{json.dumps(key)} = {text(item)}" for key, item in value.items()) + "}"
+        if isinstance(value, list):
+            return "[" + ", ".join(map(text, value)) + "]"
         return json.dumps(value, default=str)
 
     return "".join(f"{key} = {text(value)}\n" for key, value in values.items())

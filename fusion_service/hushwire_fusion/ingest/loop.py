@@ -86,7 +86,9 @@ class IngestLoop:
         with closing(self._solve_queue), closing(self._link):
             while not self._stopping:
                 try:
-                    with closing(Writer(self._engine)) as writer:
+                    with closing(
+                        Writer(self._engine, [each.name for each in self._config.history_outputs])
+                    ) as writer:
                         self._own(writer)
                 except SQLAlchemyError as error:
                     self._fail(f"the database failed: {cause(error)}")

@@ -8,7 +8,16 @@ from hushwire.protocol.runs import Run, decode_run
 from hushwire_fusion.records import FleetRecord, Round, WindowEstimate
 from hushwire_fusion.store.agents import AgentReader
 from hushwire_fusion.store.readings import Readings
-from hushwire_fusion.store.schema import backlog, progress, rounds, runs, sensor_settings, sensors, windows
+from hushwire_fusion.store.schema import (
+    backlog,
+    fleets,
+    progress,
+    rounds,
+    runs,
+    sensor_settings,
+    sensors,
+    windows,
+)
 from hushwire_fusion.store.wire1_events import Wire1Events
 
 AHEAD_S = 1.0
@@ -71,6 +80,14 @@ class Reader:
             state = (state or {}) | ({"warning": fault} if fault else {})
             return Progress(total, online, connection.execute(waiting).scalar_one(), counters, state)
 
+    def retired_sensors(self) -> list[tuple[str, str]]:
+        """The fleet and name of each that is retired, or whose fleet is."""
+        query = select(fleets.c.name, sensors.c.name).where(
+            sensors.c.fleet == fleets.c.id, sensors.c.retired | fleets.c.retired
+        )
+        with self._engine.connect() as connection:
+            return [(fleet, sensor) for fleet, sensor in connection.execute(query)]
+
     def sensor_number(self, fleet: FleetRecord, name: str) -> int | None:
         query = select(sensors.c.number).where(sensors.c.fleet == fleet.id, sensors.c.name == name)
         with self._engine.connect() as connection:
@@ -111,6 +128,15 @@ class Reader:
             return {
                 record["window"]: WindowEstimate(**_tuples(record)) for record in connection.scalars(query)
             }
+
+    def windows_between(self, fleet: FleetRecord, first: int, last: int, limit: int) -> list[WindowEstimate]:
+        """In order. Both ends are included."""
+        query = select(windows.c.record).where(
+            windows.c.fleet == fleet.id, windows.c.number.between(first, last)
+        )
+        with self._engine.connect() as connection:
+            records = connection.scalars(query.order_by(windows.c.number).limit(limit))
+            return [WindowEstimate(**_tuples(record)) for record in records]
 
     def latest_window(self, fleet: FleetRecord, up_to: int) -> WindowEstimate | None:
         query = select(windows.c.record).where(windows.c.fleet == fleet.id, windows.c.number <= up_to)

@@ -145,6 +145,16 @@ events = Table(
     sqlite_with_rowid=False,
 )
 
+# What destinations of history have yet to get.
+owed = Table(
+    "owed",
+    metadata,
+    Column("fleet", Integer, primary_key=True),
+    Column("output", _NAME, primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    Column("spans", LargeBinary, nullable=False),
+)
+
 rounds = Table(
     "rounds",
     metadata,

@@ -15,6 +15,7 @@ from hushwire_fusion.store import bulk, sensor_settings
 from hushwire_fusion.store.catalogue import fleet_record
 from hushwire_fusion.store.database import is_sqlite
 from hushwire_fusion.store.locks import Locks, SharedLocks
+from hushwire_fusion.store.owed import OwedLog
 from hushwire_fusion.store.packer import Packer
 from hushwire_fusion.store.schema import (
     backlog,
@@ -49,8 +50,9 @@ class Listing(NamedTuple):
 class Writer:
     """After an outage, close the writer and forget the fleets that it had loaded."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, history_outputs: Sequence[str] = ()) -> None:
         self._connection = engine.connect()
+        self._owed = OwedLog(self._connection, history_outputs)
         self.packer = Packer(self._connection)
         try:
             self.locks = Locks() if is_sqlite(engine) else SharedLocks(self._connection)
@@ -67,6 +69,7 @@ class Writer:
 
     def saved(self, fleet: int, now: float) -> Saved:
         """Members come a page at a time, so that loading a large fleet is never taken for silence."""
+        self._owed.recheck()
         members: list[Member] = []
         page = select(*sensors.c[_MEMBER_COLUMNS]).where(sensors.c.fleet == fleet)
         page = page.order_by(sensors.c.number).limit(_MEMBERS_PER_QUERY)
@@ -116,6 +119,7 @@ class Writer:
         insert(runs, sorted(changes.runs))  # in order, they visit each page once
         self.packer.note_rows(fleet, changes.runs)
         insert(events, changes.events)
+        self._owed.add(fleet, changes)
         kept = [(agent, record.model_dump_json()) for agent, record in changes.enrolments.items() if record]
         insert(enrolments, kept, replace=True)
         insert(
@@ -149,6 +153,7 @@ class Writer:
 
     def rollback(self) -> None:
         self._connection.rollback()
+        self._owed.recheck()
 
     def close(self) -> None:
         self._connection.invalidate()  # back in the pool, the session would keep its locks

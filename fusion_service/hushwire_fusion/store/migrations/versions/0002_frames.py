@@ -53,6 +53,13 @@ def upgrade() -> None:
         sa.Column("alarm_below", sa.Double),
         sa.Column("configured", sa.Text),
     )
+    op.create_table(
+        "owed",
+        key("fleet"),
+        sa.Column("output", name, primary_key=True),
+        key("number", sa.BigInteger),
+        sa.Column("spans", sa.LargeBinary, nullable=False),
+    )
     op.add_column("fleets", sa.Column("eras", sa.Text))
     op.add_column("sensors", sa.Column("former_names", sa.Text, nullable=False, server_default=""))
     op.add_column("progress", sa.Column("ties", sa.Text))
