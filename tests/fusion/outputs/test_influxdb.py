@@ -111,7 +111,11 @@ def test_a_dead_destination_is_owed_little_and_then_gets_everything(store, desti
 @on_sqlite
 def test_sensors_take_turns_and_each_resumes_where_it_stopped(store, destination, monkeypatch):
     monkeypatch.setattr(influxdb, "TURN_S", 0)
-    write(store, store.fleet(), changes({0: [row(12_000, run_of([1] * 12_000))], 1: [reading(0)]}))
+    write(
+        store,
+        store.fleet(),
+        changes({0: [row(4000 * k, run_of([1] * 4000)) for k in (1, 2, 3)], 1: [reading(0)]}),
+    )
     lines = drained(deliverer(store, destination), destination)
     assert seconds(lines) == list(range(12_001))
     assert "sensor=s1" not in lines[-1]
