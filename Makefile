@@ -2,16 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-containers lint bench clean
+.PHONY: demo test test-containers test-destinations lint bench clean
 
 demo: $(VENV)/.all
 	$(BIN)/hushwire demo $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 3 --dist worksteal -m "not containers" $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal -m "not containers and not destinations" $(ARGS)
 
 test-containers: $(VENV)/.dev
 	$(BIN)/pytest -m containers $(ARGS)
+
+test-destinations: $(VENV)/.dev
+	$(BIN)/pytest -m destinations $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

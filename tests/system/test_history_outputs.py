@@ -10,6 +10,8 @@ from tests.support.destinations import Influx, Victoria
 from tests.support.rig import Rig, eventually
 from tests.support.scripted import ScriptedFleet
 
+pytestmark = pytest.mark.destinations
+
 LABEL = 'Freezer "2", a=b \\n é'
 
 
