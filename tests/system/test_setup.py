@@ -137,6 +137,30 @@ def test_a_device_gets_no_rights_of_an_agent_until_it_is_made_one(hub):
     assert "\nuser lamp\n" in acl.read_text()
 
 
+def test_a_broker_that_has_other_uses_is_left_alone(tmp_path):
+    add_files(tmp_path / "etc/mosquitto/conf.d", {"house.conf": "allow_anonymous true"})
+    before = contents(tmp_path)
+    invoke(fusion_cli, "init", "--root", tmp_path, error="house.conf sets allow_anonymous")
+    assert contents(tmp_path) == before
+    invoke(fusion_cli, "init", "--root", tmp_path, "--no-broker")
+    assert [path.name for path in (tmp_path / "etc/mosquitto").rglob("*.*") if path.is_file()] == [
+        "house.conf"
+    ]
+
+
+def test_an_upgrade_keeps_config_and_passwords_and_says_whom_to_admit(tmp_path):
+    add_files(tmp_path / "etc/hushwire", {"fusion.toml": "retention_days = 9", "fusion.password": "old"})
+    own = tmp_path / "etc/mosquitto/hushwire"
+    add_files(own, {"acl": "pattern write hw/+/s/+", "passwords": "shed:hash\nhushwire:hash"})
+    before = contents(tmp_path)
+    invoke(fusion_cli, "init", "--root", tmp_path, error="--force")
+    assert contents(tmp_path) == before
+    result = CliRunner().invoke(fusion_cli.main, ["init", "--root", str(tmp_path), "--force"])
+    assert "add-agent shed --keep-password" in result.output
+    assert (own / "acl.old").read_bytes() == before.pop(own / "acl")
+    assert before.items() <= contents(tmp_path).items()
+
+
 def test_a_config_alone_names_each_sensor_once(sysfs, tmp_path):
     add_bme280(sysfs, 1)
     add_files(sysfs / "class/thermal/thermal_zone0", {"type": "cpu-thermal", "temp": 50000})

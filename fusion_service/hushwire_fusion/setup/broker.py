@@ -14,6 +14,7 @@ from hushwire_fusion.setup import certificates
 PORT, TLS_PORT = 1883, 8883
 SERVICE_ACCOUNT = "hushwire"
 _AGENT_IN_ACL = re.compile(r"^user (\S+)\ntopic write hw/\+/u/\1$", re.MULTILINE)
+_ACCESS_SETTING = re.compile(r"^\s*(listener|allow_anonymous|password_file|acl_file|plugin)\s", re.MULTILINE)
 
 
 class Broker:
@@ -37,6 +38,21 @@ class Broker:
             main = f"user {getpass.getuser()}\ninclude_dir {self._etc / 'conf.d'}\n"
             files.append(File(self._etc / "mosquitto.conf", main))
         return files
+
+    def refuse_if_in_use(self) -> None:
+        """A broker that someone has set up has clients, which our config would shut out."""
+        if (self._etc / "conf.d/hushwire.conf").exists():
+            return
+        for path in (*self._etc.glob("*.conf"), *self._etc.glob("conf.d/*.conf")):
+            if setting := _ACCESS_SETTING.search(path.read_text(errors="replace")):
+                raise InputError(
+                    f"{path} sets {setting[1]}, so this broker has other uses. Add --no-broker to leave it "
+                    "alone, or --force to shut out every client that has no hushwire account"
+                )
+
+    def plain_accounts(self) -> list[str]:
+        """Those that are neither the service's nor an agent's."""
+        return sorted(self._accounts().keys() - {SERVICE_ACCOUNT, *_AGENT_IN_ACL.findall(self._read("acl"))})
 
     def has_account(self, name: str) -> bool:
         return name in self._accounts()

@@ -32,6 +32,8 @@ def init(machine: Machine, broker_port: int, http_port: int, *, with_broker: boo
     broker = Broker(machine, broker_port) if with_broker else None
     files += broker.files() if broker else []
     if not force:
+        if broker:
+            broker.refuse_if_in_use()
         refuse_to_replace(files)
         if broker and is_new and broker.has_account(SERVICE_ACCOUNT):
             raise InputError(f"{password_file} is missing; add --force to give the service a new password")
@@ -44,6 +46,9 @@ def init(machine: Machine, broker_port: int, http_port: int, *, with_broker: boo
             broker.set_password(SERVICE_ACCOUNT, password)
         machine.start("mosquitto")
         machine.start(SERVICE)
+        for name in broker.plain_accounts():
+            grant = machine.command(SERVICE, "add-agent", name, "--keep-password")
+            machine.say(f"{name} can send only plain numbers. If it is an agent, run: {grant}")
     else:
         machine.say(f"Name your broker in {config}, make {password_file} and its account there agree, and")
         machine.say(f"run: sudo systemctl enable --now {SERVICE}")

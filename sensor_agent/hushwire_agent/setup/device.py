@@ -52,7 +52,8 @@ class Device:
         files = [File(config, self._config(machine, broker)), machine.unit(__package__, SERVICE)]
         if not force:
             refuse_to_replace(files)
-        has_joined = password.exists() and _table(config, "broker").get("username") == self.name
+        account = _table(config, "broker").get("username")
+        has_joined = password.exists() and account == self.name
         has_joined &= not self.host or (etc / "ca.crt").exists()
         request = ["add-agent", self.name, "--period", f"{self.period_s:g}"]
         for fleet, unit in self.found.units.items():
@@ -63,7 +64,9 @@ class Device:
         else:
             if password.exists() and not (has_joined or force):
                 raise InputError(f"this would replace {password}. Add --force to do so")
-            line = _ask_local_service(machine, request + ["--force"] * (force and not has_joined))
+            # A device that changes its name must not take another's account.
+            renew = force and not has_joined and account in (None, self.name)
+            line = _ask_local_service(machine, request + ["--force"] * renew)
             files += [] if has_joined else _secrets(machine, Credentials.decode(line))
         machine.add_user(SERVICE)
         machine.write(files, force=force)
