@@ -31,3 +31,31 @@ def serve(config: Path | None) -> None:
 
     log_to_stderr()
     server.serve(load(FusionConfig, config) if config else FusionConfig())
+
+
+@main.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("config", required=False, type=click.Path(dir_okay=False, path_type=Path))
+def backup(file: Path, config: Path | None) -> None:
+    """Copy the store that CONFIG names to FILE, while the service runs or not."""
+    from hushwire_fusion.store.backup import back_up
+
+    click.echo(f"Copied {back_up(_database(config), file)} to {file}")
+
+
+@main.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("config", required=False, type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--replace", is_flag=True, help="Discard what the store holds now.")
+def restore(file: Path, config: Path | None, replace: bool) -> None:
+    """Put the backup FILE into the store that CONFIG names. It refuses while a service uses that store."""
+    from hushwire_fusion.store import backup
+
+    click.echo(f"Restored {backup.restore(_database(config), file, replace=replace)} from {file}")
+
+
+def _database(config: Path | None) -> str:
+    from hushwire.config import load
+    from hushwire_fusion.config import FusionConfig
+
+    return (load(FusionConfig, config) if config else FusionConfig()).database_location()

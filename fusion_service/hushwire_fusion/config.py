@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from hushwire.config import Name, Strict
+from hushwire.config import Name, Strict, secret
 from hushwire.mqtt.connect import BrokerConfig
 from hushwire.settings import FleetSettings
 from hushwire_fusion.fleets.base import MOST_SENSORS
@@ -123,3 +123,6 @@ class FusionConfig(Strict):
     @property
     def history_outputs(self) -> list[InfluxConfig]:
         return [output for output in self.outputs if isinstance(output, InfluxConfig)]
+
+    def database_location(self) -> str:
+        return secret(self.database_file, "HUSHWIRE_DATABASE") or self.database

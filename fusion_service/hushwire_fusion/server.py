@@ -14,7 +14,6 @@ from typing import Protocol
 import uvicorn
 from sqlalchemy import Engine
 
-from hushwire.config import secret
 from hushwire.errors import InputError
 from hushwire_fusion.api.app import create_app
 from hushwire_fusion.api.backend import Backend
@@ -42,7 +41,7 @@ class Task(Protocol):
 
 def serve(config: FusionConfig) -> None:
     """Run until SIGINT or SIGTERM."""
-    location = secret(config.database_file, "HUSHWIRE_DATABASE") or config.database
+    location = config.database_location()
     with sole_service(location):
         engine = open_database(location)
         try:
@@ -59,9 +58,7 @@ def _serve(config: FusionConfig, engine: Engine) -> None:
     listener = _listen(config.http)
     port = listener.getsockname()[1]
     outputs = list(_outputs(config, Source(catalogue, backend.snapshots, service), port))
-    for name, settings in config.fleets.items():
-        fleet = catalogue.put(name, settings, time.time(), from_config=True)
-        catalogue.sensors.configure(fleet, settings.sensors)
+    backend.unapplied.update(_apply_fleets(config, catalogue))
     server = uvicorn.Server(
         uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
     )
@@ -74,6 +71,18 @@ def _serve(config: FusionConfig, engine: Engine) -> None:
     with _beside(server, [*outputs, service, *deliverers, *retention]):
         log.info("listening on http://%s:%d", config.http.host, port)
         server.run([listener])
+
+
+def _apply_fleets(config: FusionConfig, catalogue: Catalogue) -> Iterator[tuple[str, str]]:
+    """Yields each fleet whose table the store refuses, and why. That must not keep the others down."""
+    for name, settings in config.fleets.items():
+        try:
+            fleet = catalogue.put(name, settings, time.time(), from_config=True)
+            catalogue.sensors.configure(fleet, settings.sensors)
+        except InputError as error:
+            problem = f"[fleets.{name}] in the config was not applied: {error}"
+            log.error("%s", problem)
+            yield name, problem
 
 
 def _outputs(config: FusionConfig, source: Source, port: int) -> Iterator[Runner]:

@@ -85,10 +85,10 @@ def execute(url, statement):
 
 
 @contextlib.contextmanager
-def new_database(server_url):
+def new_database(server_url, options=""):
     """The URL of an empty database, which is dropped afterwards."""
     name = f"hushwire_test_{secrets.token_hex(6)}"
-    execute(server_url, f"CREATE DATABASE {name}")
+    execute(server_url, f"CREATE DATABASE {name} {options}")
     try:
         yield make_url(server_url).set(database=name).render_as_string(hide_password=False)
     finally:

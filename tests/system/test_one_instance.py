@@ -65,3 +65,12 @@ def test_a_crash_of_the_owners_loop_ends_the_process(rig, tmp_path):
     crashed = subprocess.run(command, cwd=tmp_path, env={}, capture_output=True, text=True, timeout=60)
     assert crashed.returncode == 1
     assert "internal error" in crashed.stderr
+
+
+def test_metrics_say_that_nothing_is_ingested_while_the_database_fails(rig):
+    execute(rig, "ALTER TABLE fleets RENAME TO away")
+    try:
+        assert "\nhushwire_ingesting 0.0\n" in rig.http.get("/metrics").raise_for_status().text
+    finally:
+        execute(rig, "ALTER TABLE away RENAME TO fleets")
+    eventually(lambda: "\nhushwire_ingesting 1.0\n" in rig.http.get("/metrics").text)

@@ -9,6 +9,7 @@ from fastapi import HTTPException, Request
 
 from hushwire.config import secret
 from hushwire.errors import InputError
+from hushwire_fusion.api.guessing import Guesses, is_guessable
 from hushwire_fusion.config import HttpConfig
 
 Role = Literal["operator", "viewer"]
@@ -25,8 +26,8 @@ class Access:
             "operator": secret(http.token_file, "HUSHWIRE_API_TOKEN"),
             "viewer": secret(http.read_token_file, "HUSHWIRE_READ_TOKEN"),
         }
-        self._tokens = {role: _checked(token) for role, token in secrets.items() if token}
-        self._clock = clock
+        self._tokens = {role: _checked(token, role) for role, token in secrets.items() if token}
+        self._clock, self._guesses = clock, Guesses()
         if not self._tokens and not _is_loopback(http.host):
             raise InputError(
                 f"http.host is {http.host!r}, which other machines can reach, so it needs an API token: "
@@ -43,12 +44,12 @@ class Access:
         """None for a stranger. Refuses what a browser sends on behalf of another site's page."""
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if self._tokens and scheme.lower() == "bearer":
-            return self._holder(token.strip(), lambda known: known)
+            return self._holder(request, token.strip(), lambda known: known)
         if _is_from_another_origin(request):
             raise HTTPException(403, "a page on another origin may not use this service")
         if self._tokens:
             expiry, _, signature = request.cookies.get(COOKIE, "").partition(".")
-            role = self._holder(signature, lambda known: _signature(known, expiry))
+            role = self._holder(request, signature, lambda known: _signature(known, expiry))
             return role if role and int(expiry) > self._clock() else None
         # A site that points its own name at 127.0.0.1 is its own origin. Only the name gives it away.
         if not _is_loopback(_host_name(request.headers.get("host", "localhost"))):
@@ -60,16 +61,27 @@ class Access:
         expiry = str(int(self._clock()) + SESSION_S)
         return f"{expiry}.{_signature(self._tokens[role], expiry)}"
 
-    def _holder(self, proof: str, expected: Callable[[str], str]) -> Role | None:
+    def _holder(self, request: Request, proof: str, expected: Callable[[str], str]) -> Role | None:
+        """A cookie is signed with the token, so a wrong one is a guess too."""
+        if not proof:
+            return None
+        address = request.client.host if request.client else "an unknown address"
+        self._guesses.admit(address)
         for role, token in self._tokens.items():
             if hmac.compare_digest(proof.encode(), expected(token).encode()):
                 return role
+        self._guesses.note_wrong(address, proof + expected(""))
         return None
 
 
-def _checked(token: str) -> str:
+def _checked(token: str, role: Role) -> str:
     if not (token.isascii() and token.isprintable() and token == token.strip()):
         raise InputError("a token must be printable ASCII with no space at either end, to fit in a header")
+    if is_guessable(token):
+        raise InputError(
+            f"the {'API' if role == 'operator' else 'read-only'} token is short or regular enough to guess. "
+            "Make one with: python3 -c 'import secrets; print(secrets.token_urlsafe())'"
+        )
     return token
 
 

@@ -5,14 +5,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
-from fastapi import FastAPI, Security
+from fastapi import Depends, FastAPI, Security
 from fastapi.security import HTTPBearer
 
 from hushwire_fusion import dashboard
 from hushwire_fusion.api import agents, errors, fleets, metrics, sensors, solve, status, stream, values
 from hushwire_fusion.api.access import Access
 from hushwire_fusion.api.backend import Backend
-from hushwire_fusion.api.guard import Guard
+from hushwire_fusion.api.guard import Guard, refuse_unknown_parameters
 from hushwire_fusion.config import FusionConfig
 
 _DESCRIPTION = (
@@ -47,9 +47,10 @@ def create_app(config: FusionConfig, backend: Backend) -> FastAPI:
     errors.handle_errors(app)
     # The guard checks the token. This only declares it, for the docs and for generated clients.
     declared = [Security(HTTPBearer(auto_error=False))] if access.needs_token else []
+    strict = [Depends(refuse_unknown_parameters)]
     for routes in (fleets, sensors, agents, values, stream, solve, metrics):
-        app.include_router(routes.router, dependencies=declared)
-    app.include_router(status.router)
+        app.include_router(routes.router, dependencies=[*declared, *strict])
+    app.include_router(status.router, dependencies=strict)
     dashboard.add_pages(app)
     return app
 

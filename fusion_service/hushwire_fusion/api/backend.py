@@ -1,7 +1,7 @@
 """What the routes work with."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, NamedTuple, Protocol
 
@@ -45,6 +45,8 @@ class Backend:
     owner: Owner
     clock: Callable[[], float]
     deliveries: Sequence[Delivery] = ()
+    unapplied: dict[str, str] = field(default_factory=dict)
+    """By fleet, why its table in the config was not applied at start."""
 
     @cached_property
     def snapshots(self) -> Snapshots:

@@ -127,7 +127,7 @@ def described(backend: Backend, fleet: FleetRecord) -> models.Fleet:
         online=0 if fleet.retired else progress.online,
         threshold=next((threshold for threshold in thresholds if threshold is not None), None),
         backlog=progress.backlog,
-        warning=progress.state.get("warning"),
+        warning=progress.state.get("warning") or backend.unapplied.get(fleet.name),
         counters={"messages": 0, "readings": 0, "malformed": 0}
         | {name: round(count) for name, count in progress.counters.items()},
     )

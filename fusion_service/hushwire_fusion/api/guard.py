@@ -1,6 +1,9 @@
 """The checks that every request passes before a route sees it, and the headers on every answer."""
 
+from collections.abc import Iterator
+
 from fastapi import HTTPException, Request
+from fastapi.dependencies.models import Dependant
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -61,6 +64,20 @@ class Guard:
         if role == "viewer" and not reads:
             raise HTTPException(403, "this token is read-only")
         return role
+
+
+async def refuse_unknown_parameters(request: Request) -> None:
+    """If it were ignored, a misspelt parameter would give the answer to another question."""
+    known = set(_parameters(request.scope["route"].dependant))
+    if unknown := [name for name in request.query_params if name not in known]:
+        takes = ", ".join(sorted(known)) or "none"
+        raise HTTPException(422, f"{unknown[0][:64]}: unknown query parameter; this route takes {takes}")
+
+
+def _parameters(dependant: Dependant) -> Iterator[str]:
+    yield from (parameter.alias for parameter in dependant.query_params)
+    for inner in dependant.dependencies:
+        yield from _parameters(inner)
 
 
 def unauthorized() -> HTTPException:

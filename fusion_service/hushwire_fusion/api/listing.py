@@ -37,6 +37,10 @@ class Listing:
         return self.limit or PAGE_ROWS
 
     @property
+    def most_rows(self) -> int | None:
+        return None if self.is_export else self.page_rows
+
+    @property
     def is_export(self) -> bool:
         """CSV has no place for a cursor, so unless it is limited it holds everything."""
         return self.as_csv and self.limit is None

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
+from sqlalchemy.exc import SQLAlchemyError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hushwire_fusion.api.backend import Backend
@@ -54,16 +55,21 @@ class FleetCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         samples: defaultdict[str, list[tuple[list[str], float]]] = defaultdict(list)
-        samples["ingesting"].append(([], float(not self._backend.owner.problem)))
+        is_ingesting = not self._backend.owner.problem
+        try:
+            for record in self._backend.catalogue.fleets():
+                for name, labels, value in self._samples(record):
+                    if value is not None:
+                        samples[name].append(([record.name, *labels], value))
+        except SQLAlchemyError:  # a scrape that failed would hide the very metric that says so
+            samples.clear()
+            is_ingesting = False
+        samples["ingesting"].append(([], float(is_ingesting)))
         for output in self._backend.deliveries:
             samples["output_up"].append(([output.name], float(not output.problem)))
             samples["output_behind_seconds"].append(([output.name], output.behind_s))
             samples["output_sent"].append(([output.name], output.sent))
             samples["output_rejected"].append(([output.name], output.rejected))
-        for record in self._backend.catalogue.fleets():
-            for name, labels, value in self._samples(record):
-                if value is not None:
-                    samples[name].append(([record.name, *labels], value))
         for kind, table in ((GaugeMetricFamily, _GAUGES), (CounterMetricFamily, _COUNTERS)):
             for name, (meaning, label_names) in table.items():
                 family = kind(f"hushwire_{name}", meaning, labels=label_names)

@@ -89,7 +89,7 @@ def get_history(
             )
         ]
 
-    grid = wanted.grid(history.clocks, step_s, listing.page_rows)
+    grid = wanted.grid(history.clocks, step_s, listing.most_rows)
     return _series(listing, grid, points, models.Point, f"{record.name}-{sensor.name}")
 
 
@@ -167,7 +167,7 @@ def get_signal(
     if wanted.start_s is None and (latest := backend.reader.latest_window(record, last_slot // window)):
         slot = (latest.window + 1) * window - 1
         wanted = replace(wanted, end_s=min(wanted.end_s, record.era(slot).time_s(slot)))
-    grid = wanted.grid(lambda _start, _end: clocks, step_s, listing.page_rows)
+    grid = wanted.grid(lambda _start, _end: clocks, step_s, listing.most_rows)
     return _series(listing, grid, points, models.SignalPoint, f"{record.name}-signal")
 
 

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 
-from sqlalchemy import Connection, Engine, RowMapping, delete, func, select, update
+from sqlalchemy import Connection, Engine, Insert, RowMapping, delete, func, select, update
 
 from hushwire.config import checked
 from hushwire.errors import InputError
@@ -38,9 +39,14 @@ class Catalogue:
         self.sensors = SensorCatalogue(engine)
 
     def fleets(self, *, retired: bool = False) -> list[FleetRecord]:
+        """A fleet whose stored settings are unusable is left out. Its owner logs why."""
         query = select(fleets).where(fleets.c.retired == retired).order_by(fleets.c.name)
+        found = []
         with self._engine.connect() as connection:
-            return [fleet_record(row) for row in connection.execute(query).mappings()]
+            for row in connection.execute(query).mappings():
+                with suppress(InputError):
+                    found.append(fleet_record(row))
+        return found
 
     def fleet(self, name: str) -> FleetRecord | None:
         with self._engine.connect() as connection:
@@ -69,7 +75,7 @@ class Catalogue:
             # Slots begin on whole periods of Unix time: a reading a minute is taken on the minute.
             origin_s = math.floor(now / settings.period_s) * settings.period_s
             creation = fleets.insert().values(**values, name=name, origin_s=origin_s, revision=0)
-            number = connection.execute(creation.returning(fleets.c.id)).scalar_one()
+            number = _inserted(connection, creation)
             connection.execute(progress.insert().values(fleet=number, counters={}))
             return FleetRecord(number, name, Schedule(settings=settings, origin_s=origin_s))
 
@@ -91,7 +97,7 @@ class Catalogue:
     def command(self, fleet: FleetRecord, kind: str, argument: object) -> int:
         order = commands.insert().values(fleet=fleet.id, kind=kind, argument=argument)
         with self._engine.begin() as connection:
-            return int(connection.execute(order.returning(commands.c.id)).scalar_one())
+            return _inserted(connection, order)
 
     def is_pending(self, command: int) -> bool:
         with self._engine.connect() as connection:
@@ -115,7 +121,15 @@ def _revise(
         era = Era(first_slot, (math.floor(now / period_s) - first_slot) * period_s, period_s, now)
         values |= {"origin_s": era.origin_s, "eras": [each._asdict() for each in (*old.eras, era)]}
     change = update(fleets).where(fleets.c.id == old.id).values(**values, revision=fleets.c.revision + 1)
-    return fleet_record(connection.execute(change.returning(fleets)).mappings().one())
+    connection.execute(change)
+    return fleet_record(connection.execute(select(fleets).where(fleets.c.id == old.id)).mappings().one())
+
+
+def _inserted(connection: Connection, insertion: Insert) -> int:
+    """The new row's id. SQLite has RETURNING only from 3.35."""
+    key = connection.execute(insertion).inserted_primary_key
+    assert key is not None
+    return int(key[0])
 
 
 def _row(connection: Connection, name: str) -> RowMapping | None:

@@ -83,5 +83,10 @@ class SharedLocks(Locks):
             raise DisconnectionError("the session that held the locks is gone; a pooler must keep sessions")
 
 
+def keep_instances_out(connection: Connection) -> bool:
+    """Until this transaction ends. False if an instance is running."""
+    return bool(connection.scalar(select(func.pg_try_advisory_xact_lock(LOCK_SPACE, _RUNNING))))
+
+
 def _key(fleet: str) -> int:
     return int.from_bytes(hashlib.blake2b(fleet.encode(), digest_size=8).digest(), signed=True)

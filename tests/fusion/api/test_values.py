@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 from datetime import datetime, timedelta
 
 import pytest
@@ -204,3 +205,29 @@ def test_a_signal_comes_as_json_and_csv(rig):
     assert [row["sensor"] for row in rig.get("/signal/estimates")["estimates"]] == ["signal"]
     assert rig.http.get("/v1/fleets/signal/sensors/p0/history").status_code == 409
     rig.http.delete("/v1/fleets/signal")
+
+
+def test_every_route_refuses_an_unknown_parameter_by_name(fleet):
+    for path, methods in fleet.rig.http.get("/openapi.json").json()["paths"].items():
+        for method in methods:
+            url = re.sub(r"{\w+}", "wall", path.replace("{fleet}", fleet.name))
+            answer = fleet.rig.http.request(method, url, params={"strat": "2027-01-01"})
+            assert answer.status_code == 422, (method, path)
+            assert answer.json()["detail"].startswith("strat: unknown query parameter")
+
+
+def test_a_date_without_dashes_is_a_date_and_a_short_number_is_refused(fleet):
+    path, time = "/sensors/wall/history", at(fleet, -100)
+    for end, same in [
+        (time[:10], time[:10].replace("-", "")),
+        (time, time.replace("-", "").replace(":", "")),
+        (time, int(datetime.fromisoformat(time).timestamp())),
+    ]:
+        assert get(fleet, path, end=same, limit=1)["points"] == [get(fleet, path, end=end)["points"][-1]]
+    for end in "2027", "202701", "20271301", "-5", "202701031200":
+        assert fleet.rig.http.get(fleet.path + path, params={"end": end}).json()["detail"].startswith("end: ")
+
+
+def test_an_export_with_no_start_holds_all_history(fleet):
+    answer = fleet.rig.http.get(f"{fleet.path}/sensors/wall/history?format=csv&end={at(fleet, 0)}")
+    assert [line[:20] for line in answer.text.splitlines()[1:]] == [at(fleet, k) for k in range(-5000, 1)]
