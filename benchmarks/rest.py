@@ -57,13 +57,15 @@ def year_row(store, rig):
         return np.concatenate([part.value for part in readings.between(0, LAST_US)])
 
     eventually(lambda: np.array_equal(year(), values))
+    days = rig.get("/long/sensors/s/aggregates", every="1d", tz="Europe/Berlin")["aggregates"]
+    assert sum(day["readings"] for day in days) == SLOTS
     seconds = median_s(year)
     engine.dispose()
     return store, SLOTS, seconds
 
 
 def answers(rig):
-    history = "/v1/fleets/long/sensors/s/history"
+    history, aggregates = (f"/v1/fleets/long/sensors/s/{route}" for route in ("history", "aggregates"))
     requests = [
         ("Health", 1, "/healthz"),
         ("Estimates", 1000, "/v1/fleets/wide/estimates"),
@@ -71,6 +73,9 @@ def answers(rig):
         ("History", 1000, history),
         ("History", 10_000, f"{history}?limit=10000"),
         ("History of a year, hourly", SLOTS // 60, f"{history}?limit=10000&step_s=3600&start=1970-01-01"),
+        ("History of a year as CSV", SLOTS, f"{history}?format=csv"),
+        ("Daily aggregates of a year", 366, f"{aggregates}?every=1d&tz=Europe/Berlin"),
+        ("Aggregates of a year for a chart", 1000, f"{aggregates}?every=526m&tz=Europe/Berlin"),
         ("Readings of a year as CSV", SLOTS, "/v1/fleets/long/sensors/s/readings?format=csv"),
         ("Metrics", 3 * SENSORS, "/metrics"),
     ]

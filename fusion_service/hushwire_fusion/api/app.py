@@ -9,7 +9,18 @@ from fastapi import Depends, FastAPI, Security
 from fastapi.security import HTTPBearer
 
 from hushwire_fusion import dashboard
-from hushwire_fusion.api import agents, errors, fleets, metrics, sensors, solve, status, stream, values
+from hushwire_fusion.api import (
+    agents,
+    errors,
+    fleets,
+    metrics,
+    reports,
+    sensors,
+    solve,
+    status,
+    stream,
+    values,
+)
 from hushwire_fusion.api.access import Access
 from hushwire_fusion.api.backend import Backend
 from hushwire_fusion.api.guard import Guard, refuse_unknown_parameters
@@ -48,7 +59,7 @@ def create_app(config: FusionConfig, backend: Backend) -> FastAPI:
     # The guard checks the token. This only declares it, for the docs and for generated clients.
     declared = [Security(HTTPBearer(auto_error=False))] if access.needs_token else []
     strict = [Depends(refuse_unknown_parameters)]
-    for routes in (fleets, sensors, agents, values, stream, solve, metrics):
+    for routes in (fleets, sensors, agents, values, reports, stream, solve, metrics):
         app.include_router(routes.router, dependencies=[*declared, *strict])
     app.include_router(status.router, dependencies=strict)
     dashboard.add_pages(app)

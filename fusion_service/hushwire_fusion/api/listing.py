@@ -1,7 +1,6 @@
 """Answering with rows: a page of JSON, or CSV that is streamed a page at a time."""
 
-import csv
-import io
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -9,13 +8,15 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
+from pydantic_core import to_json
 
 from hushwire_fusion.query.encoding import as_json
 
 PAGE_ROWS = 1000
 MOST_PAGE_ROWS = 10_000
-_STREAMED_ROWS = 2000
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_STREAMED_ROWS = 5000
+_FORMULA = re.compile(r"\n[-=+@\t\r]")
+_QUOTED = ',"\r\n'
 
 ALSO_CSV: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}}
 
@@ -68,17 +69,29 @@ class Listing:
 
 def csv_text(columns: list[str], pages: Iterable[Rows]) -> Iterator[str]:
     yield ",".join(columns) + "\r\n"
-    for rows in pages:
-        text = io.StringIO()
-        csv.writer(text).writerows([_cell(row.get(column)) for column in columns] for row in rows)
-        yield text.getvalue()
+    for rows in filter(None, pages):
+        cells = (_cells([row.get(column) for row in rows]) for column in columns)
+        yield "\r\n".join(map(",".join, zip(*cells, strict=True))) + "\r\n"
 
 
-def _cell(value: object) -> object:
+def _cells(column: list[Any]) -> list[str]:
+    """A whole column at once, since a call for each cell would take most of an export's time."""
+    kinds = set(map(type, column))
+    if all(issubclass(kind, float | int | None) for kind in kinds):
+        return to_json(column)[1:-1].decode().replace("null", "").split(",")
+    if kinds == {str} and not (
+        any(map("".join(column).__contains__, _QUOTED)) or _FORMULA.search("\n" + "\n".join(column))
+    ):
+        return column
+    return [_text_cell(value) for value in column]
+
+
+def _text_cell(value: object) -> str:
     """A spreadsheet runs text that looks like a formula, unless an apostrophe comes first."""
-    if isinstance(value, str):
-        return f"'{value}" if value.startswith(_FORMULA_STARTS) else value
-    return str(value).lower() if isinstance(value, bool) else value
+    text = "" if value is None else str(value)
+    if _FORMULA.match(f"\n{text}"):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if any(mark in text for mark in _QUOTED) else text
 
 
 def _remaining(pager: Pager[Cursor], cursor: Cursor | None) -> Iterator[Rows]:

@@ -25,6 +25,8 @@ class Roster:
         self.present = {name: member for name, member in self.members.items() if member.online}
         self.paced = set(self.present)
         self.changed: dict[int, Member] = {}
+        self.freed: list[Member] = []
+        """Those just retired, whose names other agents may be waiting for."""
         self._most_sensors = most_sensors
         self._of_agent: defaultdict[str, list[Member]] = defaultdict(list)
         for member in self.members.values():
@@ -93,6 +95,7 @@ class Roster:
             self.paced.discard(sensor)
             self._of_agent[member.agent].remove(member)
             self._enrolled -= 1
+            self.freed.append(member)
             self.changed[member.number] = member
 
     def rename(self, old: str, new: str) -> bool:

@@ -102,6 +102,8 @@ class Router:
             for agent, notice in fleet.take_notices():
                 for session in self._sessions_in(name, agent):
                     self._notify(session.enrolment.home, agent, Notice(fleets={name: notice}))
+            while fleet.roster.freed:
+                self._offer(name, fleet.roster.freed.pop())
             if name in news:
                 for agent in dict.fromkeys(member.agent for member in fleet.roster.present.values()):
                     self._owed |= dict.fromkeys(self._sessions_in(name, agent))
@@ -109,6 +111,13 @@ class Router:
             self._acknowledge(session, news, now)
         outgoing, self._outgoing, self._owed = self._outgoing, [], {}
         return outgoing
+
+    def _offer(self, fleet: str, freed: Member) -> None:
+        """An agent that was refused this name would ask again only after a heartbeat."""
+        for agent in self._sessions.keys() - {freed.agent}:
+            for enrolment in (session.enrolment for session in self._sessions_in(fleet, agent)):
+                if any(group.fleet == fleet and freed.name in group.sensors for group in enrolment.groups):
+                    self._notify(enrolment.home, agent, Notice(again=True))
 
     def _take_frame(self, first: Fleet, agent: str, payload: bytes, now: float) -> None:
         frame = frames.decode_frame(payload, now)

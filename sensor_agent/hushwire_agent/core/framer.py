@@ -90,7 +90,10 @@ class Framer:
     def enrol(self, enrolment: int, groups: Sequence[Group]) -> None:
         """Number the channels as in the hello that was just answered."""
         listed = [Channel(g.fleet, sensor, g.period_s or 0) for g in groups for sensor in g.sensors]
-        self._enrolment, self._channels = enrolment, {channel: index for index, channel in enumerate(listed)}
+        # A fleet that has become sums would refuse its old readings for ever, so those wait.
+        sums = {name for name, fleet in self._fleets.items() if fleet.sums}
+        self._channels = {channel: index for index, channel in enumerate(listed) if channel.fleet not in sums}
+        self._enrolment = enrolment
         self._sensors = {
             fleet.channels[name]: sensor
             for fleet in self._fleets.values()
