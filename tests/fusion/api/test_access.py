@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import time
 import urllib.request
 
@@ -44,7 +45,7 @@ def environment(monkeypatch):
 def operations(http):
     paths = http.get("/openapi.json", headers=bearer(TOKEN)).json()["paths"]
     return [
-        (method, path.format(fleet="cellar", sensor="a"))
+        (method, re.sub(r"{\w+}", "cellar", path))
         for path, methods in paths.items()
         for method in methods
         if path not in ("/healthz", "/v1/session")
