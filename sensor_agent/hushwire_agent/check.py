@@ -1,7 +1,7 @@
 """`hushwire-agent check`: read each sensor once, and follow the way to the service as far as it goes.
 
-A running agent is not disturbed: the check has its own client id and no last will, sends only a probe,
-and leaves the journal alone.
+It dials with the agent's keepalive, will topic and subscriptions. A running agent is not disturbed: the check
+adds a suffix to the client id, sends only a probe, which is its last will too, and leaves the journal alone.
 """
 
 import json
@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from enum import IntEnum
 from pathlib import Path
+from random import Random
 
 from hushwire.errors import MalformedPacket
 from hushwire.mqtt.connect import Dialler, Fate
@@ -18,13 +19,17 @@ from hushwire.mqtt.link import Link
 from hushwire.protocol import topics
 from hushwire.protocol.control import Announcement, Group, Notice, Presence
 from hushwire.protocol.frames import VERSION, Message
+from hushwire.protocol.limits import MESSAGE_BYTES
 from hushwire_agent.config import AgentConfig
+from hushwire_agent.core.agent import Agent
+from hushwire_agent.runtime.loop import subscriptions
 from hushwire_agent.runtime.sampler import Reading, Sampler
 from hushwire_agent.sources import Feeds, Source, discover
 
 PROMPT_ANSWER_S = 2.0
 """After this much silence, the broker is asked what became of the probe."""
 _TURN_S = 0.05
+_DOT_ADVICE = "RabbitMQ and NATS cannot carry a dot in a topic, so choose a `name` and `fleet` without one"
 
 Say = Callable[[str], None]
 
@@ -80,7 +85,7 @@ def check(config: AgentConfig, say: Say, patience_s: float) -> Outcome:
 class _Check:
     def __init__(self, config: AgentConfig) -> None:
         self._config = config
-        self._feeds = Feeds()
+        self._feeds, self._fleets = Feeds(), config.fleets
         self._home, several = next(iter(config.fleets)), len(config.fleets) > 1
         self.sources = {
             f"{fleet}/{sensor}" if several else sensor: source.open(self._feeds)
@@ -93,22 +98,38 @@ class _Check:
         self._probe = Message(topics.presence(self._home, config.name), hello.encode())
         self._answer: Notice | None = None
         self._announcements: dict[str, Announcement] = {}
-        self._link = Link(dialler := self._dialler(), keepalive_s=60, longest_retry_s=60)
+        self._altered: str | None = None
+        """A topic of ours that arrived with slashes for its dots."""
+        # With no journal, this is the longest keepalive that the agent would ask for.
+        agent = Agent(config.setup, Random(), time.time(), time.monotonic())
+        self._keepalive_s, self._filters = agent.keepalive_s, subscriptions(agent, self._feeds)
+        own = [self._probe.topic, *agent.subscriptions, *self._feeds.topics]
+        self._dotted = {topic.replace(".", "/"): topic for topic in own if "." in topic}
+        self._link = Link(dialler := self._dialler(), keepalive_s=agent.keepalive_s, longest_retry_s=60)
         self._address = dialler.address
-        notices = topics.notices(self._home, config.name)
-        self._link.subscribe([notices, *map(topics.announcement, config.fleets), *self._feeds.topics])
+        self._link.subscribe(self._filters)
 
     def close(self) -> None:
         self._link.close()
         self._feeds.close()
 
     def connect(self) -> str:
-        while not self._link.connected:
-            if self._link.problem:
-                raise _Failure(Outcome.BROKER, self._link.problem)
+        link = self._link
+        while not link.subscribed:
+            if link.problem and link.session:
+                cause = f"the broker at {self._address} hung up on the subscriptions; its ACL must allow"
+                raise _Failure(Outcome.ACL, f"{cause} {', '.join(self._filters[:3])}")
+            if link.problem:
+                raise _Failure(Outcome.BROKER, link.problem)
             self.listen(_TURN_S)
+        if link.refusal:
+            dots = f"; {_DOT_ADVICE}" if self._dotted else ""
+            raise _Failure(Outcome.ACL, f"{link.refusal}; check its ACL{dots}")
+        keepalive = f"a keepalive of {min(self._keepalive_s, link.keepalive_cap_s):,} s"
+        if link.keepalive_cap_s < self._keepalive_s:
+            keepalive += f", as it refused {self._keepalive_s:,} s"
         secrecy = "over TLS" if self._config.broker.secure else "without TLS"
-        return f"the broker at {self._address} accepts this agent, {secrecy}"
+        return f"the broker at {self._address} accepts this agent, {secrecy}, with {keepalive}"
 
     def probe(self, patience_s: float) -> str:
         name, asked_at = self._config.name, time.monotonic()
@@ -125,7 +146,14 @@ class _Check:
             if told.refused:
                 raise _Failure(Outcome.REFUSED, "; ".join(told.refused.values()))
         fleets = self._config.fleets
-        self._await(lambda: len(self._announcements) == len(fleets), time.monotonic() + patience_s)
+        if topics.announcement("+") in self._filters:  # some brokers give a wildcard no retained message
+            for fleet, told in self._answer.fleets.items():
+                if told.announcement:
+                    self._announcements[fleet] = told.announcement
+        self._await(
+            lambda: self._altered or len(self._announcements) == len(fleets), time.monotonic() + patience_s
+        )
+        self._refuse_dots()
         described = []
         for fleet in fleets:
             if fleet not in self._announcements:
@@ -140,12 +168,15 @@ class _Check:
     def listen(self, timeout_s: float) -> None:
         for topic, payload, retained in self._link.poll(timeout_s):
             self._feeds.deliver(topic, payload, retained)
+            self._altered = self._altered or self._dotted.get(topic)
             with suppress(MalformedPacket):
                 if topic == topics.notices(self._home, self._config.name):
                     notice = Notice.decode(payload)
                     if notice.token == self._token:  # any other is for the running agent
                         self._answer = notice
-                elif (fleet := topics.fleet_of(topic)) in self._config.fleets:
+                elif (fleet := topics.fleet_of(topic)) in self._fleets and topic == topics.announcement(
+                    fleet
+                ):
                     self._announcements[fleet] = Announcement.decode(payload)
 
     def _explain_silence(self, deadline: float) -> None:
@@ -153,6 +184,17 @@ class _Check:
         fleet, name = self._home, self._config.name
         if any(announcement.v < VERSION for announcement in self._announcements.values()):
             raise _Failure(Outcome.NO_SERVICE, "the service is of release 0.1, and must be upgraded")
+        if self._link.losses:
+            cause = f"the broker hung up on the hello; its ACL must let {name!r} write to {self._probe.topic}"
+            if (size := len(self._probe.payload)) > MESSAGE_BYTES:
+                cause = f"the broker hung up on a hello of {size:,} bytes; split the sensors between agents"
+            raise _Failure(Outcome.ACL, cause + (f"; {_DOT_ADVICE}" if "." in self._probe.topic else ""))
+        if "." in self._probe.topic:  # see under which topic the probe comes back
+            self._link.subscribe([*self._filters, self._probe.topic])
+            self._await(lambda: self._link.subscribed, time.monotonic() + PROMPT_ANSWER_S)
+            self._link.publish([self._probe])
+            self._await(lambda: self._altered or self._answer, time.monotonic() + PROMPT_ANSWER_S)
+        self._refuse_dots()
         fate = self._dialler().trace(self._probe)
         if fate is Fate.DENIED:
             raise _Failure(
@@ -172,12 +214,17 @@ class _Check:
                 f"ACL keeps this agent from {self._probe.topic} or {topics.notices(fleet, name)}",
             )
 
+    def _refuse_dots(self) -> None:
+        if topic := self._altered:
+            cause = f"the broker delivers {topic} as {topic.replace('.', '/')}"
+            raise _Failure(Outcome.BROKER, f"{cause}; {_DOT_ADVICE}")
+
     def _await(self, arrived: Callable[[], object], deadline: float) -> None:
         while not arrived() and time.monotonic() < deadline:
             self.listen(_TURN_S)
 
     def _dialler(self) -> Dialler:
-        return Dialler(self._config.broker, f"hw-check-{secrets.token_hex(6)}")
+        return Dialler(self._config.broker, f"{self._config.client_id}:{secrets.token_hex(3)}", self._probe)
 
 
 def _read_once(sources: Mapping[str, Source], wait: Callable[[float], object]) -> list[Reading]:

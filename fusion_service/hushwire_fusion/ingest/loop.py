@@ -67,6 +67,8 @@ class IngestLoop:
         """Why nothing can be ingested just now."""
         if not self._link.connected:
             return self._link.problem or "connecting to the broker"
+        if refusal := self._link.refusal:
+            return refusal
         if self._failure or self._committed_at is None:
             return self._failure or "the service is starting"
         if time.monotonic() - self._committed_at > STALL_S:
@@ -151,9 +153,8 @@ class IngestLoop:
         outgoing = owned.commit(now)
         self.owned = frozenset(owned.fleets)
         fleets = *owned.fleets.values(), *self._outage_buffer.fleets.values()
-        self._link.subscribe(
-            [topics.presence("+", "+"), *(topic for fleet in fleets for topic in fleet.subscriptions)]
-        )
+        filters = [topics.presence("+", "+"), *(topic for fleet in fleets for topic in fleet.subscriptions)]
+        self._link.subscribe(topics.fitted(filters))
         return outgoing
 
     def _poll(self, timeout_s: float) -> tuple[list[Message], float]:

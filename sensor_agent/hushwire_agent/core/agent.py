@@ -18,6 +18,7 @@ from hushwire.protocol.frames import Message
 from hushwire_agent.core.data_plan import Allowance, DataPlan, Prices
 from hushwire_agent.core.framer import Framer
 from hushwire_agent.core.handshake import State
+from hushwire_agent.core.keepalive import Keepalive
 from hushwire_agent.core.membership import Membership
 from hushwire_agent.core.meter import Meter
 from hushwire_agent.core.outbox import Entry, Kind, Outbox
@@ -32,11 +33,10 @@ LONGEST_GATHERING_S = 2.0
 STATE_INTERVAL_S = 900.0
 """Learned state is saved this often; also on a clean stop, and when a fleet's settings change."""
 SLOTS_PER_BUFFERED_EVENT = 100
-KEEPALIVE_S = (30, 1160)
-"""By default it is the shortest heartbeat, within these limits. Some hosted brokers refuse a longer one."""
 PLAN = "/data_plan"
 USAGE = "/usage"
-"""The keys of the plan's balance and the meter's count in the saved state. All others are fleets' names."""
+KEEPALIVE = "/keepalive"
+"""Keys in the saved state, where every other key is a fleet's name."""
 
 
 class Setup(NamedTuple):
@@ -92,7 +92,7 @@ class Agent:
         """The plan has run dry. The agent has said goodbye, and wants no link until it has saved up."""
         self.frame_at: float | None = None
         """When the frame that a sensor has asked for will leave at the latest."""
-        self.keepalive_s = 0
+        self.keepalive = Keepalive(setup.keepalive_s, self.plan, saved.get(KEEPALIVE))
         self._usage = UsageReporter(self.meter, plan, now, saved.get(USAGE))
         self._framer = Framer(self.fleets, self.outbox, self.plan, self._usage, rng)
         self._session = Session(
@@ -121,6 +121,10 @@ class Agent:
         return self._session.malformed
 
     @property
+    def keepalive_s(self) -> int:
+        return self.keepalive.seconds
+
+    @property
     def may_dial(self) -> bool:
         return not self.paused and (self.plan is None or self.plan.may_dial)
 
@@ -130,6 +134,7 @@ class Agent:
 
     def connected(self, now: float) -> None:
         self.meter.connect(now)
+        self.keepalive.connect(now)
         self._session.connected(now)
 
     def disconnected(self, now: float) -> None:
@@ -202,8 +207,10 @@ class Agent:
     def drain(self, now: float, *, last: bool = False) -> Writes:
         """What must be written before the messages returned so far are published."""
         state: dict[str, Any] = {}
-        if last or now >= self._save_at:
+        if last or now >= self._save_at or self.keepalive.revised:
             state, self._save_at = self.state(), now + STATE_INTERVAL_S
+            if (lesson := self.keepalive.state()) or self.keepalive.revised:
+                state[KEEPALIVE], self.keepalive.revised = lesson, False
         if state or self._usage.unsaved:
             state[USAGE] = self._usage.state(now)
         if plan := self.plan:
@@ -257,18 +264,7 @@ class Agent:
         self._session.handshake.heartbeat_s = self._framer.heartbeat_s = max(heartbeat_s, least_heartbeat_s)
         self.clock.shortest_period_s = min((settings.period_s for _, settings in known), default=math.inf)
         self._session.has_sums = any(fleet.sums for fleet, _ in known)
-        keepalive_s = self._setup.keepalive_s or min(
-            max(heartbeat_s or math.inf, KEEPALIVE_S[0]), KEEPALIVE_S[1]
-        )
-        self.keepalive_s = min(
-            math.ceil(
-                max(
-                    keepalive_s,
-                    self.plan.shortest_keepalive_s(needed=bool(self._setup.keepalive_s)) if self.plan else 0,
-                )
-            ),
-            65_535,
-        )
+        self.keepalive.heartbeat_s = heartbeat_s
         if self.plan:
             self.plan.readings_per_s = sum(len(f.events) / settings.period_s for f, settings in known) or 1.0
         for fleet, settings in known:

@@ -11,9 +11,11 @@ from typing import Any
 from hushwire.mqtt import kernel
 from hushwire.mqtt.connect import Dialler
 from hushwire.mqtt.link import Link
+from hushwire.protocol import topics
 from hushwire.protocol.frames import Message
+from hushwire.protocol.limits import FILTERS_PER_CONNECTION
 from hushwire_agent.config import AgentConfig
-from hushwire_agent.core.agent import PLAN, Agent, Setup, Writes
+from hushwire_agent.core.agent import KEEPALIVE, PLAN, Agent, Setup, Writes
 from hushwire_agent.runtime.journal import Journal
 from hushwire_agent.runtime.sampler import Sampler
 from hushwire_agent.sources import Feeds
@@ -57,7 +59,8 @@ class AgentLoop:
             self._link = opened.enter_context(closing(link))
             self._samplers = {fleet: Sampler(sensors, link.wake) for fleet, sensors in sources.items()}
             self._opened = opened.pop_all()
-        self._session = self._dropped = 0
+        self._session = self._losses = self._dropped = 0
+        self._heard_at = 0.0
         self._unanswered_at = math.inf
         self._write_at = self._sync_at = 0.0
         self._stopping = False
@@ -114,7 +117,7 @@ class AgentLoop:
         link.may_dial, link.pings_when_deaf = agent.may_dial, not agent.welcome
         # A plan may be unable to pay for a new connection, and the bounds would stand meanwhile.
         link.set_keepalive(agent.keepalive_s, at_once=agent.plan is None)
-        link.subscribe([*agent.subscriptions, *self._feeds.topics])
+        link.subscribe(subscriptions(agent, self._feeds))
         if agent.paused:
             link.hang_up()
 
@@ -125,6 +128,7 @@ class AgentLoop:
         if self._session != link.session:
             self._session, self._unanswered_at = link.session, now + PATIENCE_S
             agent.connected(now)
+        self._follow_silences(now)
         if not link.connected:
             agent.disconnected(now)
         for message in received:
@@ -136,6 +140,19 @@ class AgentLoop:
             self._unanswered_at = math.inf
             if link.connected and not agent.welcome:
                 log.warning("no service has answered this agent; `hushwire-agent check` says why")
+
+    def _follow_silences(self, now: float) -> None:
+        keepalive, link = self.agent.keepalive, self._link
+        if link.sent_at < link.heard_at:
+            keepalive.speak(link.sent_at)
+        if self._heard_at != link.heard_at:
+            self._heard_at = link.heard_at
+            keepalive.hear(link.heard_at)
+        keepalive.speak(link.sent_at)
+        keepalive.broker_cap_s = link.keepalive_cap_s
+        if self._losses != link.losses:
+            self._losses = link.losses
+            keepalive.lose(now)
 
     def _wait_s(self, now: float) -> float:
         agent, time_s = self.agent, self.agent.clock.time_s(now)
@@ -157,6 +174,11 @@ class AgentLoop:
         self._link.publish([agent.goodbye()])
         self._journal.record(agent.drain(time.monotonic(), last=True))
         self._journal.sync(agent.outbox.entries.values())
+
+
+def subscriptions(agent: Agent, feeds: Feeds) -> list[str]:
+    followed = feeds.topics
+    return [*topics.fitted(agent.subscriptions, FILTERS_PER_CONNECTION - len(followed)), *followed]
 
 
 def _open_journal(config: AgentConfig) -> Journal:
@@ -189,6 +211,7 @@ def _unlearned(state: dict[str, Any]) -> dict[str, Any]:
     """Only the fleets' settings, which let an agent take readings before it has a link, and the plan's
     balance.
     """
-    return {
+    kept: dict[str, Any] = {
         key: value | {"learned": {}} if isinstance(value, dict) else value for key, value in state.items()
     }
+    return kept | ({KEEPALIVE: None} if KEEPALIVE in state else {})

@@ -5,6 +5,7 @@ import socket
 import ssl
 import sys
 import time
+import zlib
 from enum import Enum
 from pathlib import Path
 from typing import ClassVar, Self
@@ -19,6 +20,7 @@ from hushwire.errors import InputError
 from hushwire.mqtt import kernel
 from hushwire.protocol import costs
 from hushwire.protocol.frames import Message
+from hushwire.protocol.limits import CLIENT_ID_BYTES, LONGEST_KEEPALIVE_S
 
 CONNECT_TIMEOUT_S = 15.0
 UNDELIVERED_TIMEOUT_S = 120
@@ -31,6 +33,10 @@ class LinkError(ConnectionError):
     def __init__(self, cause: str, wire_bytes: int) -> None:
         super().__init__(cause)
         self.wire_bytes = wire_bytes
+
+
+class KeepaliveRefused(LinkError):
+    """The broker may accept a shorter keepalive. MQTT 3.1.1 gives it no way to say so."""
 
 
 class Fate(Enum):
@@ -72,7 +78,7 @@ class Dialler:
     """Makes connections. Bad secrets and certificate files are refused here, before the first attempt."""
 
     def __init__(self, config: BrokerConfig, client_id: str, will: Message | None = None) -> None:
-        self._config, self._client_id, self._will = config, client_id, will
+        self._config, self._client_id, self._will = config, _fitted(client_id), will
         self._port = config.port or (8883 if config.secure else 1883)
         self._password = secret(config.password_file, config.password_variable)
         self._tls = _tls_context(config) if config.secure else None
@@ -105,7 +111,10 @@ class Dialler:
             raise LinkError(cause, sum(spent) or costs.FAILED_DIAL_BYTES) from error
         if answer is None or answer.is_failure:
             client.disconnect()
-            raise LinkError(f"the broker at {self.address} {self._refusal(answer)}", sum(spent))
+            # Mosquitto blames the client id. Another broker may give any reason, or just hang up.
+            is_long = keepalive_s > LONGEST_KEEPALIVE_S or answer == "Client identifier not valid"
+            kind = KeepaliveRefused if is_long else LinkError
+            raise kind(f"the broker at {self.address} {self._refusal(answer)}", sum(spent))
         client.on_socket_close = None
         return client
 
@@ -135,7 +144,7 @@ class Dialler:
                 "refused the user name or password" if self._config.username else "needs a user and password"
             )
         if answer == "Client identifier not valid":
-            return "refused the client id or the keepalive; if it limits keepalives, set keepalive_s"
+            return f"refused the client id {self._client_id!r}, or takes only a very short keepalive_s"
         return f"refused the connection: {answer}"
 
 
@@ -150,6 +159,14 @@ class _TlsSocket(ssl.SSLSocket):
                 raise LinkError(_cause(error), kernel.final_bytes(self)) from error
 
 
+def _fitted(client_id: str) -> str:
+    """Two names of 64 characters make an id that is too long for some brokers."""
+    if len(client_id) <= CLIENT_ID_BYTES:
+        return client_id
+    digest = f":{zlib.crc32(client_id.encode()):08x}"
+    return client_id[: CLIENT_ID_BYTES - len(digest)] + digest
+
+
 def _tls_context(config: BrokerConfig) -> ssl.SSLContext:
     path = config.ca_file
     try:
@@ -158,6 +175,9 @@ def _tls_context(config: BrokerConfig) -> ssl.SSLContext:
             context.load_cert_chain(path, config.key_file, password="")  # never prompt for a pass phrase
     except OSError as error:
         raise InputError(f"cannot load the TLS certificate {path} or its key: {error.strerror}") from error
+    if config.ca_file:
+        # From 3.13 Python wants extensions that an authority made as Mosquitto's manual says does not have.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     context.sslsocket_class = _TlsSocket
     return context
 

@@ -1,21 +1,29 @@
 """The JSON messages: rare, so they are made to be read by people too.
 
-Unknown keys are ignored, since a later release may add some within one version.
+Unknown keys are ignored, since a later release may add some within one version. For the same reason a
+setting with an unknown value is read as its default, unless readings would lose their meaning without it.
 """
 
 import json
+import logging
+import zlib
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, ValidationError, model_validator
 
 from hushwire.config import Name, Strict, causes
 from hushwire.errors import MalformedPacket
+from hushwire.protocol.limits import MESSAGE_BYTES
 from hushwire.settings import Period, Schedule
+
+log = logging.getLogger(__name__)
 
 MAX_SENSORS_PER_AGENT = 10_000
 MAX_FLEETS_PER_AGENT = 1000
 MAX_CONTROL_BYTES = 4_000_000
 GOODBYE = b'{"v":2}'
+ESSENTIAL_SETTINGS = ("mode", "period_s", "window")
+_ZLIB_START = b"x"
 
 Row = tuple[int, list[float]]
 """The first window in which a sensor uses these weights, and the weights."""
@@ -26,18 +34,52 @@ class _Control(Strict):
     """A message of version 1 is read only to tell its sender, or the log, that an upgrade is due."""
 
     def encode(self) -> bytes:
-        """Keys at their defaults are left out, but for the version."""
+        """Keys at their defaults are left out, but for the version. A very long message is compressed."""
         kept = {"v": self.v} | self.model_dump(mode="json", exclude_defaults=True)
-        return json.dumps(kept, separators=(",", ":")).encode()
+        text = json.dumps(kept, separators=(",", ":")).encode()
+        return zlib.compress(text) if len(text) > MESSAGE_BYTES else text
 
     @classmethod
     def decode(cls, payload: bytes) -> Self:
-        if len(payload) > MAX_CONTROL_BYTES:
-            raise MalformedPacket(f"{cls.__name__.lower()}: it has more than {MAX_CONTROL_BYTES} bytes")
+        kind = cls.__name__.lower()
         try:
-            return cls.model_validate_json(payload, strict=True, extra="ignore")
+            if payload.startswith(_ZLIB_START):
+                payload = zlib.decompressobj().decompress(payload, MAX_CONTROL_BYTES + 1)
+            if len(payload) > MAX_CONTROL_BYTES:
+                raise MalformedPacket(f"{kind}: it has more than {MAX_CONTROL_BYTES} bytes")
+            try:
+                return cls.model_validate_json(payload, strict=True, extra="ignore")
+            except ValidationError as error:
+                return cls.model_validate_json(_known_part(payload, error), strict=True, extra="ignore")
         except ValidationError as error:
-            raise MalformedPacket(f"{cls.__name__.lower()}: {causes(error)}") from None
+            raise MalformedPacket(f"{kind}: {causes(error)}") from None
+        except zlib.error:
+            raise MalformedPacket(f"{kind}: it is neither JSON nor compressed JSON") from None
+
+
+def _known_part(payload: bytes, error: ValidationError) -> str:
+    """The message without the settings that `error` names. Raises `error` if that cannot mend it.
+
+    In a notice, an essential setting spoils only its own fleet.
+    """
+    paths = dict.fromkeys(fault["loc"] for fault in error.errors())
+    if not all(path[:1] == ("settings",) or path[2:4] == ("announcement", "settings") for path in paths):
+        raise error
+    message = json.loads(payload)
+    for path in paths:
+        match path:
+            case ("settings", str(key), *_) if key not in ESSENTIAL_SETTINGS:
+                settings = message["settings"]
+            case ("fleets", fleet, _, _, str(key), *_) if key not in ESSENTIAL_SETTINGS:
+                settings = message["fleets"][fleet].get("announcement", {}).get("settings", {})
+            case ("fleets", fleet, *_):
+                message["fleets"][fleet] = {"error": f"the settings of fleet {fleet!r} need a later agent"}
+                continue
+            case _:
+                raise error
+        settings.pop(key, None)
+        log.warning("this release does not know the value of a fleet's %s, and uses the default", key)
+    return json.dumps(message)
 
 
 class Announcement(Schedule, _Control):

@@ -22,10 +22,14 @@ A `+` in place of a name gives the matching subscription.
 """
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 from hushwire.config import NAME_PATTERN
 from hushwire.errors import MalformedPacket
+from hushwire.protocol.limits import FILTERS_PER_CONNECTION
 
 _NAME = re.compile(NAME_PATTERN)
 _NUMBER = re.compile(r"@[0-9]{1,12}")
@@ -69,6 +73,35 @@ def notices(fleet: str, agent: str) -> str:
 
 def acks(fleet: str, agent: str) -> str:
     return f"hw/{fleet}/a/{agent}"
+
+
+def fitted(filters: Iterable[str], room: int = FILTERS_PER_CONNECTION) -> list[str]:
+    """At most `room` filters that match all that these do, if a `+` for the fleet can achieve that.
+
+    The commonest kinds are widened first. The subscriber must ignore what it hears of other fleets.
+    """
+    exact = list(filters)
+    if len(exact) <= room:
+        return exact
+    kinds: defaultdict[str, list[str]] = defaultdict(list)
+    for topic in exact:
+        root, _, rest = topic.split("/", 2)
+        kinds[f"{root}/+/{rest}"].append(topic)
+    excess, wide = len(exact) - room, []
+    for kind in sorted(kinds, key=lambda kind: (-len(kinds[kind]), kind)):
+        if excess > 0:
+            excess -= len(kinds.pop(kind)) - 1
+            wide.append(kind)
+    if excess > 0:
+        return exact
+    # A broker may deliver a message once for each filter that matches it.
+    return [topic for topic in chain(wide, *kinds.values()) if not any(_covers(kind, topic) for kind in wide)]
+
+
+def _covers(wide: str, topic: str) -> bool:
+    levels, others = wide.split("/"), topic.split("/")
+    alike = (level in ("+", other) for level, other in zip(levels, others, strict=True))
+    return wide != topic and len(levels) == len(others) and all(alike)
 
 
 class FramesTopic(NamedTuple):

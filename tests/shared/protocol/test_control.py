@@ -1,5 +1,6 @@
 import contextlib
 import json
+import zlib
 
 import pytest
 from hypothesis import given, settings
@@ -59,3 +60,37 @@ def test_an_announcement_survives_the_wire_and_settings_of_a_later_release():
     notice = Notice(token=1, time_s=0, number=0, fleets={"f": told})
     assert Notice.decode(notice.encode()) == notice
     assert Announcement.decode(announcement.encode().replace(b'"mode"', b'"new":1,"mode"')) == announcement
+
+
+@pytest.mark.parametrize("later", [{"forecast": "neural"}, {"kind": "colour", "buffer": 10**7}])
+def test_a_value_of_a_later_release_costs_only_its_own_setting(later):
+    announced = {"settings": {"period_s": 60, "budget": 0.2} | later, "origin_s": 0, "owner": 1}
+    notice = Notice.decode(json.dumps({"fleets": {"f": {"announcement": announced}}}).encode())
+    heard = Announcement.decode(json.dumps(announced).encode())
+    assert heard.settings == FleetSettings(period_s=60, budget=0.2)
+    assert notice.fleets["f"].announcement == heard
+
+
+def test_an_unknown_mode_is_not_guessed_and_spoils_no_other_fleet():
+    known, later = ({"settings": {"mode": mode}, "origin_s": 0, "owner": 1} for mode in ("sums", "later"))
+    with pytest.raises(MalformedPacket, match="mode"):
+        Announcement.decode(json.dumps(later).encode())
+    fleets = {"f": {"announcement": known}, "g": {"announcement": later}}
+    told = Notice.decode(json.dumps({"fleets": fleets}).encode()).fleets
+    assert told["f"].announcement.settings.mode == "sums"
+    assert told["g"] == FleetNotice(error="the settings of fleet 'g' need a later agent")
+
+
+def test_the_hello_of_the_most_sensors_fits_a_hosted_broker():
+    names = tuple(
+        f"building-{n // 500}.floor-{n // 50 % 10}.room-{n % 50}.temperature" for n in range(10_000)
+    )
+    hello = Presence(token=1, groups=(Group(fleet="f", sensors=names),))
+    assert len(hello.encode()) < 128_000
+    assert Presence.decode(hello.encode()) == hello
+
+
+@pytest.mark.parametrize("payload", [b"x", b"xyz", zlib.compress(b"{}" + b" " * 5_000_000)], ids=len)
+def test_bad_or_oversized_compressed_messages_are_malformed(payload):
+    with pytest.raises(MalformedPacket):
+        Presence.decode(payload)

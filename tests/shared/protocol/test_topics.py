@@ -25,3 +25,13 @@ def test_topics_parse_back(topic, parts):
 def test_a_name_that_could_leave_its_topic_level_is_refused(name):
     with pytest.raises(MalformedPacket):
         topics.checked_name(name)
+
+
+def test_filters_are_widened_only_past_a_brokers_limit_and_never_overlap():
+    def service(fleets):
+        own = [(topics.frames(n, "+"), topics.by_sensor(f"f{n}")) for n in range(fleets)]
+        return [topics.presence("+", "+"), topics.sums("f0", None), *(t for pair in own for t in pair)]
+
+    assert topics.fitted(service(24)) == service(24)
+    for fleets in (25, 300):
+        assert sorted(topics.fitted(service(fleets))) == ["hw/+/+/+/+", "hw/+/u/+", "hw/f0/s/+"]
