@@ -12,22 +12,27 @@ from hushwire_fusion.aiem import solve
 
 def reach(n, count, unit_s):
     rng = np.random.default_rng(n)
-    times_s, solved, trusted = [], 0, 0
+    times_s, solved, wrong = [], 0, 0
     for _ in range(count):
         A, x, y = problem(rng, 500, n)
         seconds, solution = timed(solve, A, y)
         times_s.append(seconds)
-        solved += error(solution.x, x) < 0.02
-        trusted += solution.trusted
+        solved += solution.trusted and error(solution.x, x) < 0.02
+        wrong += solution.trusted and error(solution.x, x) >= 0.02
     median_s = statistics.median(times_s)
-    return [n, count, solved, trusted, median_s, median_s / unit_s, max(times_s)]
+    return [n, count, solved, wrong, median_s, median_s / unit_s, max(times_s)]
 
 
-def main(data: Path | None) -> None:
+def report(sizes):
+    """A row for each (n, problems)."""
     rng = np.random.default_rng(5)
     unit_s = statistics.median(timed(on_pypolsys, *problem(rng, 500, 5)[::2])[0] for _ in range(5))
     table(
         f"Reach at m = 500 and 40 dB; a unit is {unit_s:.2f} s",
-        ["n", "problems", "error under 2%", "trusted", "median, s", "median, units", "slowest, s"],
-        (reach(n, count, unit_s) for n, count in ((8, 100), (10, 40), (12, 12))),
+        ["n", "problems", "trusted, within 2%", "trusted, wrong", "median, s", "median, units", "slowest, s"],
+        (reach(n, count, unit_s) for n, count in sizes),
     )
+
+
+def main(data: Path | None) -> None:
+    report([(8, 100), (10, 40), (12, 12)])
