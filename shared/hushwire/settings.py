@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from hushwire.config import Strict
+from hushwire.limits import Limits
 
 Period = Annotated[float, Field(ge=0.01, le=86_400)]
 
@@ -37,6 +38,8 @@ class FleetSettings(Strict):
     max_error: float | None = Field(
         default=None, ge=0, description="Caps the threshold; wins over the budget."
     )
+    alarm_above: float | None = Field(default=None, description="A higher reading is an alarm.")
+    alarm_below: float | None = Field(default=None, description="A lower reading is an alarm.")
     heartbeat_slots: int | None = Field(
         default=None, ge=1, le=60_000, description="The longest silence. By default 10 / budget."
     )
@@ -83,6 +86,19 @@ class FleetSettings(Strict):
         if self.weights is not None and (rank := np.linalg.matrix_rank(self.weights)) < self.window:
             raise ValueError(f"weights are rank deficient: rank {rank} cannot determine {self.window} slots")
         return self
+
+    @model_validator(mode="after")
+    def _check_limits(self) -> Self:
+        above, below = self.limits
+        if self.mode == "sums" and (above, below) != (None, None):
+            raise ValueError("alarm limits need events mode: sums carry no sensor's own readings")
+        if above is not None and below is not None and below > above:
+            raise ValueError("alarm_below is over alarm_above, so every reading would be an alarm")
+        return self
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.alarm_above, self.alarm_below)
 
     @property
     def is_angle(self) -> bool:

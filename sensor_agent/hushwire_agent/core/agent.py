@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from random import Random
 from typing import Any, NamedTuple
 
+from hushwire.limits import Limits
 from hushwire.protocol import frames, topics
 from hushwire.protocol.control import GOODBYE, Announcement
 from hushwire.protocol.frames import Message
@@ -110,6 +111,7 @@ class Agent:
             if state := saved.get(name):
                 self._session.adopt(fleet, Announcement.model_validate(state["announcement"]), now)
                 fleet.restore(state["learned"])
+                fleet.take_limits({sensor: Limits(*own) for sensor, own in state.get("limits", {}).items()})
         self._save_at = now + STATE_INTERVAL_S
 
     @property
@@ -172,12 +174,16 @@ class Agent:
         if plan := self.plan:
             plan.settle(now)
             self.paused &= not plan.has_recovered
+            if self.paused and plan.may_dial and self._framer.has_alarm:
+                self.paused = False  # the reserve pays for a connection and a frame
         messages = self._session.greet(now)
         if self._sums:
             messages, self._sums = messages + self._sums, []
         due = self.frame_at is not None and (now >= self.frame_at or self._has_read_all(now))
         if due or (self.welcome and (self._framer.urgent or self._framer.is_draining)):
             messages += self._frames(now)
+        if self._framer.repeats.pending and self.welcome:
+            messages += [Message(self._session.frames_topic, p) for p in self._framer.repeats.take_due(now)]
         if self._session.handshake.state is State.OFFLINE:
             return []
         if plan and not plan.affords(sum(map(self.meter.size, messages)), len(messages)):

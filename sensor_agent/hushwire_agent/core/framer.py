@@ -19,6 +19,7 @@ from hushwire.protocol.rounds import Summary
 from hushwire_agent.core.data_plan import DataPlan
 from hushwire_agent.core.membership import Membership
 from hushwire_agent.core.outbox import Channel, Entry, Kind, Outbox
+from hushwire_agent.core.repeats import Repeats
 from hushwire_agent.core.usage import UsageReporter
 from hushwire_agent.events.sensor import EventsSensor
 
@@ -42,6 +43,7 @@ class _Load:
     entries: list[Entry] = field(default_factory=list)
     size_bytes: int = 0
     slots: int = 0
+    has_alarm: bool = False
 
     @property
     def full(self) -> bool:
@@ -71,7 +73,10 @@ class Framer:
         self.has_backlog = self.ask_next = False
         self.urgent = False
         """A frame should leave at once, and be acknowledged."""
+        self.repeats = Repeats()
         self._fleets, self._outbox, self._plan = fleets, outbox, plan
+        self._owes_alarm = False
+        """An alarm's frame was given up unacknowledged, so the next frame takes its place."""
         self._channels: dict[Channel, int] = {}
         self._sensors: dict[Channel, EventsSensor] = {}
         self._enrolment = 0
@@ -86,6 +91,12 @@ class Framer:
     def is_draining(self) -> bool:
         """Whether a frame should leave for the backlog's sake."""
         return self.has_backlog and self._awaited is None and self._room_bytes() > LEAST_BACKLOG_BYTES
+
+    @property
+    def has_alarm(self) -> bool:
+        """Whether the service has yet to acknowledge a crossing."""
+        sensors = (sensor for fleet in self._fleets.values() for sensor in fleet.events.values())
+        return bool(self._owes_alarm or self.repeats.pending) or any(s.trigger.watch.crossed for s in sensors)
 
     def enrol(self, enrolment: int, groups: Sequence[Group]) -> None:
         """Number the channels as in the hello that was just answered."""
@@ -102,6 +113,8 @@ class Framer:
 
     def resend(self) -> None:
         self._outbox.resend()
+        self._owes_alarm |= bool(self.repeats.pending)
+        self.repeats.pending.clear()  # their enrolment may be out of date
         self._awaited, self.has_backlog = None, bool(self._outbox.waiting)
 
     def is_overdue(self, now: float) -> bool:
@@ -110,6 +123,7 @@ class Framer:
     def take(self, ack: Ack) -> bool:
         """False if the acknowledgement's decisions are for another hello's groups."""
         self.has_backlog |= self._outbox.acknowledge(ack.stored)
+        self.repeats.acknowledge(ack.stored)
         if self._awaited and not self._outbox.in_flight(self._awaited[0]):
             self._awaited = None
         return ack.enrolment == self._enrolment
@@ -126,6 +140,10 @@ class Framer:
             if loads[-1].full:
                 loads.append(_Load())
             loads[-1].add(self._parts([entry], ticks, sensor), [entry])
+            loads[-1].has_alarm |= sensor.trigger.watch.crossed
+            sensor.trigger.watch.crossed = False
+        loads[-1].has_alarm |= self._owes_alarm
+        self._owes_alarm = False
         if len(self._outbox.waiting) > sum(len(load.entries) for load in loads):
             urgent |= self._add_backlog(loads, ticks)
         else:
@@ -145,9 +163,10 @@ class Framer:
             and entry.channel[:2] not in self.held
         ]
         load, was_behind, parts = loads[-1], self.has_backlog, len(loads[-1].parts)
-        most_bytes, self.has_backlog = load.size_bytes + self._room_bytes(), False
+        room_bytes = self._room_bytes(for_alarm=load.has_alarm)
+        most_bytes, self.has_backlog = load.size_bytes + room_bytes, False
         # The last run may overshoot the room, and must not take the plan's whole reserve with it.
-        most_slots = min(runs.MOST_SLOTS, self._room_bytes() / MOST_READING_BYTES)
+        most_slots = min(runs.MOST_SLOTS, room_bytes / MOST_READING_BYTES)
         for entries in sorted(_stretches(older, most_slots), key=lambda entries: -entries[-1].key):
             if load.full or load.size_bytes >= most_bytes:
                 self.has_backlog = True
@@ -155,8 +174,9 @@ class Framer:
             load.add(self._parts(entries, ticks), entries)
         return (was_behind or self.has_backlog) and len(load.parts) > parts
 
-    def _room_bytes(self) -> float:
-        return self._plan.backlog_bytes if self._plan else math.inf
+    def _room_bytes(self, *, for_alarm: bool = False) -> float:
+        """A crossing may lie in the latest of the readings that have waited."""
+        return max(self._plan.backlog_bytes, LEAST_BACKLOG_BYTES * for_alarm) if self._plan else math.inf
 
     def _parts(self, entries: list[Entry], ticks: int, sensor: EventsSensor | None = None) -> list[Part]:
         """Consecutive entries as runs. With a `sensor`, the last run renews its forecast."""
@@ -169,23 +189,30 @@ class Framer:
             return [Part(index, age, last.data, None)]
         if last.kind == Kind.STOP:
             return [frames.part_of(index, age, runs.Run(0, unplaced=last.unplaced))]
-        fleet = self._fleets.get(last.channel.fleet)
-        resolution = fleet.announcement.settings.resolution if fleet and fleet.announcement else None
         parts: list[Part] = []
-        for run in reversed(runs.runs_of(list(chain(*map(Entry.values, entries))), resolution)):
-            if self._plan:
-                run = runs.coarsened(run, self._plan.bits_for(run.slots, runs.difference_bits(run)))
+        for run in reversed(self._runs(last.channel, list(chain(*map(Entry.values, entries))))):
             cause, forecast = (sensor.due, sensor.renew(run)) if sensor and not parts else (False, None)
             run = run._replace(unplaced=last.unplaced, forecast=forecast)
             parts.append(frames.part_of(index, age, run, cause=cause))
             age += run.slots
         return parts
 
+    def _runs(self, channel: Channel, values: list[float]) -> list[runs.Run]:
+        """As short as the fleet's resolution and the plan ask for, unless that would hide a crossing."""
+        fleet = self._fleets.get(channel.fleet)
+        resolution = fleet.announcement.settings.resolution if fleet and fleet.announcement else None
+        short = runs.runs_of(values, resolution)
+        if plan := self._plan:
+            short = [runs.coarsened(r, plan.bits_for(r.slots, runs.difference_bits(r))) for r in short]
+        sensor = self._sensors.get(channel)
+        return short if not sensor or sensor.trigger.watch.is_kept_by(values, short) else runs.runs_of(values)
+
     def _frame(self, load: _Load, ticks: int, now: float, *, urgent: bool) -> bytes:
         self._seq, self._sent = (self._seq + 1) % frames.SEQUENCE_NUMBERS, self._sent + 1
         self._outbox.send(self._seq, load.entries)
         wants_ack = (
             urgent
+            or load.has_alarm
             or self.ask_next
             or self._sent - self._sent_at_ack >= min(self._sent_at_ack, FRAMES_PER_ACK)
             or now - self._asked_at >= HEARTBEATS_PER_ACK * self.heartbeat_s
@@ -200,9 +227,11 @@ class Framer:
                     summaries.append((self._channels[channel], summary))
         parts = sorted(load.parts, key=attrgetter("channel"))
         usage = self.usage.for_frame(now) if wants_ack else None
-        return frames.encode_frame(
-            Frame(self._enrolment, self._seq, ticks, parts, summaries, wants_ack, usage)
-        )
+        frame = Frame(self._enrolment, self._seq, ticks, parts, summaries, wants_ack, usage)
+        payload = frames.encode_frame(frame)
+        if load.has_alarm:
+            self.repeats.add(self._seq, payload, now)
+        return payload
 
 
 def _stretches(entries: list[Entry], most_slots: float) -> Iterator[list[Entry]]:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hushwire.limits import NO_LIMITS, Limits
 from hushwire.protocol.control import Announcement, FleetNotice, Group
 from hushwire_agent.core.outbox import Channel
 from hushwire_agent.events.sensor import EventsSensor
@@ -73,6 +74,13 @@ class Membership:
         for sensor in self.events.values():
             sensor.shift(slots)
 
+    def take_limits(self, limits: Mapping[str, Limits]) -> bool:
+        """The sensors' own alarm limits; any that is left out has none. True if they have changed."""
+        before = self._own_limits()
+        for name, sensor in self.events.items():
+            sensor.set_limits(limits.get(name, NO_LIMITS))
+        return self._own_limits() != before
+
     def take_rows(self, notice: FleetNotice) -> None:
         for sensor, (first_window, weights) in notice.rows.items():
             if sensor in self.sums:
@@ -85,7 +93,8 @@ class Membership:
             return None
         learned = {name: sensor.trigger.state() for name, sensor in self.events.items()}
         learned |= {name: sensor.state() for name, sensor in self.sums.items()}
-        return {"announcement": self.announcement.model_dump(mode="json"), "learned": learned}
+        announcement = self.announcement.model_dump(mode="json")
+        return {"announcement": announcement, "learned": learned, "limits": self._own_limits()}
 
     def restore(self, learned: Mapping[str, Any]) -> None:
         for sensor, state in learned.items():
@@ -93,6 +102,10 @@ class Membership:
                 self.events[sensor].trigger.restore(state)
             elif sensor in self.sums:
                 self.sums[sensor].restore(state)
+
+    def _own_limits(self) -> dict[str, Limits]:
+        own = {name: sensor.trigger.watch.own for name, sensor in self.events.items()}
+        return {name: limits for name, limits in own.items() if limits != NO_LIMITS}
 
 
 def _meaning(announcement: Announcement) -> tuple[object, ...]:

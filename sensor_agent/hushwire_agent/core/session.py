@@ -154,8 +154,11 @@ class Session:
             return  # it answers a `check`, or a hello that no longer matters
         if asked_at is not None:
             for name, fleet in self._fleets.items():
-                if announcement := notice.fleets.get(name, FleetNotice()).announcement:
-                    self.adopt(fleet, announcement, now)
+                told = notice.fleets.get(name, FleetNotice())
+                if told.announcement:
+                    self.adopt(fleet, told.announcement, now)
+                if not told.error and fleet.take_limits(told.limits):
+                    self._on_settings()
             if notice.time_s is not None:
                 set_clock(
                     self._clock, self._fleets, self._outbox, time_s=notice.time_s, asked_at=asked_at, now=now

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Sequence
 
+from hushwire.limits import LASTING_FAULT_SLOTS, Limits
 from hushwire.protocol.forecast import Forecast
 from hushwire.protocol.rounds import Decision
 from hushwire.protocol.runs import Run
 from hushwire.settings import FleetSettings
 from hushwire_agent.events.trigger import Trigger
 
-LASTING_FAULT_SLOTS = 3
-"""Fewer failed reads in a row cause no frame, and the forecast goes on through them."""
 LONGEST_GAP_SLOTS = 256
 """Slots that a stalled agent skipped are failed reads, up to so many. More are left out altogether."""
 
@@ -41,6 +40,12 @@ class EventsSensor:
         self.trigger.configure(settings)
         self._heartbeat_slots, self._silent_slots = settings.silence_slots, math.inf
 
+    def set_limits(self, own: Limits) -> None:
+        """A path that was drawn for other limits is renewed with the next reading."""
+        if own != self.trigger.watch.own:
+            self.trigger.watch.set_own(own)
+            self._silent_slots = math.inf
+
     def hear(self, decision: Decision) -> None:
         self.trigger.hear(decision)
         if decision.asking:
@@ -64,7 +69,7 @@ class EventsSensor:
             self._withheld += 1
             if self._failures < LASTING_FAULT_SLOTS and not (heartbeat or self._faulted):
                 return ()
-            self.due |= heartbeat or not self._faulted
+            self.due |= heartbeat or not self._faulted or self._failures == LASTING_FAULT_SLOTS
             self._faulted = True
             return self.flush()
         has_recovered = self._faulted and not self.defers_recovery

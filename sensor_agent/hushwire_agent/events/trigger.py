@@ -5,13 +5,14 @@ from typing import Any
 
 from hushwire.errors import InputError
 from hushwire.protocol import decimals, rounds
-from hushwire.protocol.forecast import Forecast, Limit, bends_for, value_at
+from hushwire.protocol.forecast import Forecast, Limit, bends_for, has_level, value_at
 from hushwire.settings import FleetSettings
 from hushwire.threshold import Learner
 from hushwire.threshold.bucket import Bucket
 from hushwire.threshold.channels import MAX_SENSORS
 from hushwire_agent.events.domain import Domain
 from hushwire_agent.events.error_buffer import UNREST_GAIN, ErrorBuffer, calm_slots
+from hushwire_agent.events.limits import LimitWatch
 from hushwire_agent.forecasters.base import Forecaster
 from hushwire_agent.forecasters.constant import Constant
 from hushwire_agent.forecasters.history import LARGEST, History
@@ -43,6 +44,7 @@ class Trigger:
         self.plan_share: float | None = None
         """The share of its readings that the data plan lets this sensor turn into frames."""
         self._history, self._domain = History(), Domain(settings)
+        self.watch = LimitWatch(settings)
         self._forecaster = _forecaster(self._history, settings)
         self._buffer = ErrorBuffer(settings.buffer)
         self._reserve = Bucket(RESERVE_MESSAGES, RESERVE_MESSAGES)
@@ -59,6 +61,7 @@ class Trigger:
         self._settings, self._buffer.size, self._learner = settings, settings.buffer, None
         self._earning = RESERVE_BUDGETS * settings.budget if settings.channel == "budget" else 1.0
         self._domain.configure(settings)
+        self.watch.configure(settings)
         if not ((chosen := _forecaster(self._history, settings)).renews and self._forecaster.renews):
             self._forecaster = chosen
             chosen.learn(0)
@@ -80,9 +83,11 @@ class Trigger:
         self._readings += 1
         self._changes += value != self._value or not self._forecaster.renews
         self._value, self.age = value, self.age + missed + 1
+        shown = value_at(self._path, self.age) if self._path else math.nan
+        is_alarm = self.watch.is_set and self.watch.observe(value, shown, missed + 1)
         if not self._path:
             return True
-        error, inherited = self._domain.error(value, value_at(self._path, self.age)), self._error
+        error, inherited = self._domain.error(value, shown), self._error
         if (size := abs(error)) <= self._rounding:
             error = size = 0.0
         elif size > LARGEST:
@@ -98,7 +103,7 @@ class Trigger:
             size *= math.sqrt(1.0 + haste * (self.age - 1 + calm_slots(self._unrest)))
         if self._learner:
             self._learner.add(size)
-        return size >= threshold and error != 0.0
+        return is_alarm or (size >= threshold and error != 0.0)
 
     def renew(self, value: float, rounding: float, *, caused: bool) -> Forecast:
         """The forecast from the last reading, which the service will know as `value`, within `rounding`."""
@@ -109,9 +114,13 @@ class Trigger:
         domain, bends = self._domain, []
         if threshold and not domain.holds:
             changes = self._forecaster.forecast(value, threshold)
-            bends = bends_for(
-                changes, threshold, min(domain.lowest - value, 0), max(domain.highest - value, 0)
-            )
+            lowest, highest = min(domain.lowest - value, 0), max(domain.highest - value, 0)
+            if self.watch.is_set:
+                least, most = self.watch.confine(value, changes, threshold)
+                changes = changes or [0.0]
+                if has_level(threshold, max(least, lowest), min(most, highest)):
+                    lowest, highest = max(least, lowest), min(most, highest)
+            bends = bends_for(changes, threshold, lowest, highest)
         forecast = Forecast(threshold, limit, bends)
         self._path, self._threshold, self._rounding = forecast.path(value), threshold, rounding
         self.age, self._error = 0, 0.0

@@ -13,6 +13,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from hushwire.config import Name, Strict, causes
 from hushwire.errors import MalformedPacket
+from hushwire.limits import Limits
 from hushwire.protocol.limits import MESSAGE_BYTES
 from hushwire.settings import Period, Schedule
 
@@ -145,11 +146,13 @@ class FleetNotice(Strict):
     """`announcement` is there if a hello showed that the agent has not heard it.
 
     `error` refuses all the agent's sensors in the fleet, and `refused` single ones, each with its reason.
+    In the answer to a hello, `limits` has all the agent's sensors that have alarm limits of their own.
     """
 
     announcement: Announcement | None = None
     rows: dict[str, Row] = Field(default_factory=dict)
     refused: dict[str, str] = Field(default_factory=dict)
+    limits: dict[str, Limits] = Field(default_factory=dict)
     warning: str | None = None
     error: str | None = None
 

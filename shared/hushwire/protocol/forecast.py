@@ -68,7 +68,7 @@ def value_at(path: Sequence[float], age: int) -> float:
 def bends_for(changes: Sequence[float], threshold: float, lowest: float, highest: float) -> list[int]:
     """The path nearest to these changes from the reading, one a knot, that keeps within the two limits."""
     step = _step(threshold)
-    fewest, most = math.ceil(max(lowest / step, -_MOST_STEPS)), math.floor(min(highest / step, _MOST_STEPS))
+    fewest, most = _levels(step, lowest, highest)
     levels = [round(min(max(change / step, fewest), most)) for change in changes]
     while levels and levels[-1] == (levels[-2] if len(levels) > 1 else 0):
         levels.pop()
@@ -77,6 +77,17 @@ def bends_for(changes: Sequence[float], threshold: float, lowest: float, highest
         bends.append(wanted - level - rise)
         level, rise = wanted, (wanted - level) * carry
     return bends
+
+
+def has_level(threshold: float, lowest: float, highest: float) -> bool:
+    """Whether any path keeps within these two changes from the reading."""
+    fewest, most = _levels(_step(threshold), lowest, highest)
+    return lowest <= highest and fewest <= most
+
+
+def _levels(step: float, lowest: float, highest: float) -> tuple[int, int]:
+    fewest, most = (min(max(change / step, -_MOST_STEPS), _MOST_STEPS) for change in (lowest, highest))
+    return math.ceil(fewest), math.floor(most)
 
 
 def _step(threshold: float) -> float:
