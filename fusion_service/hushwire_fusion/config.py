@@ -96,7 +96,14 @@ class InfluxConfig(Destination):
     interval_s: float = Field(default=1, ge=0.05, le=60, description="Between looks for new readings.")
 
 
-OutputConfig = Annotated[InfluxConfig, Field(discriminator="kind")]
+class WebhookConfig(Destination):
+    """Each alarm's opening and closing, as JSON."""
+
+    kind: Literal["webhook"]
+    name: Name = "webhook"
+
+
+OutputConfig = Annotated[InfluxConfig | WebhookConfig, Field(discriminator="kind")]
 
 
 def _distinct(outputs: tuple[Destination, ...]) -> tuple[Destination, ...]:

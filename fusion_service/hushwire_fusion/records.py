@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -69,11 +69,29 @@ class Member:
     """Those that its agent may still use after a rename, with spaces between them."""
 
 
-class SensorLimits(NamedTuple):
-    """A sensor's own alarm limits. Where one is None, the fleet's applies."""
+AlarmKind = Literal["above", "below", "fault", "silent"]
 
-    above: float | None = None
-    below: float | None = None
+
+@dataclass(slots=True)
+class Alarm:
+    """`sensor` is a number, or None for a silent device. `id` is None until the alarm is stored."""
+
+    sensor: int | None
+    agent: str
+    kind: AlarmKind
+    opened_us: int
+    last_us: int
+    """Its last bad reading."""
+    limit: float | None = None
+    value: float | None = None
+    """Its worst reading."""
+    ended_us: int | None = None
+    """The first good reading after that. The alarm stays open for a while longer."""
+    is_open: bool = True
+    id: int | None = None
+
+    def closed(self, now_us: int) -> "Alarm":
+        return replace(self, is_open=False, ended_us=self.ended_us or max(now_us, self.last_us + 1))
 
 
 class Enrolment(Strict):

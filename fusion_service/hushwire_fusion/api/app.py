@@ -11,6 +11,7 @@ from fastapi.security import HTTPBearer
 from hushwire_fusion import dashboard
 from hushwire_fusion.api import (
     agents,
+    alarms,
     errors,
     fleets,
     metrics,
@@ -59,7 +60,7 @@ def create_app(config: FusionConfig, backend: Backend) -> FastAPI:
     # The guard checks the token. This only declares it, for the docs and for generated clients.
     declared = [Security(HTTPBearer(auto_error=False))] if access.needs_token else []
     strict = [Depends(refuse_unknown_parameters)]
-    for routes in (fleets, sensors, agents, values, reports, stream, solve, metrics):
+    for routes in (fleets, sensors, agents, alarms, values, reports, stream, solve, metrics):
         app.include_router(routes.router, dependencies=[*declared, *strict])
     app.include_router(status.router, dependencies=strict)
     dashboard.add_pages(app)

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import get_args
 
 import prometheus_client as prometheus
 from fastapi import APIRouter, Request, Response
@@ -15,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from hushwire_fusion.api.backend import Backend
 from hushwire_fusion.api.fleets import described
 from hushwire_fusion.query.latest import count_states
-from hushwire_fusion.records import FleetRecord
+from hushwire_fusion.records import AlarmKind, FleetRecord
 
 router = APIRouter(tags=["service"])
 
@@ -28,6 +29,8 @@ _GAUGES = {
     "threshold": ("The latest agreed threshold, in the fleet's unit.", ["fleet"]),
     "backlog_windows": ("Windows of sums that wait to be solved.", ["fleet"]),
     "sensor_info": ("Always 1.", ["fleet", "sensor", "agent", "label", "location"]),
+    "alarms_open": ("Open alarms. A silent device counts in its first fleet.", ["fleet", "kind"]),
+    "alarm": ("1 while a sensor has an open alarm.", ["fleet", "sensor", "kind"]),
     "estimate_value": ("A sensor's value, while it is measured or inferred.", ["fleet", "sensor"]),
     "estimate_bound": ("The reading is within this distance of the value.", ["fleet", "sensor"]),
     "estimate_trusted": ("1 if the shape of a sums fleet's latest window was solved.", ["fleet", "sensor"]),
@@ -88,12 +91,17 @@ class FleetCollector(Collector):
             yield "backlog_windows", [], fleet.backlog
         for name, count in fleet.counters.items():
             yield (name, [], count) if name in _COUNTERS else ("dropped", [name], count)
+        open_alarms = self._backend.reader.alarms.count_open(record.id)
+        for kind in get_args(AlarmKind):
+            yield "alarms_open", [kind], open_alarms.get(kind, 0)
         for state, count in count_states(found).items():
             yield "estimates", [state], count
         if len(found) <= self._most_sensors:
             for estimate in found:
                 captions = estimate["agent"], estimate["label"], estimate["location"]
                 yield "sensor_info", [estimate["sensor"], *(text or "" for text in captions)], 1
+                if estimate["alarm"]:
+                    yield "alarm", [estimate["sensor"], estimate["alarm"]], 1
                 yield "estimate_value", [estimate["sensor"]], estimate["value"]
                 yield "estimate_bound", [estimate["sensor"]], estimate["bound"]
                 yield "estimate_trusted", [estimate["sensor"]], estimate.get("trusted")

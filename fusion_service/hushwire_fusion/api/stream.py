@@ -46,8 +46,8 @@ async def stream_estimates(
 ) -> AsyncIterator[ServerSentEvent]:
     """Each event's data is `{"estimates": [...], "retired": [...]}`.
 
-    The first has every estimate. Later ones have those whose value, bound or state changed, and the names of
-    sensors that were retired. An `error` event, in the usual format, ends the stream.
+    The first has every estimate. Later ones have those whose value, bound, state or alarm changed, and the
+    names of sensors that were retired. An `error` event, in the usual format, ends the stream.
     """
     feed, is_first, due = Feed(), True, time.monotonic()
     while not request.app.state.is_stopping():

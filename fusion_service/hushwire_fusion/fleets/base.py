@@ -10,11 +10,13 @@ from collections import Counter, defaultdict
 from typing import ClassVar
 
 from hushwire.errors import MalformedPacket
+from hushwire.limits import NO_LIMITS, Limits
 from hushwire.protocol import topics
 from hushwire.protocol.control import Announcement, FleetNotice, Group, Presence
 from hushwire.protocol.frames import Message, Part
 from hushwire.protocol.rounds import Decision, Summary
 from hushwire.settings import FleetSettings
+from hushwire_fusion.fleets.recalls import Recalls
 from hushwire_fusion.fleets.roster import Refusal, Roster
 from hushwire_fusion.records import Changes, Command, Enrolment, FleetRecord, Member, Saved, WindowEstimate
 from hushwire_fusion.usage import Usage
@@ -43,6 +45,9 @@ class Fleet(ABC):
         self._stored_counters = dict(self.counters)
         self._ties = Counter(fleet for enrolment in saved.enrolments for fleet in enrolment.fleets)
         self._usage = dict(saved.usage)
+        self.own_limits: dict[str, Limits] = {}
+        """By sensor. They are loaded with the fleet, and changed with `set_limits`."""
+        self._recalls = Recalls()
         self._changes = Changes()
         self._outgoing: list[Message] = []
         self._notices: list[tuple[str, FleetNotice]] = []
@@ -81,11 +86,25 @@ class Fleet(ABC):
         self.schedule = self.schedule.model_copy(update={"settings": settings})
         self._publish_settings()
 
+    def limits_of(self, sensor: str) -> Limits:
+        return self.own_limits.get(sensor, NO_LIMITS).over(self.schedule.settings.limits)
+
+    def set_limits(self, own: dict[str, Limits]) -> None:
+        """An agent hears its sensors' own limits only in the answer to a hello."""
+        changed = (self.roster.present.get(name) for name, _ in own.items() ^ self.own_limits.items())
+        self._recalls.add(member.agent for member in changed if member)
+        self.own_limits = own
+
+    def take_recalls(self, now: float) -> list[str]:
+        """The agents to ask for a hello."""
+        return self._recalls.take_due(now)
+
     def greet(self, agent: str, group: Group, *, probe: bool) -> FleetNotice:
         """Enrol a hello's sensors. Any others that the agent had in this fleet go offline."""
         refused = self.roster.objections(agent, group.sensors)
         if not (probe or group.past):
             self._unheard.discard(agent)
+            self._recalls.waiting.pop(agent, None)
             welcome = [sensor for sensor in group.sensors if sensor not in refused]
             self.roster.leave(agent, staying=welcome)
             for sensor in welcome:
@@ -97,7 +116,10 @@ class Fleet(ABC):
             self._owner,
             self.schedule.settings.period_s,
         )
-        return FleetNotice(announcement=None if is_known else self._announcement(), refused=refused)
+        members = {s: member for s in group.sensors if self.own_limits and (member := self.roster.member(s))}
+        limits = {s: own for s, member in members.items() if (own := self.own_limits.get(member.name))}
+        announcement = None if is_known else self._announcement()
+        return FleetNotice(announcement=announcement, refused=refused, limits=limits)
 
     def enrol(self, agent: str, enrolment: Enrolment | None) -> None:
         """Keep an agent's enrolment, or with None drop it."""
@@ -169,6 +191,9 @@ class Fleet(ABC):
             self.roster.retire(command.argument)
         elif command.kind == "rename_sensor" and self.roster.rename(*command.argument):
             self._changes.renames.append(tuple(command.argument))
+            old, new = command.argument
+            if old in self.own_limits:
+                self.own_limits[new] = self.own_limits.pop(old)
 
     def learn(self, result: WindowEstimate, now: float) -> None:
         """Take the answer to a job that `drain` returned. Answers come in the order of their windows."""

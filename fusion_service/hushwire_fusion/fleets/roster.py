@@ -1,7 +1,7 @@
 """Who is in a fleet, which agent speaks for each sensor, and who is present."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from hushwire.protocol.topics import checked_name
 from hushwire_fusion.records import Member
@@ -22,6 +22,7 @@ class Roster:
 
     def __init__(self, members: Iterable[Member], most_sensors: int) -> None:
         self.members = {member.name: member for member in members}
+        self.numbered = {member.number: member for member in self.members.values()}
         self.present = {name: member for name, member in self.members.items() if member.online}
         self.paced = set(self.present)
         self.changed: dict[int, Member] = {}
@@ -34,6 +35,15 @@ class Roster:
                 self._of_agent[member.agent].append(member)
         self._enrolled = sum(map(len, self._of_agent.values()))
         self._by_former_name = {name: m for m in self.members.values() for name in m.former_names.split()}
+
+    @property
+    def agents(self) -> Mapping[str, Sequence[Member]]:
+        """Each agent's sensors that are not retired."""
+        return self._of_agent
+
+    def member(self, sensor: str) -> Member | None:
+        """By the name that its agent uses, which may be a former one."""
+        return self.members.get(self._present_name(sensor))
 
     def objections(self, agent: str, sensors: Collection[str]) -> dict[str, str]:
         """Those of a hello's sensors that this agent may not speak for, each with the reason."""
@@ -69,6 +79,7 @@ class Roster:
         member = self.members.setdefault(
             sensor, Member(len(self.members), sensor, agent, online=False, retired=True)
         )
+        self.numbered[member.number] = member
         if member.retired:
             member.agent, member.retired = agent, False
             self._of_agent[agent].append(member)

@@ -104,6 +104,9 @@ class Router:
                     self._notify(session.enrolment.home, agent, Notice(fleets={name: notice}))
             while fleet.roster.freed:
                 self._offer(name, fleet.roster.freed.pop())
+            for agent in fleet.take_recalls(now):
+                for session in self._sessions_in(name, agent):
+                    self._notify(session.enrolment.home, agent, Notice(again=True))
             if name in news:
                 for agent in dict.fromkeys(member.agent for member in fleet.roster.present.values()):
                     self._owed |= dict.fromkeys(self._sessions_in(name, agent))

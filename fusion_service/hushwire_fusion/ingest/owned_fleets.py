@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVarTuple
 
 from hushwire.protocol import topics
 from hushwire.protocol.frames import Message
+from hushwire_fusion.alarms.owner import Alarms
 from hushwire_fusion.events.fleet import EventsFleet
 from hushwire_fusion.fleets.base import Fleet
 from hushwire_fusion.fleets.router import Router
@@ -52,6 +53,7 @@ class OwnedFleets:
         self.has_more_work = self.ingested = False
         self._writer, self._leases, self._solve_queue = writer, leases, solve_queue
         self._most_sensors = most_sensors
+        self._alarms, self._listening = Alarms(self.fleets, writer.alarms), False
         self._reloading: set[str] = set()
         self._outgoing: list[Message] = []
         self._drained: dict[Fleet, tuple[Changes, list[Message]]] = {}
@@ -72,6 +74,7 @@ class OwnedFleets:
     def announce(self, now: float) -> None:
         """After a new connection: the broker may have lost its retained messages, and we some events."""
         self._leases.withdraw_again()
+        self._alarms.silence.start_again()
         for fleet in list(self.fleets.values()):
             self._guarded(fleet.name, fleet.announce, random.getrandbits(31), now)
 
@@ -79,6 +82,7 @@ class OwnedFleets:
         """Take up, change and give up fleets, and obey commands. `commit` must follow."""
         leases, began = self._leases, time.monotonic()
         self._outgoing += leases.review(ready=ready)
+        self._listening = ready
         self.has_more_work, self._router.known = bool(leases.leaving), leases.active
         for name in sorted(leases.held.keys() - leases.leaving):
             listing = leases.active[name]
@@ -107,9 +111,11 @@ class OwnedFleets:
             self._guarded(fleet.name, self._drain, fleet, now)
         acknowledgements = self._router.drain(now)
         # On PostgreSQL a refused statement spoils its transaction, so the others are written again.
-        while not all(self._guarded(fleet.name, self._write, fleet) for fleet in list(self._drained)):
+        while not all(self._guarded(fleet.name, self._write, fleet, now) for fleet in list(self._drained)):
             self._writer.rollback()
             acknowledgements = []
+        written = [(fleet, changes) for fleet, (changes, _) in self._drained.items()]
+        self._alarms.finish(written, now, listening=self._listening)
         while self._reports:
             self._writer.report(*self._reports.popitem())
         for name in self._leases.leaving | self._reloading:
@@ -149,6 +155,7 @@ class OwnedFleets:
         record = self._writer.record(listing.id)
         core = _CORES[record.schedule.settings.mode]
         fleet = core(record, self._writer.saved(listing.id, now), self._most_sensors)
+        fleet.own_limits = self._writer.sensor_limits(listing.id)
         fleet.announce(random.getrandbits(31), now)
         self._router.add(fleet)
         self._reports[listing.id] = None
@@ -160,7 +167,9 @@ class OwnedFleets:
             fleet.schedule.origin_s,
             fleet.schedule.settings.period_s,
         ):
-            fleet.configure(schedule.settings, now)
+            fleet.set_limits(self._writer.sensor_limits(fleet.id))
+            if schedule.settings != fleet.schedule.settings:  # or else only a sensor's have changed
+                fleet.configure(schedule.settings, now)
         else:
             self._reloading.add(fleet.name)
 
@@ -170,12 +179,13 @@ class OwnedFleets:
         if fleet.name in self._leases.leaving or fleet.name in self._reloading:
             fleet.flush()
         changes, messages = fleet.drain()
-        if changes or messages:
+        if changes or messages or self._alarms.needs_review(fleet):
             self._drained[fleet] = changes, messages
 
-    def _write(self, fleet: Fleet) -> None:
+    def _write(self, fleet: Fleet, now: float) -> None:
         changes, _ = self._drained[fleet]
         self._writer.write(fleet.id, changes)
+        self._alarms.write(fleet, changes, now)
         if changes.jobs:
             self._solve_queue.notice_jobs(fleet)
 

@@ -40,5 +40,6 @@ def _differs(old: Estimate | None, new: Estimate) -> bool:
     if old is None:
         return True
     return any(
-        old.get(key) != new.get(key) for key in ("value", "bound", "state", "trusted", "label", "location")
+        old.get(key) != new.get(key)
+        for key in ("value", "bound", "state", "alarm", "trusted", "label", "location")
     )

@@ -15,7 +15,7 @@ from hushwire.settings import FleetSettings
 from hushwire_fusion.query import live
 from hushwire_fusion.query.live import Point, State
 from hushwire_fusion.query.times import Time, iso_time
-from hushwire_fusion.records import FleetRecord
+from hushwire_fusion.records import AlarmKind, FleetRecord
 from hushwire_fusion.series import slot_of
 from hushwire_fusion.store.reader import Latest, Reader
 
@@ -48,6 +48,7 @@ class Estimate(TypedDict):
     state: State
     age_s: Annotated[float | None, Field(description="Seconds since the last message.", examples=[42.5])]
     limited_by: Annotated[LimitName | None, Field(description="What set the threshold, and so the bound.")]
+    alarm: Annotated[AlarmKind | None, Field(description="The kind of its open alarm.", examples=[None])]
     trusted: NotRequired[
         Annotated[bool, Field(description="Of a sums fleet: whether its latest window's shape was solved.")]
     ]
@@ -70,6 +71,7 @@ def estimates(
 def estimate_of(latest: Latest, settings: FleetSettings, now: float) -> Estimate:
     estimate = _present(latest, settings, now)
     estimate["agent"], estimate["label"], estimate["location"] = latest.agent, latest.label, latest.location
+    estimate["alarm"] = latest.alarm or ("silent" if latest.is_silent and estimate["value"] is None else None)
     return estimate
 
 
@@ -158,6 +160,7 @@ def _estimate(
         "state": point.state,
         "age_s": None if age_s is None else max(0.0, round(age_s, 3)),
         "limited_by": None,
+        "alarm": None,
         "agent": None,
         "label": None,
         "location": None,

@@ -10,6 +10,7 @@ from hushwire.config import checked
 from hushwire.errors import InputError
 from hushwire.settings import FleetSettings, Schedule
 from hushwire_fusion.records import Era, FleetRecord
+from hushwire_fusion.store import alarms
 from hushwire_fusion.store.database import exclusively
 from hushwire_fusion.store.schema import commands, fleets, progress
 from hushwire_fusion.store.sensor_settings import SensorCatalogue
@@ -93,6 +94,7 @@ class Catalogue:
         with exclusively(self._engine) as connection:
             connection.execute(change.values(retired=True, revision=fleets.c.revision + 1))
             connection.execute(delete(commands).where(commands.c.fleet == fleet.id))
+            alarms.close_all(connection, fleet.id)
 
     def command(self, fleet: FleetRecord, kind: str, argument: object) -> int:
         order = commands.insert().values(fleet=fleet.id, kind=kind, argument=argument)

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import BigInteger, Column, Engine, ScalarSelect, Select, bindparam, func, select
 
 from hushwire.protocol.runs import Run, decode_run
-from hushwire_fusion.records import FleetRecord, Round, WindowEstimate
+from hushwire_fusion.records import AlarmKind, FleetRecord, Round, WindowEstimate
+from hushwire_fusion.store import alarms
 from hushwire_fusion.store.agents import AgentReader
 from hushwire_fusion.store.readings import Readings
 from hushwire_fusion.store.schema import (
@@ -38,6 +39,7 @@ _LATEST = _LATEST.add_columns(sensors.c.agent, *sensor_settings.c["label", "loca
     sensor_settings,
     (sensor_settings.c.fleet == sensors.c.fleet) & (sensor_settings.c.name == sensors.c.name),
 )
+_LATEST = _LATEST.add_columns(alarms.of_sensor(), alarms.of_agent())
 
 
 class Latest(NamedTuple):
@@ -51,6 +53,8 @@ class Latest(NamedTuple):
     agent: str | None = None
     label: str | None = None
     location: str | None = None
+    alarm: AlarmKind | None = None
+    is_silent: bool = False
 
 
 class Progress(NamedTuple):
@@ -65,6 +69,7 @@ class Reader:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.agents = AgentReader(engine)
+        self.alarms = alarms.AlarmReader(engine)
 
     def progress(self, fleet: FleetRecord) -> Progress:
         enrolled = select(func.count(), func.count().filter(sensors.c.online)).where(

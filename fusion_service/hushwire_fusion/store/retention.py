@@ -27,6 +27,7 @@ from sqlalchemy import (
 from sqlalchemy.exc import SQLAlchemyError
 
 from hushwire_fusion.records import FleetRecord
+from hushwire_fusion.store import alarms
 from hushwire_fusion.store.blocks import BlockRow, pack, unpack
 from hushwire_fusion.store.catalogue import Catalogue
 from hushwire_fusion.store.database import cause
@@ -124,6 +125,8 @@ def _steps(connection: Connection, fleet: FleetRecord, cutoff_s: float) -> Itera
         yield
 
     settings, cutoff_us = fleet.schedule.settings, round(cutoff_s * 1e6)
+    while alarms.delete_old(connection, fleet.id, cutoff_us, ROWS_PER_STATEMENT):
+        yield
     era = next((e for e in reversed(fleet.eras) if e.start_s <= cutoff_s), fleet.eras[0])
     first_slot, event_slot = (math.floor((cutoff_s - e.origin_s) / e.period_s) for e in (era, fleet.eras[0]))
     if settings.mode == "sums":

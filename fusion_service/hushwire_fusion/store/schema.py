@@ -9,6 +9,7 @@ from sqlalchemy import (
     Column,
     Dialect,
     Double,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
@@ -179,6 +180,44 @@ windows = Table(
     Column("number", BigInteger, primary_key=True),
     Column("record", Json, nullable=False),
     sqlite_with_rowid=False,
+)
+
+alarms = Table(
+    "alarms",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("fleet", Integer, nullable=False),
+    Column("sensor", Integer),
+    Column("agent", _NAME, nullable=False),
+    Column("kind", String, nullable=False),
+    Column("opened_us", BigInteger, nullable=False),
+    Column("last_us", BigInteger, nullable=False),
+    Column("limit", Double),
+    Column("value", Double),
+    Column("ended_us", BigInteger),
+    Column("is_open", Boolean, nullable=False),
+    Index("alarms_by_sensor", "is_open", "fleet", "sensor", "ended_us"),
+    Index("alarms_by_time", "opened_us", "id"),
+    sqlite_autoincrement=True,
+)
+
+alarm_events = Table(
+    "alarm_events",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("fleet", Integer, nullable=False),
+    Column("alarm", Integer, nullable=False),
+    Column("is_opening", Boolean, nullable=False),
+    Index("alarm_events_by_fleet", "fleet", "id"),
+    sqlite_autoincrement=True,
+)
+
+webhook_cursors = Table(
+    "webhook_cursors",
+    metadata,
+    Column("fleet", Integer, primary_key=True),
+    Column("output", _NAME, primary_key=True),
+    Column("event", Integer, nullable=False),  # the last that was sent
 )
 
 commands = Table(

@@ -7,7 +7,8 @@ from pydantic import Field, model_validator
 from sqlalchemy import Connection, Engine, delete, select, update
 
 from hushwire.config import Strict, checked
-from hushwire_fusion.records import FleetRecord, SensorLimits
+from hushwire.limits import Limits
+from hushwire_fusion.records import FleetRecord
 from hushwire_fusion.store.database import exclusively
 from hushwire_fusion.store.schema import fleets, sensor_settings
 
@@ -56,13 +57,13 @@ class SensorCatalogue:
                     _store(connection, fleet.id, name, row | changes | {"configured": configured})
 
 
-def limits(connection: Connection, fleet: int) -> dict[str, SensorLimits]:
+def limits(connection: Connection, fleet: int) -> dict[str, Limits]:
     """By name, for the sensors that have a limit of their own."""
     above, below = sensor_settings.c["alarm_above", "alarm_below"]
     query = select(sensor_settings.c.name, above, below).where(
         sensor_settings.c.fleet == fleet, above.is_not(None) | below.is_not(None)
     )
-    return {name: SensorLimits(*own) for name, *own in connection.execute(query)}
+    return {name: Limits(*own) for name, *own in connection.execute(query)}
 
 
 def move(connection: Connection, fleet: int, old: str, new: str) -> None:

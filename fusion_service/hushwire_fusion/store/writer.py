@@ -9,9 +9,11 @@ from typing import NamedTuple
 from sqlalchemy import Engine, Table, delete, func, select, update
 from sqlalchemy.exc import SQLAlchemyError
 
-from hushwire_fusion.records import Changes, Command, Enrolment, FleetRecord, Member, Saved, SensorLimits
+from hushwire.limits import Limits
+from hushwire_fusion.records import Changes, Command, Enrolment, FleetRecord, Member, Saved
 from hushwire_fusion.series import slot_of, slot_us
 from hushwire_fusion.store import bulk, sensor_settings
+from hushwire_fusion.store.alarms import AlarmWriter
 from hushwire_fusion.store.catalogue import fleet_record
 from hushwire_fusion.store.database import is_sqlite
 from hushwire_fusion.store.locks import Locks, SharedLocks
@@ -54,6 +56,7 @@ class Writer:
         self._connection = engine.connect()
         self._owed = OwedLog(self._connection, history_outputs)
         self.packer = Packer(self._connection)
+        self.alarms = AlarmWriter(self._connection)
         try:
             self.locks = Locks() if is_sqlite(engine) else SharedLocks(self._connection)
         except SQLAlchemyError:
@@ -93,7 +96,7 @@ class Writer:
         used = {agent: Usage.from_json(record) for agent, record in self._connection.execute(query)}
         return Saved(members, counters, state, enrolled, latest, usage=used)
 
-    def sensor_limits(self, fleet: int) -> dict[str, SensorLimits]:
+    def sensor_limits(self, fleet: int) -> dict[str, Limits]:
         """By name, joined or not. They can have changed only if the fleet's revision has."""
         return sensor_settings.limits(self._connection, fleet)
 

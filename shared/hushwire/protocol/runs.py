@@ -146,6 +146,11 @@ def encode_run(run: Run) -> bytes:
     return bits.finish()
 
 
+def has_gaps(payload: bytes) -> bool:
+    """Whether an encoded run has a failed read, without decoding it."""
+    return payload[0] & _GAPS > 0
+
+
 def decode_run(payload: bytes) -> Run:
     return read_run(BitReader(payload))
 

@@ -60,12 +60,48 @@ def upgrade() -> None:
         key("number", sa.BigInteger),
         sa.Column("spans", sa.LargeBinary, nullable=False),
     )
+    _create_alarms(name)
     op.add_column("fleets", sa.Column("eras", sa.Text))
     op.add_column("sensors", sa.Column("former_names", sa.Text, nullable=False, server_default=""))
     op.add_column("progress", sa.Column("ties", sa.Text))
     op.execute("INSERT INTO events SELECT * FROM recent WHERE true ON CONFLICT DO NOTHING")
     op.drop_table("recent")
     _convert_rounds()
+
+
+def _create_alarms(name: sa.String) -> None:
+    op.create_table(
+        "alarms",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("fleet", sa.Integer, nullable=False),
+        sa.Column("sensor", sa.Integer),
+        sa.Column("agent", name, nullable=False),
+        sa.Column("kind", sa.String, nullable=False),
+        sa.Column("opened_us", sa.BigInteger, nullable=False),
+        sa.Column("last_us", sa.BigInteger, nullable=False),
+        sa.Column("limit", sa.Double),
+        sa.Column("value", sa.Double),
+        sa.Column("ended_us", sa.BigInteger),
+        sa.Column("is_open", sa.Boolean, nullable=False),
+        sa.Index("alarms_by_sensor", "is_open", "fleet", "sensor", "ended_us"),
+        sa.Index("alarms_by_time", "opened_us", "id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "alarm_events",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("fleet", sa.Integer, nullable=False),
+        sa.Column("alarm", sa.Integer, nullable=False),
+        sa.Column("is_opening", sa.Boolean, nullable=False),
+        sa.Index("alarm_events_by_fleet", "fleet", "id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "webhook_cursors",
+        sa.Column("fleet", sa.Integer, primary_key=True),
+        sa.Column("output", name, primary_key=True),
+        sa.Column("event", sa.Integer, nullable=False),
+    )
 
 
 def _convert_rounds() -> None:

@@ -1,0 +1,1 @@
+"""Finding alarms: readings past a limit, lasting faults and silent devices."""
