@@ -22,6 +22,7 @@ from hushwire_fusion.ingest.loop import IngestLoop
 from hushwire_fusion.outputs.base import Runner, Source
 from hushwire_fusion.outputs.influxdb import InfluxOutput
 from hushwire_fusion.outputs.mqtt import MqttOutput
+from hushwire_fusion.outputs.webhook import Webhook
 from hushwire_fusion.store.catalogue import Catalogue
 from hushwire_fusion.store.database import open_database, sole_service
 from hushwire_fusion.store.reader import Reader
@@ -52,7 +53,12 @@ def serve(config: FusionConfig) -> None:
 
 def _serve(config: FusionConfig, engine: Engine) -> None:
     catalogue, service = Catalogue(engine, config.limits.fleets), IngestLoop(config, engine)
-    deliverers = [InfluxOutput(output, engine, service) for output in config.history_outputs]
+    deliverers = [
+        InfluxOutput(output, engine, service)
+        if output.kind == "influxdb"
+        else Webhook(output, engine, service)
+        for output in config.outputs
+    ]
     backend = Backend(catalogue, Reader(engine), service, time.time, [each.sender for each in deliverers])
     app = create_app(config, backend)
     listener = _listen(config.http)

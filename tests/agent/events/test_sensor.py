@@ -36,4 +36,4 @@ def test_skipped_slots_are_gaps():
 
 def test_a_heartbeat_comes_with_readings_and_without():
     assert frames([5.0] * 11, heartbeat_slots=5)[0] == [0, 5, 10]
-    assert frames([None] * 11, heartbeat_slots=5)[0] == [0, 5, 10]
+    assert frames([None] * 13, heartbeat_slots=5)[0] == [0, 2, 7, 12]  # the third failure is an alarm
