@@ -2,16 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-brokers test-containers test-destinations lint bench clean
+.PHONY: demo test test-brokers test-clocks test-containers test-destinations lint bench clean
 
 demo: $(VENV)/.all
 	$(BIN)/hushwire demo $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 3 --dist worksteal -m "not brokers and not containers and not destinations" $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal -m "not brokers and not clocks and not containers and not destinations" $(ARGS)
 
 test-brokers: $(VENV)/.dev
 	$(BIN)/pytest -n 2 -m brokers $(ARGS)
+
+test-clocks: $(VENV)/.dev
+	$(BIN)/pytest -m clocks $(ARGS)
 
 test-containers: $(VENV)/.dev
 	$(BIN)/pytest -m containers $(ARGS)

@@ -1,6 +1,7 @@
 """What passes between a fleet's core and the store."""
 
 import struct
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
@@ -67,6 +68,8 @@ class Member:
     retired: bool = False
     former_names: str = ""
     """Those that its agent may still use after a rename, with spaces between them."""
+    heard_since_us: int = 0
+    """When it last came online. No forecast that it sent earlier is live."""
 
 
 AlarmKind = Literal["above", "below", "fault", "silent"]
@@ -94,6 +97,31 @@ class Alarm:
         return replace(self, is_open=False, ended_us=self.ended_us or max(now_us, self.last_us + 1))
 
 
+class WallClock(NamedTuple):
+    """A machine's wall clock from one step to the next. It is `offset_s` ahead of that boot's steady one."""
+
+    id: int
+    boot: str
+    offset_s: float
+
+    @classmethod
+    def of(cls, boot: str, offset_s: float) -> Self:
+        """A restart of the service finds the same id. Zero is left for data of no known clock."""
+        return cls(1 + zlib.crc32(f"{boot} {round(offset_s)}".encode()) % (2**31 - 1), boot, offset_s)
+
+
+class Stint(NamedTuple):
+    """A stretch in which a fleet went by one `WallClock`, whose id is `clock`. Numbers count up."""
+
+    number: int
+    clock: int
+    boot: str
+    offset_s: float
+    first_s: float
+    last_s: float
+    doubted: bool
+
+
 class Enrolment(Strict):
     """An agent's last hello, which numbers its channels. `home` is the fleet in its topics."""
 
@@ -101,6 +129,8 @@ class Enrolment(Strict):
     agent: str
     number: int
     groups: tuple[Group, ...]
+    clock: int = 0
+    """The id of the clock that the answer gave, and so that of the agent's frames."""
 
     @property
     def fleets(self) -> set[str]:
@@ -121,6 +151,7 @@ class Saved(NamedTuple):
     latest: Mapping[tuple[int, float], int] = {}
     """The last slot that is stored, by sensor number and period."""
     usage: Mapping[str, Usage] = {}
+    stints: Sequence[Stint] = ()
 
 
 class EventRow(NamedTuple):
@@ -266,6 +297,9 @@ class Changes:
     """By agent."""
     ties: list[str] | None = None
     """The fleets that must be owned together with this one."""
+    stints: list[Stint] = field(default_factory=list)
+    heard_since_us: int | None = None
+    """Frames may have been missed before this time, so no forecast that was sent earlier is live."""
     counters: dict[str, float] | None = None
     state: dict[str, Any] | None = None
 

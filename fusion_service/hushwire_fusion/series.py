@@ -3,7 +3,7 @@
 Times are whole microseconds of Unix time. A slot counts whole periods of it.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -44,10 +44,14 @@ class RunRow(NamedTuple):
     first_us: int
     period_s: float
     payload: bytes
+    clock: int = 0
 
 
 class Series(NamedTuple):
-    """`bound` is NaN for a reading whose time is a guess, and `deadband` wherever none is known."""
+    """`bound` is NaN for a reading whose time is a guess, and `deadband` wherever none is known.
+
+    `clock` is the id of the clock that gave the time.
+    """
 
     time_us: Times
     period_s: Floats
@@ -55,6 +59,7 @@ class Series(NamedTuple):
     value: Floats
     bound: Floats
     deadband: Floats
+    clock: NDArray[np.int64]
 
     @property
     def size(self) -> int:
@@ -73,12 +78,12 @@ class Series(NamedTuple):
 
 
 def _series(*columns: Sequence[float]) -> Series:
-    types = np.int64, float, np.uint16, float, float, float
+    types = np.int64, float, np.uint16, float, float, float, np.int64
     return Series._make(np.array(column, kind) for column, kind in zip(columns, types, strict=True))
 
 
-EMPTY = _series([], [], [], [], [], [])
-_NOTHING = _series([NEVER_US], [1], [Kind.STOPPED], [np.nan], [np.nan], [np.nan])
+EMPTY = _series([], [], [], [], [], [], [])
+_NOTHING = _series([NEVER_US], [1], [Kind.STOPPED], [np.nan], [np.nan], [np.nan], [0])
 
 
 def slot_us(slot: int, period_s: float) -> int:
@@ -101,35 +106,59 @@ def joined(parts: Iterable[Series]) -> Series:
 
 
 def merged(parts: Iterable[Series]) -> Series:
-    """In order, with one entry for each time: the best known, or else that of the later part."""
+    """In order, with one entry for each time and clock: the best known, or else that of the later part."""
     series = joined(parts)
     if (np.diff(series.time_us) > 0).all():
         return series
     # Two plain numbers in one slot are different readings, so the more exact is no better.
     bounds = np.where(series.kind == Kind.HELD, 0, series.bound)
-    order = np.lexsort((-np.arange(series.size), bounds, series.kind, series.time_us))
-    return series.take(order[np.diff(series.time_us[order], prepend=NEVER_US - 1) > 0])
+    order = np.lexsort((-np.arange(series.size), bounds, series.kind, series.clock, series.time_us))
+    series = series.take(order)
+    return series.take(_changes(series.time_us) | _changes(series.clock))
+
+
+def judged(parts: Iterable[Series], doubted: Collection[int]) -> Series:
+    """In order, with one entry for each time. Those of `doubted` clocks have no bound, and give way."""
+    series = merged(parts)
+    is_doubted = np.isin(series.clock, list(doubted))
+    if doubted:
+        bound, deadband = (np.where(is_doubted, np.nan, each) for each in (series.bound, series.deadband))
+        series = series._replace(bound=bound, deadband=deadband)
+    if _changes(series.time_us).all():
+        return series
+    series = series.take(np.lexsort((series.bound, series.kind, is_doubted, series.time_us)))
+    return series.take(_changes(series.time_us))
+
+
+def _changes(numbers: NDArray[np.int64]) -> NDArray[np.bool_]:
+    return np.diff(numbers, prepend=NEVER_US - 1).astype(bool)
 
 
 def from_runs(rows: Iterable[Sequence[Any]]) -> Series:
-    """From each run's `last_us`, `period_s` and payload, in the order of the table's key."""
+    """From each run's `last_us`, `period_s`, payload and clock, in the order of the table's key."""
     values: list[float] = []
     facts = []
-    for last_us, period_s, payload in rows:
+    for last_us, period_s, payload, clock in rows:
         run = decode_run(payload)
         values += run.values() or [np.nan]
         kind, deadband = Kind.READ if run.slots else Kind.STOPPED, np.nan
         if (forecast := run.forecast) and forecast.limit == Limit.DEADBAND:
             kind, deadband = Kind.HELD, np.nan if forecast.threshold is None else forecast.threshold
         bound = np.nan if run.unplaced else run.coarseness or run.rounding
-        facts.append(
-            (run.slots or 1, slot_of(last_us, period_s) - len(values) + 1, period_s, kind, bound, deadband)
-        )
+        offset = slot_of(last_us, period_s) - len(values) + 1
+        facts.append((run.slots or 1, offset, period_s, kind, bound, deadband, clock))
     if not facts:
         return EMPTY
     table = np.array(facts)
-    offsets, periods, kinds, bounds, deadbands = np.repeat(table[:, 1:], table[:, 0].astype(int), axis=0).T
+    columns = np.repeat(table[:, 1:], table[:, 0].astype(int), axis=0).T
+    offsets, periods, kinds, bounds, deadbands, clocks = columns
     readings, stopped = np.array(values), kinds == Kind.STOPPED
     times = slots_us(offsets.astype(np.int64) + np.arange(len(values)), periods) - stopped
     kinds = np.where(np.isnan(readings) & ~stopped, Kind.FAILED, kinds)
-    return merged([Series(times, periods, kinds.astype(np.uint16), readings, bounds, deadbands)])
+    return merged(
+        [
+            Series(
+                times, periods, kinds.astype(np.uint16), readings, bounds, deadbands, clocks.astype(np.int64)
+            )
+        ]
+    )

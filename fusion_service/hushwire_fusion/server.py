@@ -59,7 +59,8 @@ def _serve(config: FusionConfig, engine: Engine) -> None:
         else Webhook(output, engine, service)
         for output in config.outputs
     ]
-    backend = Backend(catalogue, Reader(engine), service, time.time, [each.sender for each in deliverers])
+    reader = Reader(engine, service.attendance)
+    backend = Backend(catalogue, reader, service, time.time, [each.sender for each in deliverers])
     app = create_app(config, backend)
     listener = _listen(config.http)
     port = listener.getsockname()[1]

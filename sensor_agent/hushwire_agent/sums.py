@@ -26,7 +26,7 @@ class SumsSensor:
         self._window: int | None = None
         self._readings: dict[int, float | None] = {}  # by position in the window
         # Rings of recent whole windows and their means, compact because an agent may have thousands.
-        self._recent = array("q", [-1]) * REMEMBERED_WINDOWS
+        self._recent = array("q", [-(2**63)]) * REMEMBERED_WINDOWS
         self._means = array("d", [0]) * REMEMBERED_WINDOWS
         self._bulletin: Bulletin | None = None
         self._offset = 0.0
@@ -71,7 +71,7 @@ class SumsSensor:
         return (window, encode_sum(total)) if row and abs(total) <= LARGEST_SUM else None
 
     def forget_slots(self) -> None:
-        self._read_slot = -math.inf
+        self._read_slot, self._window = -math.inf, None
 
     def state(self) -> dict[str, Any]:
         """What should outlast a restart. It changes only with an assignment or a bulletin."""

@@ -221,7 +221,7 @@ def play_events(
     for index, (arrivals, column) in enumerate(zip(player.runs, player.columns, strict=True)):
         own = player.stage.router.fleets[column.fleet].schedule.settings
         rows = sorted(row for _, row in arrivals if row)
-        stored = series.from_runs((row.last_us, row.period_s, row.payload) for row in rows)
+        stored = series.from_runs((row.last_us, row.period_s, row.payload, row.clock) for row in rows)
         for table, points in (
             (shown, _as_shown(arrivals, len(values), own)),
             (past, stored_points(times, stored.at(times), own)),

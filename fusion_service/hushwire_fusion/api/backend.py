@@ -23,6 +23,9 @@ class Owner(Protocol):
     @property
     def owned(self) -> frozenset[str]: ...
 
+    @property
+    def clock_news(self) -> str | None: ...
+
     def nudge(self) -> None: ...
 
 

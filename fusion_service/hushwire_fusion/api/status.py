@@ -23,6 +23,9 @@ class Health(BaseModel):
     problem: str | None = Field(
         None, description="Why. Only a caller who may read is told.", examples=["connecting to the broker"]
     )
+    clock: str | None = Field(
+        None, description="The last step of the service's clock, for a caller who may read."
+    )
     outputs: dict[str, OutputHealth] | None = Field(
         None, description="By name, for a caller who may read. They do not change `status`."
     )
@@ -51,10 +54,13 @@ async def get_health(request: Request, response: Response, backend: TheBackend) 
         for each in backend.deliveries
         if request.state.role
     } or None
+    clock = backend.owner.clock_news if request.state.role else None
     if problem := backend.owner.problem:
         response.status_code = 503
-        return Health(status="degraded", problem=problem if request.state.role else None, outputs=outputs)
-    return Health(status="ok", outputs=outputs)
+        return Health(
+            status="degraded", problem=problem if request.state.role else None, clock=clock, outputs=outputs
+        )
+    return Health(status="ok", clock=clock, outputs=outputs)
 
 
 @router.get("/v1/session")

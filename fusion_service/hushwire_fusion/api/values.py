@@ -161,6 +161,8 @@ def get_signal(
 
     # The newest slots wait for their window to be solved, so a short page that ended now would be empty.
     clocks = [Clock(era.start_s, era.origin_s, era.period_s) for era in record.eras]
+    if first_window := backend.reader.first_window(record):
+        clocks[0] = clocks[0]._replace(start_s=clocks[0].time_s(first_window * window))
     last_slot = next((c for c in reversed(clocks) if c.start_s <= wanted.end_s), clocks[0]).last_slot(
         wanted.end_s
     )

@@ -10,7 +10,7 @@ from hushwire.settings import FleetSettings
 from hushwire_fusion import wire1
 from hushwire_fusion.events.coverage import Coverage
 from hushwire_fusion.events.rounds import Rounds
-from hushwire_fusion.fleets.base import MOST_SENSORS, Fleet
+from hushwire_fusion.fleets.base import MOST_SENSORS, Fleet, Sent
 from hushwire_fusion.records import Command, EventRow, FleetRecord, Member, Saved
 from hushwire_fusion.series import RunRow, slot_us
 
@@ -22,7 +22,7 @@ class EventsFleet(Fleet):
         super().__init__(record, saved, most_sensors)
         self.rounds = Rounds(self.schedule.settings, saved.state)
         self._first_era = record.era(0)
-        self._coverage = Coverage(saved.latest)
+        self._coverage, self._doubted_coverage = Coverage(saved.latest), Coverage({})
         self._budgeted: set[int] = set()
         """The sensors whose frames the budget has paid for."""
         self._new_readings, self._caused_messages, self._faults = 0, 0.0, 0.0
@@ -72,12 +72,12 @@ class EventsFleet(Fleet):
         return member
 
     def take_part(
-        self, member: Member, period_s: float, slot: int, sent_us: int, part: Part, share: float
+        self, member: Member, period_s: float, slot: int, sent: Sent, part: Part, share: float
     ) -> bool:
         if (run := part.run) is None:
             self._take_old_event(member, period_s, slot, part.payload)
             return False
-        if (new := self._keep(member, period_s, slot, sent_us, part.payload, run)) is None:
+        if (new := self._keep(member, period_s, slot, sent, part.payload, run)) is None:
             return False
         self._new_readings += new
         if part.cause:
@@ -101,18 +101,24 @@ class EventsFleet(Fleet):
         # Numbers that are read from the broker together have one time, and the last of a slot must win.
         self._plain_us = max(round(now * 1e6), self._plain_us + 1)
         slot = math.floor(now / settings.period_s)
-        new = self._keep(member, settings.period_s, slot, self._plain_us, runs.encode_run(run), run)
+        new = self._keep(
+            member, settings.period_s, slot, Sent(self._plain_us, self.clock), runs.encode_run(run), run
+        )
         self.counters["readings"] += new or 0
 
     def _keep(
-        self, member: Member, period_s: float, slot: int, sent_us: int, payload: bytes, run: runs.Run
+        self, member: Member, period_s: float, slot: int, sent: Sent, payload: bytes, run: runs.Run
     ) -> int | None:
         """Returns how many readings are new, or None if the run has no new slot."""
         last_us = slot_us(slot, period_s) - (not run.slots)
         first_us = slot_us(slot - run.slots + 1, period_s) if run.slots else last_us
-        sent_us += not run.unplaced  # one frame may hold a guess and the truth for the same slot
-        self._changes.runs.append(RunRow(member.number, last_us, sent_us, first_us, period_s, payload))
-        return self._coverage.add((member.number, period_s), slot, run) if run.slots else None
+        # One frame may hold a guess and the truth for the same slot.
+        sent_us = sent.time_us + (not run.unplaced)
+        self._changes.runs.append(
+            RunRow(member.number, last_us, sent_us, first_us, period_s, payload, sent.clock)
+        )
+        coverage = self._doubted_coverage if sent.clock in self.doubted else self._coverage
+        return coverage.add((member.number, period_s), slot, run) if run.slots else None
 
     def _take_old_event(self, member: Member, period_s: float, slot: int, payload: bytes) -> None:
         era = self._first_era

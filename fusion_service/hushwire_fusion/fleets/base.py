@@ -7,13 +7,13 @@ may be published afterwards.
 import logging
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from hushwire.errors import MalformedPacket
 from hushwire.limits import NO_LIMITS, Limits
 from hushwire.protocol import topics
 from hushwire.protocol.control import Announcement, FleetNotice, Group, Presence
-from hushwire.protocol.frames import Message, Part
+from hushwire.protocol.frames import Message, Part, ticks_at
 from hushwire.protocol.rounds import Decision, Summary
 from hushwire.settings import FleetSettings
 from hushwire_fusion.fleets.recalls import Recalls
@@ -26,6 +26,13 @@ log = logging.getLogger(__name__)
 MOST_SENSORS = 200_000
 ROLL_CALL_S = 300.0
 """How long agents have to say hello to a new owner. A last will may have gone unheard before it came."""
+
+
+class Sent(NamedTuple):
+    """When a frame left, and the id of the clock that says so."""
+
+    time_us: int
+    clock: int
 
 
 class Fleet(ABC):
@@ -43,6 +50,10 @@ class Fleet(ABC):
         self.enrolments = {enrolment.agent: enrolment for enrolment in saved.enrolments}
         self.counters: defaultdict[str, float] = defaultdict(int, saved.counters)
         self._stored_counters = dict(self.counters)
+        self._stints = list(saved.stints)
+        self.clock = saved.stints[-1].clock if saved.stints else 0
+        self.doubted = {stint.clock for stint in saved.stints if stint.doubted}
+        """Both are ids of clocks. A fleet whose clock steps is loaded afresh."""
         self._ties = Counter(fleet for enrolment in saved.enrolments for fleet in enrolment.fleets)
         self._usage = dict(saved.usage)
         self.own_limits: dict[str, Limits] = {}
@@ -75,11 +86,20 @@ class Fleet(ABC):
 
     def announce(self, owner: int, now: float) -> None:
         """Call every agent to say hello. `owner` is a number that no earlier call used."""
-        self._owner = owner
+        self._owner, self._changes.heard_since_us = owner, (now_us := ticks_at(now) * 10_000)
+        for member in self.roster.members.values():
+            if member.heard_since_us > now_us:  # by a clock that was ahead
+                member.heard_since_us, self.roster.changed[member.number] = 0, member
         self._unheard = {member.agent for member in self.roster.present.values()}
         settings = self.schedule.settings
         self._roll_call_ends = now + max(ROLL_CALL_S, settings.stale_slots * settings.period_s)
         self._publish_settings()
+
+    def time_by(self, clock: int, now: float) -> float:
+        """The present by the fleet's clock; by an earlier one, when that was last in use."""
+        if clock == self.clock:
+            return now
+        return next((stint.last_s for stint in reversed(self._stints) if stint.clock == clock), now)
 
     def configure(self, settings: FleetSettings, now: float) -> None:
         """The period is the same. A fleet with a new one is loaded afresh."""
@@ -151,7 +171,7 @@ class Fleet(ABC):
         )
 
     def take_part(
-        self, member: Member, period_s: float, slot: int, sent_us: int, part: Part, share: float
+        self, member: Member, period_s: float, slot: int, sent: Sent, part: Part, share: float
     ) -> bool:
         """Keep a run that ends in `slot`, from a `sender`. True if any of its slots is new.
 
@@ -181,6 +201,10 @@ class Fleet(ABC):
 
     def tick(self, now: float) -> None:
         """Call this a few times a second, or once a slot."""
+        has_data = self._changes.runs or self._changes.jobs
+        if has_data and self._stints and now > self._stints[-1].last_s + 1:
+            self._stints[-1] = self._stints[-1]._replace(last_s=now)
+            self._changes.stints = self._stints[-1:]
         if self._unheard and now >= self._roll_call_ends:
             while self._unheard:
                 self.roster.leave(self._unheard.pop())
@@ -221,7 +245,9 @@ class Fleet(ABC):
     def _announcement(self) -> Announcement:
         # Each sensor gets its own row with its welcome, so the table of weights stays here.
         settings = self.schedule.settings.model_copy(update={"weights": None})
-        return Announcement(settings=settings, origin_s=self.schedule.origin_s, owner=self._owner)
+        return Announcement(
+            settings=settings, origin_s=self.schedule.origin_s, owner=self._owner, clock=self.clock
+        )
 
 
 def withdrawal(fleet: str) -> list[Message]:

@@ -14,7 +14,7 @@ from hushwire.protocol.control import FleetNotice, Group, Notice, Presence, wire
 from hushwire.protocol.frames import Ack, Frame, Message, Part
 from hushwire.protocol.rounds import Decision
 from hushwire_fusion import wire1
-from hushwire_fusion.fleets.base import Fleet
+from hushwire_fusion.fleets.base import Fleet, Sent
 from hushwire_fusion.fleets.roster import Refusal
 from hushwire_fusion.fleets.sessions import Channel, Session
 from hushwire_fusion.records import Enrolment, Member
@@ -123,8 +123,9 @@ class Router:
                     self._notify(enrolment.home, agent, Notice(again=True))
 
     def _take_frame(self, first: Fleet, agent: str, payload: bytes, now: float) -> None:
-        frame = frames.decode_frame(payload, now)
         session = self._sessions.get(agent, {}).get(first.id)
+        clock = session.enrolment.clock if session else first.clock
+        frame = frames.decode_frame(payload, first.time_by(clock, now))
         if session is None or session.enrolment.number != frame.enrolment:
             if session:
                 self._notify(session.enrolment.home, agent, Notice(again=True))
@@ -137,9 +138,10 @@ class Router:
         summarisers = [self._sender(session, channel) for channel in summarised]
         causes = sum([part.cause for part in frame.parts])
         share, overhead_bytes, has_news = 1 / (causes or 1), len(payload), False
-        sent_us = _TICK_US * frame.ticks + 2 * frame.seq % _TICK_US  # frames of one tick keep their order
+        # Frames of one tick keep their order.
+        sent = Sent(_TICK_US * frame.ticks + 2 * frame.seq % _TICK_US, clock)
         for part, channel, slot, (fleet, member) in zip(frame.parts, channels, slots, senders, strict=True):
-            has_news |= fleet.take_part(member, channel.period_s, slot, sent_us, part, share)
+            has_news |= fleet.take_part(member, channel.period_s, slot, sent, part, share)
             fleet.counters["payload_bytes"] += len(part.payload)
             overhead_bytes -= len(part.payload)
             if part.cause:
@@ -152,7 +154,7 @@ class Router:
         if frame.usage:
             first.take_count(agent, frame.usage, now)
         session.note(frame.seq)
-        if frame.wants_ack:
+        if frame.wants_ack or clock != first.clock:  # the time in it tells an agent that has missed a step
             self._owed[session] = None
 
     def _sender(self, session: Session, channel: Channel) -> tuple[Fleet, Member]:
@@ -190,7 +192,7 @@ class Router:
             return  # its owner answers
         told: dict[str, FleetNotice] = {}
         for group in reversed(hello.groups):  # so that a fleet's past groups do not hide its present one
-            if notice := self._greet(agent, group, probe=hello.probe):
+            if notice := self._greet(agent, group, now, probe=hello.probe):
                 refused = told[group.fleet].refused if group.fleet in told else {}
                 told[group.fleet] = notice.model_copy(update={"refused": refused | notice.refused})
         answer = Notice(token=hello.token, time_s=round(now, 4), fleets=told)
@@ -199,12 +201,17 @@ class Router:
         if first and not hello.probe:
             session = self._enrol(first, home, agent, hello.groups, now)
             first.take_meter(agent, hello, now)
-            answer = answer.model_copy(update={"number": first.id, "enrolment": session.enrolment.number})
+            clocks = {"clock": first.clock, "doubted": hello.clock in first.doubted}
+            numbers = {"number": first.id, "enrolment": session.enrolment.number}
+            answer = answer.model_copy(update=numbers | clocks)
         self._notify(home, agent, answer)
 
-    def _greet(self, agent: str, group: Group, *, probe: bool) -> FleetNotice | None:
+    def _greet(self, agent: str, group: Group, now: float, *, probe: bool) -> FleetNotice | None:
         if fleet := self.fleets.get(group.fleet):
+            absent = [sensor for sensor in group.sensors if sensor not in fleet.roster.present]
             notice = fleet.greet(agent, group, probe=probe)
+            for member in filter(None, map(fleet.roster.present.get, absent)):
+                member.heard_since_us = _TICK_US * frames.ticks_at(now)
             return None if notice == FleetNotice() else notice
         # A probe ties no fleets together, so another instance may well be serving this one.
         return None if probe and group.fleet in self.known else FleetNotice(error=self._absence(group.fleet))
@@ -215,7 +222,9 @@ class Router:
             used = {sensor for group in groups if group.fleet == name for sensor in group.sensors}
             self.fleets[name].roster.free_names(agent, used)
         old = first.enrolments.get(agent)
-        enrolment = Enrolment(home=home, agent=agent, number=old.number if old else 0, groups=groups)
+        enrolment = Enrolment(
+            home=home, agent=agent, number=old.number if old else 0, groups=groups, clock=first.clock
+        )
         for session in list(self._sessions.get(agent, {}).values()):
             is_same = (
                 session.enrolment.home == home or session.enrolment.present_fleets & enrolment.present_fleets

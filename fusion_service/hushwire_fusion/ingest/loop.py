@@ -20,6 +20,9 @@ from hushwire_fusion.ingest.leases import Leases
 from hushwire_fusion.ingest.outage_buffer import OutageBuffer
 from hushwire_fusion.ingest.owned_fleets import OwnedFleets
 from hushwire_fusion.ingest.solve_queue import SolveQueue
+from hushwire_fusion.ingest.wall_clock import WatchedClock
+from hushwire_fusion.query.times import iso_time
+from hushwire_fusion.store.attendance import Attendance
 from hushwire_fusion.store.database import cause
 from hushwire_fusion.store.writer import Writer
 
@@ -43,19 +46,25 @@ RETRY_S = (1.0, 8.0)
 RECOVERY_S = 5.0
 """After a failure the service is healthy once it has stored readings, or has had none to store so long."""
 STALL_S = 15.0
+PROBE_INTERVAL_S = 1.5
+ANSWER_S = 2.5
+"""With these two, a broker that falls silent is noticed within five seconds."""
 
 
 class IngestLoop:
     """`run` is one thread, and the only one that touches a core. Others may call `nudge` and `stop`."""
 
     def __init__(self, config: FusionConfig, engine: Engine, clock: Callable[[], float] = time.time) -> None:
-        self._config, self._engine, self._clock = config, engine, clock
+        self._config, self._engine = config, engine
+        self._wall, self.attendance = WatchedClock(clock), Attendance(engine)
+        self._clock = self._wall.now
+        self.clock_news: str | None = None
         dialler = Dialler(config.broker, f"hushwire-{secrets.token_hex(6)}")
         self._link = Link(dialler, keepalive_s=30, longest_retry_s=2)
         self._solve_queue = SolveQueue(self._link.wake)
         self._outage_buffer = OutageBuffer()
         self.owned: frozenset[str] = frozenset()  # the fleets' names, for other threads to read
-        self._stopping = False
+        self._stopping = self._is_unanswered = False
         self._reconcile_at = 0.0
         self._connected_at = -math.inf
         self._committed_at: float | None = None
@@ -65,15 +74,19 @@ class IngestLoop:
     @property
     def problem(self) -> str | None:
         """Why nothing can be ingested just now."""
-        if not self._link.connected:
-            return self._link.problem or "connecting to the broker"
-        if refusal := self._link.refusal:
-            return refusal
+        if problem := self._link_problem:
+            return problem
         if self._failure or self._committed_at is None:
             return self._failure or "the service is starting"
         if time.monotonic() - self._committed_at > STALL_S:
             return f"the database has not answered for {STALL_S:.0f} s"
         return None
+
+    @property
+    def _link_problem(self) -> str | None:
+        if not self._link.connected:
+            return self._link.problem or "connecting to the broker"
+        return "the broker is not answering" if self._is_unanswered else self._link.refusal
 
     def nudge(self) -> None:
         """Look at the store's fleets and commands now."""
@@ -102,9 +115,12 @@ class IngestLoop:
             self._retry_s = min(2 * self._retry_s, RETRY_S[1])
         leases = Leases(writer, self._outage_buffer, after_outage=self._failure is not None)
         owned = OwnedFleets(writer, leases, self._solve_queue, self._config.limits.sensors)
+        owned.clock = self._wall.present
         try:
             self._serve(owned)
         except SQLAlchemyError:
+            self.attendance.withdraw()
+            self._is_unanswered = False
             self.owned = frozenset()
             owned.hand_to(self._outage_buffer)
             raise
@@ -147,10 +163,21 @@ class IngestLoop:
         started = time.monotonic()
         if self._link.connected:
             self._connected_at = started
+        outgoing = []
+        if step_s := self._wall.follow():
+            owned.reload()
+            outgoing, now, owned.clock = owned.commit(now), self._clock(), self._wall.present
+            self.clock_news = f"the clock stepped by {step_s:+.0f} s, to {iso_time(now, 1)}"
+            log.warning("%s; agents are being set to it", self.clock_news)
         if started >= self._reconcile_at or owned.has_more_work:
             self._reconcile_at = started + RECONCILE_INTERVAL_S
             owned.reconcile(now, ready=started - self._connected_at < BROKER_GRACE_S)
-        outgoing = owned.commit(now)
+        outgoing += owned.commit(now)
+        self._is_unanswered = self._link.probe(PROBE_INTERVAL_S) > ANSWER_S
+        owned.attend(self.attendance, hearing=not self._link_problem)
+        if owned.doubt:
+            news = [self.clock_news, owned.doubt] if step_s else [owned.doubt]
+            self.clock_news, owned.doubt = "; ".join(filter(None, news)), None
         self.owned = frozenset(owned.fleets)
         fleets = *owned.fleets.values(), *self._outage_buffer.fleets.values()
         filters = [topics.presence("+", "+"), *(topic for fleet in fleets for topic in fleet.subscriptions)]

@@ -8,18 +8,22 @@ import logging
 import random
 import time
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import NamedTuple, TypeVarTuple
 
 from hushwire.protocol import topics
 from hushwire.protocol.frames import Message
 from hushwire_fusion.alarms.owner import Alarms
 from hushwire_fusion.events.fleet import EventsFleet
+from hushwire_fusion.fleets import clocks
 from hushwire_fusion.fleets.base import Fleet
 from hushwire_fusion.fleets.router import Router
 from hushwire_fusion.ingest.leases import Leases
 from hushwire_fusion.ingest.outage_buffer import OutageBuffer
 from hushwire_fusion.ingest.solve_queue import SolveQueue
-from hushwire_fusion.records import Changes
+from hushwire_fusion.query.times import iso_time
+from hushwire_fusion.records import Changes, FleetRecord, WallClock
+from hushwire_fusion.store.attendance import Attendance
 from hushwire_fusion.store.database import cause, is_outage
 from hushwire_fusion.store.writer import Listing, Writer
 from hushwire_fusion.sums.fleet import SumsFleet
@@ -54,6 +58,10 @@ class OwnedFleets:
         self._writer, self._leases, self._solve_queue = writer, leases, solve_queue
         self._most_sensors = most_sensors
         self._alarms, self._listening = Alarms(self.fleets, writer.alarms), False
+        self.clock: WallClock | None = None
+        """By which fleets are loaded. Change it only after `reload` and a commit."""
+        self.doubt: str | None = None
+        """The latest news of stored readings whose clock has been contradicted."""
         self._reloading: set[str] = set()
         self._outgoing: list[Message] = []
         self._drained: dict[Fleet, tuple[Changes, list[Message]]] = {}
@@ -99,6 +107,15 @@ class OwnedFleets:
             if fleet := self.fleets.get(names.get(command.fleet, "")):
                 self._writer.finish(command)
                 self._guarded(fleet.name, fleet.obey, command, now)
+
+    def reload(self) -> None:
+        """Have every fleet loaded afresh after the next commit."""
+        self._router.acknowledge_all()
+        self._reloading.update(self.fleets)
+
+    def attend(self, attendance: Attendance, *, hearing: bool) -> None:
+        """Say which fleets are being ingested. Call this after `commit`."""
+        self._writer.attend(attendance, frozenset(fleet.id for fleet in self.fleets.values() if hearing))
 
     def leave(self) -> None:
         """Make the next commit every fleet's last."""
@@ -153,6 +170,8 @@ class OwnedFleets:
 
     def _load(self, listing: Listing, now: float) -> None:
         record = self._writer.record(listing.id)
+        if self.clock:
+            self._begin_stint(record, self.clock, now)
         core = _CORES[record.schedule.settings.mode]
         fleet = core(record, self._writer.saved(listing.id, now), self._most_sensors)
         fleet.own_limits = self._writer.sensor_limits(listing.id)
@@ -160,6 +179,20 @@ class OwnedFleets:
         self._router.add(fleet)
         self._reports[listing.id] = None
         log.info("serving fleet %s", listing.name)
+
+    def _begin_stint(self, record: FleetRecord, clock: WallClock, now: float) -> None:
+        before = self._writer.stints(record.id)
+        after = clocks.continued(before, clock, now, record.schedule.settings.period_s)
+        changed = [new for old, new in zip_longest(before, after) if old != new]
+        self._writer.write(record.id, Changes(stints=changed))
+        self._writer.commit()
+        if doubted := [stint for stint in changed if stint.doubted]:
+            first_s, last_s = min(s.first_s for s in doubted), max(s.last_s for s in doubted)
+            self.doubt = (
+                f"fleet {record.name}: the present clock contradicts the one that ran from "
+                f"{iso_time(first_s, 1)} to {iso_time(last_s, 1)}, whose readings are now unconfirmed"
+            )
+            log.warning("%s", self.doubt)
 
     def _configure(self, fleet: Fleet, now: float) -> None:
         schedule = self._writer.record(fleet.id).schedule

@@ -27,7 +27,7 @@ class FleetUpdate(NamedTuple):
 
 
 class Update(NamedTuple):
-    """What has changed since the last update. It has no fleets if the store could not be read."""
+    """What has changed since the last update. If the store has failed, every value becomes stale."""
 
     fleets: list[FleetUpdate]
     """Each fleet that this instance owns. One that the output did not ask for has no sensors."""
@@ -117,7 +117,11 @@ class Runner:
             retired = [fleet.name for fleet in catalogue.fleets(retired=True)]
         except SQLAlchemyError as error:
             log.warning("cannot republish, as the database failed: %s", cause(error))
-            return Update([], [], healthy=False)
+            return Update(self._withdrawn(()), [], healthy=False)
+        lost = self._withdrawn(found) if owner.problem else []
         self._feeds = {key: self._feeds.get(key) or Feed() for key in found}
         fleets = [FleetUpdate(*key, self._feeds[key].advance(estimates)) for key, estimates in found.items()]
-        return Update(fleets, retired, healthy=not owner.problem)
+        return Update(fleets + lost, retired, healthy=not owner.problem)
+
+    def _withdrawn(self, kept: Collection[tuple[str, str]]) -> list[FleetUpdate]:
+        return [FleetUpdate(*key, feed.withdraw()) for key, feed in self._feeds.items() if key not in kept]

@@ -1,7 +1,7 @@
 """The feed of changes: how a fleet's estimates differ from those that a listener last had."""
 
 from collections.abc import Iterable, Set
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from hushwire_fusion.query.latest import Estimate
 
@@ -33,6 +33,14 @@ class Feed:
             Change(old, new) for sensor, new in self._last.items() if _differs(old := last.get(sensor), new)
         ]
         return Difference(changed, [sensor for sensor in last if sensor not in self._last], self._last.keys())
+
+    def withdraw(self) -> Difference:
+        """The store cannot be read, so no value that the listener has is live any longer."""
+        unknown = {"value": None, "bound": None, "state": "stale", "limited_by": None}
+        return self.advance(
+            each if each["value"] is None else cast("Estimate", each | unknown)
+            for each in self._last.values()
+        )
 
 
 def _differs(old: Estimate | None, new: Estimate) -> bool:

@@ -56,7 +56,7 @@ class History:
         found = self._readings.at(times)
         points = stored_points(times, found, self._settings)
         # What the forecast says of the slots since the last frame is shown only while the sensor is alive.
-        if (latest := self._latest).online and latest.run and latest.period_s == period_s:
+        if (latest := self._latest).online and latest.heard and latest.run and latest.period_s == period_s:
             last_slot, oldest = (
                 slot_of(latest.last_us, period_s),
                 live.stale_slots(latest.run, self._settings),

@@ -47,6 +47,9 @@ class Estimate(TypedDict):
     bound: Bound
     state: State
     age_s: Annotated[float | None, Field(description="Seconds since the last message.", examples=[42.5])]
+    confirmed_until: Annotated[
+        Time | None, Field(description="The last slot that the sensor has reported. Since then it is silent.")
+    ]
     limited_by: Annotated[LimitName | None, Field(description="What set the threshold, and so the bound.")]
     alarm: Annotated[AlarmKind | None, Field(description="The kind of its open alarm.", examples=[None])]
     trusted: NotRequired[
@@ -84,7 +87,11 @@ def _present(latest: Latest, settings: FleetSettings, now: float) -> Estimate:
     last_slot = slot_of(last_us, period_s)
     slot = max(slot, last_slot) if run.slots else slot
     (point,) = live.after(run, [slot - last_slot], settings) if online else [Point(None, None, "offline")]
+    if not latest.heard and point.state != "offline":
+        point = Point(None, None, "stale")
     estimate = _estimate(name, point, slot * period_s, period_s, now - last_us / 1e6)
+    if not run.unplaced:
+        estimate["confirmed_until"] = iso_time((last_slot - (not run.slots)) * period_s, period_s)
     if run.forecast and point.value is not None:
         estimate["limited_by"] = _LIMITS[run.forecast.limit]
     return estimate
@@ -132,19 +139,20 @@ def _signal(reader: Reader, fleet: FleetRecord, now: float) -> Estimate:
     """The last slot of the latest solved window."""
     schedule, settings = fleet.schedule, fleet.schedule.settings
     slot = math.floor(schedule.position(now))
-    result = reader.latest_window(fleet, slot // settings.window)
+    attended, result = reader.is_attended(fleet), reader.latest_window(fleet, slot // settings.window)
     if result is None or fleet.retired:
         return _estimate(SIGNAL, Point(None, None, "offline"), schedule.time_s(slot), settings.period_s)
     last = (result.window + 1) * settings.window - 1
     last_s = fleet.era(last).time_s(last)
     if (
-        not result.values
+        not (attended and result.values)
         or now - last_s > STALE_WINDOWS * settings.window * settings.period_s + STALE_SIGNAL_S
     ):
         point, time_s = Point(None, None, "stale"), schedule.time_s(slot)
     else:
         point, time_s = Point(result.values[-1], BOUND_STDERRS * result.stderr[-1], "inferred"), last_s
     estimate = _estimate(SIGNAL, point, time_s, settings.period_s, now - last_s)
+    estimate["confirmed_until"] = iso_time(last_s, settings.period_s)
     estimate["trusted"], estimate["reason"] = result.trusted, result.reason or None
     return estimate
 
@@ -159,6 +167,7 @@ def _estimate(
         "bound": point.bound,
         "state": point.state,
         "age_s": None if age_s is None else max(0.0, round(age_s, 3)),
+        "confirmed_until": None,
         "limited_by": None,
         "alarm": None,
         "agent": None,

@@ -1,14 +1,16 @@
 """A block: up to some thousands of one sensor's readings at one period, packed by pcodec.
 
-    block    column × 5
+    block    column × 6
     column   size:u32  bytes
 
-The columns are the steps from slot to slot, the kinds, the values of those entries that have one, the bounds
-and the deadbands. A column of equal numbers is just that number, with a size of zero. All are little-endian.
+The columns are the steps from slot to slot, the kinds, the values of those entries that have one, the bounds,
+the deadbands and the clocks. A column of equal numbers is just that number, with a size of zero. All are
+little-endian. A slot has several entries if several clocks gave it one.
 """
 
 import struct
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +22,7 @@ from hushwire_fusion.series import Kind, Series, slot_of, slots_us
 MOST_ENTRIES = 16_384
 
 _COUNT = struct.Struct("<I")
-_TYPES = "<i8", "<u2", "<f8", "<f8", "<f8"
+_TYPES = "<i8", "<u2", "<f8", "<f8", "<f8", "<i8"
 
 
 class BlockRow(NamedTuple):
@@ -35,10 +37,13 @@ class BlockRow(NamedTuple):
 
 
 def pack(sensor: int, series: Series) -> Iterator[BlockRow]:
+    # A time is in one block, which has one period. Of entries that clash so, only the first period's stay.
+    series = series.take(series.period_s == series.period_s[np.searchsorted(series.time_us, series.time_us)])
     changes = (np.flatnonzero(np.diff(series.period_s)) + 1).tolist()
     for start, end in zip([0, *changes], [*changes, series.size], strict=True):
-        for first in range(start, end, MOST_ENTRIES):
-            part = series.take(slice(first, min(first + MOST_ENTRIES, end)))
+        cuts = np.unique(np.searchsorted(series.time_us, series.time_us[start:end:MOST_ENTRIES]))
+        for first, stop in pairwise([*cuts.tolist(), end]):
+            part = series.take(slice(first, stop))
             times, period_s = part.time_us, float(part.period_s[0])
             steps = np.diff(np.rint(times / 1e6 / period_s).astype(np.int64))
             columns: tuple[NDArray[Any], ...] = (
@@ -47,6 +52,7 @@ def pack(sensor: int, series: Series) -> Iterator[BlockRow]:
                 part.value[part.kind <= Kind.HELD],
                 part.bound,
                 part.deadband,
+                part.clock,
             )
             payload = b"".join(map(_pack_column, columns, _TYPES))
             yield BlockRow(sensor, int(times[-1]), int(times[0]), period_s, part.size, payload)
@@ -72,8 +78,8 @@ def unpack(block: BlockRow) -> Series:
     read = kinds <= Kind.HELD
     values[read] = column(_TYPES[2], int(read.sum()))
     times = slots_us(slots, block.period_s) - (kinds == Kind.STOPPED)
-    bounds, deadbands = column(_TYPES[3], entries), column(_TYPES[4], entries)
-    return Series(times, np.full(entries, block.period_s), kinds, values, bounds, deadbands)
+    bounds, deadbands, clocks = (column(kind, entries) for kind in _TYPES[3:])
+    return Series(times, np.full(entries, block.period_s), kinds, values, bounds, deadbands, clocks)
 
 
 def _pack_column(values: NDArray[Any], kind: str) -> bytes:

@@ -165,7 +165,7 @@ def joined(spans: list[Span]) -> list[Span]:
 def _spans_of(changes: Changes) -> Iterable[tuple[int, int, int, int]]:
     """A run's span reaches half a slot each way, so that it meets the next run's."""
     origin = int(Origin.RUNS)
-    for sensor, last_us, _, first_us, period_s, _ in changes.runs:
+    for sensor, last_us, _, first_us, period_s, *_ in changes.runs:
         half_us = int(period_s * 500_000)
         yield origin, sensor, first_us - half_us, last_us + half_us
     yield from ((Origin.EVENTS, event.sensor, event.slot, event.slot) for event in changes.events)

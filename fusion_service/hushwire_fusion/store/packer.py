@@ -16,7 +16,7 @@ from hushwire_fusion import series
 from hushwire_fusion.series import RunRow, Series
 from hushwire_fusion.store import bulk
 from hushwire_fusion.store.blocks import MOST_ENTRIES, BlockRow, pack, unpack
-from hushwire_fusion.store.schema import blocks, runs
+from hushwire_fusion.store.schema import blocks, is_doubted, runs
 
 DUE_RUNS = 32
 SLOTS_PER_RUN = 16
@@ -29,8 +29,9 @@ _START, _END = bindparam("start", type_=BigInteger), bindparam("end", type_=BigI
 _RUNS = runs.c.fleet == bindparam("of_fleet"), runs.c.sensor == bindparam("of_sensor")
 _BLOCKS = blocks.c.fleet == bindparam("of_fleet"), blocks.c.sensor == bindparam("of_sensor")
 _LATEST = select(func.max(runs.c.last_us)).where(*_RUNS, runs.c.last_us <= _END).correlate(None)
+_LATEST = _LATEST.where(~is_doubted(runs, bindparam("of_fleet")))
 _DUE = (
-    select(runs.c.last_us, runs.c.first_us, runs.c.period_s, runs.c.payload)
+    select(runs.c.last_us, runs.c.first_us, runs.c.period_s, runs.c.payload, runs.c.clock)
     .where(*_RUNS)
     .order_by(runs.c.last_us, runs.c.sent_us, runs.c.first_us)
 )
@@ -80,17 +81,17 @@ class Packer:
         """True if there is more to do for this sensor."""
         execute, named = self._connection.execute, {"of_fleet": fleet, "of_sensor": sensor}
         found = execute(_SETTLED, named | {"end": now_us}).all()
-        slots, taken = 0.0, list[tuple[int, float, bytes]]()
-        for last_us, first_us, period_s, payload in found:
+        slots, taken = 0.0, list[tuple[int, float, bytes, int]]()
+        for last_us, first_us, period_s, payload, clock in found:
             if slots > MOST_SLOTS and last_us > taken[-1][0]:
                 break
             slots += (last_us - first_us) / 1e6 / period_s
-            taken.append((last_us, period_s, payload))
+            taken.append((last_us, period_s, payload, clock))
         if not taken:
             return False
         up_to = named | {"end": taken[-1][0]}
         if len(taken) == MOST_RUNS:  # more may end in the last slot than were read
-            taken += ((r.last_us, r.period_s, r.payload) for r in execute(_ENDING_AT, up_to))
+            taken += ((r.last_us, r.period_s, r.payload, r.clock) for r in execute(_ENDING_AT, up_to))
         new = series.from_runs(taken)
         span = named | {"start": int(new.time_us[0]), "end": int(new.time_us[-1])}
         old = [BlockRow(*row) for row in execute(_OVERLAPPING, span)]

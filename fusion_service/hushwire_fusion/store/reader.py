@@ -1,5 +1,6 @@
 """Reading what owners have stored. Any instance and thread may."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, Column, Engine, ScalarSelect, Select, bindparam, func, select
@@ -8,10 +9,12 @@ from hushwire.protocol.runs import Run, decode_run
 from hushwire_fusion.records import AlarmKind, FleetRecord, Round, WindowEstimate
 from hushwire_fusion.store import alarms
 from hushwire_fusion.store.agents import AgentReader
+from hushwire_fusion.store.attendance import Attendance
 from hushwire_fusion.store.readings import Readings
 from hushwire_fusion.store.schema import (
     backlog,
     fleets,
+    is_doubted,
     progress,
     rounds,
     runs,
@@ -25,21 +28,28 @@ AHEAD_S = 1.0
 """An agent's clock may be so much ahead, and two slots more. A run from further in the future is not its
 latest.
 """
+DOUBTED_CLOCK = "the service's clock was wrong, so this window's time is unknown"
 
 
 def _of_latest(column: Column[Any]) -> ScalarSelect[Any]:
     named = runs.c.fleet == sensors.c.fleet, runs.c.sensor == sensors.c.number
     found = select(column).where(*named, runs.c.last_us <= bindparam("until", type_=BigInteger))
+    found = found.where(~is_doubted(runs, bindparam("of_fleet")))
     return found.order_by(runs.c.last_us.desc(), runs.c.sent_us.desc()).limit(1).scalar_subquery()
 
 
-_LATEST = select(sensors.c.name, sensors.c.online, *map(_of_latest, runs.c["last_us", "period_s", "payload"]))
-_LATEST = _LATEST.add_columns(sensors.c.agent, *sensor_settings.c["label", "location"]).outerjoin_from(
+_LATEST = select(
+    sensors.c.name, sensors.c.online, *map(_of_latest, runs.c["last_us", "period_s", "payload", "sent_us"])
+)
+_LATEST = _LATEST.add_columns(
+    *sensors.c["heard_since_us", "agent"], *sensor_settings.c["label", "location"]
+).outerjoin_from(
     sensors,
     sensor_settings,
     (sensor_settings.c.fleet == sensors.c.fleet) & (sensor_settings.c.name == sensors.c.name),
 )
 _LATEST = _LATEST.add_columns(alarms.of_sensor(), alarms.of_agent())
+_HEARD_SINCE = select(progress.c.heard_since_us).where(progress.c.fleet == bindparam("of_fleet"))
 
 
 class Latest(NamedTuple):
@@ -55,6 +65,8 @@ class Latest(NamedTuple):
     location: str | None = None
     alarm: AlarmKind | None = None
     is_silent: bool = False
+    heard: bool = True
+    """Whether the fleet's owner has been ingesting ever since the run was sent."""
 
 
 class Progress(NamedTuple):
@@ -66,10 +78,16 @@ class Progress(NamedTuple):
 
 
 class Reader:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    """With no `attendance`, what is stored is taken to be up to date."""
+
+    def __init__(self, engine: Engine, attendance: Attendance | None = None) -> None:
+        self._engine, self._attendance = engine, attendance
         self.agents = AgentReader(engine)
         self.alarms = alarms.AlarmReader(engine)
+
+    def is_attended(self, fleet: FleetRecord) -> bool:
+        """Whether the fleet's owner is ingesting. Ask before reading what it has stored."""
+        return self._attendance is None or self._attendance.covers(fleet.id)
 
     def progress(self, fleet: FleetRecord) -> Progress:
         enrolled = select(func.count(), func.count().filter(sensors.c.online)).where(
@@ -128,16 +146,29 @@ class Reader:
             return [Round(**_tuples(record)) for record in connection.scalars(query.limit(limit))]
 
     def windows(self, fleet: FleetRecord, numbers: list[int]) -> dict[int, WindowEstimate]:
-        query = select(windows.c.record).where(windows.c.fleet == fleet.id, windows.c.number.in_(numbers))
+        """One that a doubted clock timed is untrusted, and gives way to any other."""
+        query = select(is_doubted(windows, fleet.id), windows.c.record)
+        query = query.where(windows.c.fleet == fleet.id, windows.c.number.in_(numbers))
+        found: dict[int, WindowEstimate] = {}
         with self._engine.connect() as connection:
-            return {
-                record["window"]: WindowEstimate(**_tuples(record)) for record in connection.scalars(query)
-            }
+            for doubted, record in connection.execute(query):
+                result = WindowEstimate(**_tuples(record))
+                if doubted:
+                    found.setdefault(result.window, replace(result, trusted=False, reason=DOUBTED_CLOCK))
+                else:
+                    found[result.window] = result
+        return found
+
+    def first_window(self, fleet: FleetRecord) -> int:
+        """Zero, unless the fleet was set up while the clock was ahead."""
+        query = select(func.min(windows.c.number)).where(windows.c.fleet == fleet.id)
+        with self._engine.connect() as connection:
+            return min(connection.scalar(query) or 0, 0)
 
     def windows_between(self, fleet: FleetRecord, first: int, last: int, limit: int) -> list[WindowEstimate]:
         """In order. Both ends are included."""
         query = select(windows.c.record).where(
-            windows.c.fleet == fleet.id, windows.c.number.between(first, last)
+            windows.c.fleet == fleet.id, windows.c.number.between(first, last), ~is_doubted(windows, fleet.id)
         )
         with self._engine.connect() as connection:
             records = connection.scalars(query.order_by(windows.c.number).limit(limit))
@@ -145,14 +176,17 @@ class Reader:
 
     def latest_window(self, fleet: FleetRecord, up_to: int) -> WindowEstimate | None:
         query = select(windows.c.record).where(windows.c.fleet == fleet.id, windows.c.number <= up_to)
+        query = query.where(~is_doubted(windows, fleet.id))
         with self._engine.connect() as connection:
             record = connection.scalar(query.order_by(windows.c.number.desc()).limit(1))
         return WindowEstimate(**_tuples(record)) if record else None
 
     def _latest(self, fleet: FleetRecord, now: float, query: Select[*tuple[Any, ...]]) -> list[Latest]:
         period_s = fleet.schedule.settings.period_s
-        until = {"until": round((now + AHEAD_S + 2 * period_s) * 1e6)}
+        until = {"until": round((now + AHEAD_S + 2 * period_s) * 1e6), "of_fleet": fleet.id}
+        attended = self.is_attended(fleet)
         with self._engine.connect() as connection:
+            since_us = connection.scalar(_HEARD_SINCE, until) or 0
             rows = connection.execute(query.where(sensors.c.fleet == fleet.id), until).all()
         return [
             Latest(
@@ -161,9 +195,10 @@ class Reader:
                 last_us or 0,
                 own_s or period_s,
                 payload and decode_run(payload),
-                *captions,
+                *facts,
+                heard=attended and (sent_us or 0) >= max(since_us, own_since_us),
             )
-            for name, online, last_us, own_s, payload, *captions in rows
+            for name, online, last_us, own_s, payload, sent_us, own_since_us, *facts in rows
         ]
 
 

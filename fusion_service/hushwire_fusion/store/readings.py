@@ -14,7 +14,7 @@ from sqlalchemy import BigInteger, ColumnElement, Engine, Table, bindparam, func
 from hushwire_fusion import series
 from hushwire_fusion.series import LAST_US, Series, Times
 from hushwire_fusion.store.blocks import BlockRow, unpack
-from hushwire_fusion.store.schema import blocks, runs
+from hushwire_fusion.store.schema import blocks, runs, stints
 
 _START, _END = bindparam("start", type_=BigInteger), bindparam("end", type_=BigInteger)
 _BLOCKS_PER_QUERY = 8
@@ -39,10 +39,11 @@ def _around(table: Table) -> tuple[ColumnElement[bool], ...]:
     return *where, last_us <= func.coalesce(after.scalar_subquery(), _END)
 
 
-_RUNS = select(runs.c.last_us, runs.c.period_s, runs.c.payload).where(*_around(runs))
+_RUNS = select(runs.c.last_us, runs.c.period_s, runs.c.payload, runs.c.clock).where(*_around(runs))
 _RUNS = _RUNS.order_by(runs.c.last_us, runs.c.sent_us, runs.c.first_us)
 _BLOCKS = select(*blocks.c[BlockRow._fields]).where(*_around(blocks)).order_by(blocks.c.last_us)
 _PERIODS = [select(table.c.first_us, table.c.period_s).where(*_around(table)) for table in (runs, blocks)]
+_DOUBTED = select(stints.c.clock).where(stints.c.fleet == bindparam("fleet"), stints.c.doubted)
 _FIRSTS = (
     select(func.min(runs.c.first_us)).where(*_named(runs)),
     select(blocks.c.first_us).where(*_named(blocks)).order_by(blocks.c.last_us).limit(1),
@@ -73,6 +74,7 @@ class Readings:
         while start_us <= end_us:
             span = self._named | {"start": start_us, "end": end_us}
             with self._engine.connect() as connection:
+                doubted = connection.scalars(_DOUBTED, span).all()
                 loose = connection.execute(_RUNS, span).all()
                 packed = [
                     BlockRow(*row) for row in connection.execute(_BLOCKS.limit(_BLOCKS_PER_QUERY), span)
@@ -82,22 +84,23 @@ class Readings:
                 if start_us <= block.last_us:
                     last_us = min(block.last_us, end_us)
                     parts = unpack(block).between(start_us, last_us), unpacked.between(start_us, last_us)
-                    yield series.merged(parts)
+                    yield series.judged(parts, doubted)
                     start_us = last_us + 1
             if len(packed) < _BLOCKS_PER_QUERY:
-                yield unpacked.between(start_us, end_us)
+                yield series.judged([unpacked.between(start_us, end_us)], doubted)
                 return
 
     def at(self, times_us: Times) -> Series:
         """For each of these rising times, the last entry up to it. Only blocks that hold one are unpacked."""
         span = self._named | {"start": int(times_us[0]), "end": int(times_us[-1])}
         with self._engine.connect() as connection:
+            doubted = connection.scalars(_DOUBTED, span).all()
             loose = connection.execute(_RUNS, span).all()
             packed = [BlockRow(*row) for row in connection.execute(_BLOCKS, span)]
         edges = np.searchsorted(times_us, [*(block.first_us for block in packed), LAST_US + 1])
         picked = [
-            unpack(block).at(times_us[start:end])
+            series.judged([unpack(block)], doubted).at(times_us[start:end])
             for block, start, end in zip(packed, edges, edges[1:], strict=False)
             if start < end
         ]
-        return series.merged([*picked, series.from_runs(loose)]).at(times_us)
+        return series.judged([*picked, series.from_runs(loose)], doubted).at(times_us)

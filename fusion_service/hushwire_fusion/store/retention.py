@@ -31,6 +31,7 @@ from hushwire_fusion.store import alarms
 from hushwire_fusion.store.blocks import BlockRow, pack, unpack
 from hushwire_fusion.store.catalogue import Catalogue
 from hushwire_fusion.store.database import cause
+from hushwire_fusion.store.proven_clock import ProvenClock
 from hushwire_fusion.store.readings import Readings
 from hushwire_fusion.store.schema import blocks, events, rounds, runs, sensors, windows
 
@@ -83,8 +84,9 @@ _OLDEST = (
 class Retention:
     """Needs no fleet's lock: it deletes only rows that no owner reads, and retired fleets' too."""
 
-    def __init__(self, engine: Engine, days: float, clock: Callable[[], float] = time.time) -> None:
-        self._engine, self._period_s, self._clock = engine, days * 86_400, clock
+    def __init__(self, engine: Engine, days: float, clock: Callable[[], float] | None = None) -> None:
+        self._engine, self._period_s = engine, days * 86_400
+        self._clock = clock or ProvenClock(engine, self._period_s)
         self._stopping = threading.Event()
 
     def run(self) -> None:
@@ -101,12 +103,12 @@ class Retention:
 
     def prune(self) -> None:
         """One pass. Every estimate within the period, and every present one, stays as it was."""
-        catalogue = Catalogue(self._engine)
+        catalogue, cutoff_s = Catalogue(self._engine), self._clock() - self._period_s
         fleets = [*catalogue.fleets(), *catalogue.fleets(retired=True)]
         with self._engine.connect() as connection:
             pause_at = time.monotonic() + WORK_S
             for fleet in fleets:
-                for _ in _steps(connection, fleet, self._clock() - self._period_s):
+                for _ in _steps(connection, fleet, cutoff_s):
                     if time.monotonic() >= pause_at:
                         connection.commit()
                         if self._stopping.wait(REST_S):

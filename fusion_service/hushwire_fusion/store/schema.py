@@ -7,6 +7,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    ColumnElement,
     Dialect,
     Double,
     Index,
@@ -18,6 +19,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    select,
 )
 
 REVISION = "0002"
@@ -64,6 +66,7 @@ progress = Table(
     Column("state", Json),
     Column("fault", Text),  # why the owner has set the fleet aside
     Column("ties", Json),  # the fleets that share an agent with this one
+    Column("heard_since_us", BigInteger),
 )
 
 sensors = Table(
@@ -76,6 +79,7 @@ sensors = Table(
     Column("online", Boolean, nullable=False),
     Column("retired", Boolean, nullable=False),
     Column("former_names", Text, nullable=False, server_default=""),
+    Column("heard_since_us", BigInteger, nullable=False, server_default="0"),
     UniqueConstraint("fleet", "name", name="sensors_by_name"),
 )
 
@@ -108,6 +112,28 @@ usage = Table(
     Column("record", Json, nullable=False),
 )
 
+stints = Table(
+    "stints",
+    metadata,
+    Column("fleet", Integer, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("clock", Integer, nullable=False),
+    Column("boot", Text, nullable=False),
+    Column("offset_s", Double, nullable=False),
+    Column("first_s", Double, nullable=False),
+    Column("last_s", Double, nullable=False),
+    Column("doubted", Boolean, nullable=False),
+)
+
+# One row, which retention keeps.
+proven_time = Table(
+    "proven_time",
+    metadata,
+    Column("proven_s", Double, nullable=False),
+    Column("claimed_s", Double, nullable=False),
+    Column("stood_s", Double, nullable=False),
+)
+
 # Readings arrive as runs, and settle into blocks. Times are microseconds of Unix time.
 runs = Table(
     "runs",
@@ -119,6 +145,7 @@ runs = Table(
     Column("first_us", BigInteger, primary_key=True),
     Column("period_s", Double, nullable=False),
     Column("payload", LargeBinary, nullable=False),
+    Column("clock", Integer, nullable=False),
     sqlite_with_rowid=False,
 )
 
@@ -171,6 +198,7 @@ backlog = Table(
     Column("fleet", Integer, primary_key=True),
     Column("number", BigInteger, primary_key=True),
     Column("job", LargeBinary, nullable=False),
+    Column("clock", Integer),
 )
 
 windows = Table(
@@ -178,6 +206,7 @@ windows = Table(
     metadata,
     Column("fleet", Integer, primary_key=True),
     Column("number", BigInteger, primary_key=True),
+    Column("clock", Integer, primary_key=True),
     Column("record", Json, nullable=False),
     sqlite_with_rowid=False,
 )
@@ -229,3 +258,9 @@ commands = Table(
     Column("argument", Json),
     sqlite_autoincrement=True,
 )
+
+
+def is_doubted(table: Table, fleet: object) -> ColumnElement[bool]:
+    """Whether a row of this fleet was timed by a clock that is now contradicted."""
+    doubted = select(stints.c.clock).where(stints.c.fleet == fleet, stints.c.doubted)
+    return table.c.clock.in_(doubted.correlate(None))

@@ -10,10 +10,11 @@ from sqlalchemy import Engine, Table, delete, func, select, update
 from sqlalchemy.exc import SQLAlchemyError
 
 from hushwire.limits import Limits
-from hushwire_fusion.records import Changes, Command, Enrolment, FleetRecord, Member, Saved
+from hushwire_fusion.records import Changes, Command, Enrolment, FleetRecord, Member, Saved, Stint
 from hushwire_fusion.series import slot_of, slot_us
 from hushwire_fusion.store import bulk, sensor_settings
 from hushwire_fusion.store.alarms import AlarmWriter
+from hushwire_fusion.store.attendance import Attendance
 from hushwire_fusion.store.catalogue import fleet_record
 from hushwire_fusion.store.database import is_sqlite
 from hushwire_fusion.store.locks import Locks, SharedLocks
@@ -25,17 +26,19 @@ from hushwire_fusion.store.schema import (
     enrolments,
     events,
     fleets,
+    is_doubted,
     progress,
     rounds,
     runs,
     sensors,
+    stints,
     usage,
     windows,
 )
 from hushwire_fusion.usage import Usage
 
 _MEMBERS_PER_QUERY = 10_000
-_MEMBER_COLUMNS = ("number", "name", "agent", "online", "retired", "former_names")
+_MEMBER_COLUMNS = ("number", "name", "agent", "online", "retired", "former_names", "heard_since_us")
 _LISTINGS = select(*fleets.c["id", "name", "retired", "revision"], progress.c.ties)
 _LISTINGS = _LISTINGS.where(progress.c.fleet == fleets.c.id).order_by(fleets.c.id)
 _COMMANDS = select(commands).order_by(commands.c.id)
@@ -70,6 +73,10 @@ class Writer:
         query = select(fleets).where(fleets.c.id == fleet)
         return fleet_record(self._connection.execute(query).mappings().one())
 
+    def stints(self, fleet: int) -> list[Stint]:
+        query = select(*stints.c[Stint._fields]).where(stints.c.fleet == fleet).order_by(stints.c.number)
+        return [Stint._make(row) for row in self._connection.execute(query)]
+
     def saved(self, fleet: int, now: float) -> Saved:
         """Members come a page at a time, so that loading a large fleet is never taken for silence."""
         self._owed.recheck()
@@ -85,7 +92,7 @@ class Writer:
         query = select(enrolments.c.record).where(enrolments.c.fleet == fleet)
         enrolled = [Enrolment.model_validate(record) for record in self._connection.scalars(query)]
         channel = runs.c.sensor, runs.c.period_s
-        up_to_now = runs.c.fleet == fleet, runs.c.last_us <= round(now * 1e6)
+        up_to_now = runs.c.fleet == fleet, runs.c.last_us <= round(now * 1e6), ~is_doubted(runs, fleet)
         loose = select(*channel, func.max(runs.c.last_us), func.count()).where(*up_to_now).group_by(*channel)
         found = self._connection.execute(loose).all()
         self.packer.note(fleet, ((sensor, count) for sensor, _, _, count in found))
@@ -94,7 +101,7 @@ class Writer:
         }
         query = select(usage.c.agent, usage.c.record).where(usage.c.fleet == fleet)
         used = {agent: Usage.from_json(record) for agent, record in self._connection.execute(query)}
-        return Saved(members, counters, state, enrolled, latest, usage=used)
+        return Saved(members, counters, state, enrolled, latest, usage=used, stints=self.stints(fleet))
 
     def sensor_limits(self, fleet: int) -> dict[str, Limits]:
         """By name, joined or not. They can have changed only if the fleet's revision has."""
@@ -119,6 +126,7 @@ class Writer:
         insert(sensors, list(map(attrgetter(*_MEMBER_COLUMNS), changes.members.values())), replace=True)
         for old, new in changes.renames:
             sensor_settings.move(self._connection, fleet, old, new)
+        insert(stints, changes.stints, replace=True)
         insert(runs, sorted(changes.runs))  # in order, they visit each page once
         self.packer.note_rows(fleet, changes.runs)
         insert(events, changes.events)
@@ -134,13 +142,23 @@ class Writer:
             )
         latest = {r.epoch: (r.epoch, r.deadline_slot, json.dumps(asdict(r))) for r in changes.rounds}
         insert(rounds, list(latest.values()), replace=True)
-        insert(backlog, [(job.window, job.to_bytes()) for job in changes.jobs])
+        if changes.jobs:
+            query = select(stints.c.clock).where(stints.c.fleet == fleet).order_by(stints.c.number.desc())
+            clock = self._connection.scalar(query.limit(1)) or 0
+            insert(backlog, [(job.window, job.to_bytes(), clock) for job in changes.jobs])
         if solved := [result.window for result in changes.windows]:
-            insert(windows, [(result.window, json.dumps(asdict(result))) for result in changes.windows])
-            done = delete(backlog).where(backlog.c.fleet == fleet, backlog.c.number.in_(solved))
-            self._connection.execute(done)
+            done = backlog.c.fleet == fleet, backlog.c.number.in_(solved)
+            waiting = self._connection.execute(select(*backlog.c["number", "clock"]).where(*done))
+            clocks = {row.number: row.clock for row in waiting}
+            insert(
+                windows,
+                [(r.window, clocks.get(r.window) or 0, json.dumps(asdict(r))) for r in changes.windows],
+            )
+            self._connection.execute(delete(backlog).where(*done))
         if values := {
-            key: value for key in ("counters", "state", "ties") if (value := getattr(changes, key))
+            key: value
+            for key in ("counters", "state", "ties", "heard_since_us")
+            if (value := getattr(changes, key))
         }:
             self._connection.execute(update(progress).where(progress.c.fleet == fleet).values(values))
 
@@ -153,6 +171,9 @@ class Writer:
         """Succeeds only while the locks are held, even if there is nothing to store."""
         self.locks.confirm()
         self._connection.commit()
+
+    def attend(self, attendance: Attendance, fleets: frozenset[int]) -> None:
+        attendance.mark(self._connection, fleets)
 
     def rollback(self) -> None:
         self._connection.rollback()

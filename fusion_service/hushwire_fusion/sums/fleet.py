@@ -31,6 +31,10 @@ class SumsFleet(Fleet):
     def subscriptions(self) -> list[str]:
         return [*super().subscriptions, topics.sums(self.name, None)]
 
+    def announce(self, owner: int, now: float) -> None:
+        self.windows.rewind(self.schedule.position(now))
+        super().announce(owner, now)
+
     def greet(self, agent: str, group: Group, *, probe: bool) -> FleetNotice:
         answer = super().greet(agent, group, probe=probe)
         admitted = [sensor for sensor in group.sensors if sensor not in answer.refused]
@@ -38,12 +42,13 @@ class SumsFleet(Fleet):
         return answer.model_copy(update={"rows": rows, "warning": self.windows.warning})
 
     def tick(self, now: float) -> None:
-        super().tick(now)
         self._needs_rows |= bool(self.roster.changed)
         interval_s = ASSIGNMENT_INTERVAL_S * max(1, len(self.roster.present) / SENSORS_PER_INTERVAL)
         if self._needs_rows and abs(now - self._assigned_at) >= interval_s:
             self._assign_rows(now)
         self._changes.jobs += self.windows.close(self._read_up_to(now))
+        super().tick(now)
+        self._needs_rows |= bool(self.roster.changed)
 
     def learn(self, result: WindowEstimate, now: float) -> None:
         super().learn(result, now)

@@ -58,6 +58,12 @@ class RowAssignment:
         self._counts[first_window] = np.bincount(np.fromiter(after.values(), int), minlength=len(self._rows))
         return {sensor: self._assignment(*entry) for sensor, entry in changed.items()}
 
+    def rewind(self, window: int) -> None:
+        """Rows are never planned for later than the next window, unless the clock has gone back since."""
+        if (last := max(self._counts, default=window)) > window + 1:
+            self._counts = {window: self._counts[last]}
+            self._assigned = {sensor: (window, group) for sensor, (_, group) in self._assigned.items()}
+
     def row(self, sensor: str) -> Assignment | None:
         return self._assignment(*self._assigned[sensor]) if sensor in self._assigned else None
 

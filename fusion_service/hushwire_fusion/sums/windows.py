@@ -64,6 +64,10 @@ class Windows:
         """Give rows to the sensors now present, from the next whole window. Returns those that changed."""
         return self._rows.assign(present, math.ceil(slot / self._slots))
 
+    def rewind(self, slot: float) -> None:
+        """Rows that were planned by a clock that was ahead apply from now on."""
+        self._rows.rewind(math.floor(slot / self._slots))
+
     def row(self, sensor: str) -> Assignment | None:
         return self._rows.row(sensor)
 

@@ -37,6 +37,7 @@ SLOTS_PER_BUFFERED_EVENT = 100
 PLAN = "/data_plan"
 USAGE = "/usage"
 KEEPALIVE = "/keepalive"
+CLOCK = "/clock"
 """Keys in the saved state, where every other key is a fleet's name."""
 
 
@@ -87,6 +88,7 @@ class Agent:
         # A Pi without a clock battery boots in the past, but no earlier than the readings that it holds.
         read_s = (entry.last_slot * entry.channel.period_s for entry in held if entry.kind != Kind.STOP)
         self.clock = SlotClock(max([wall_s, *read_s]), now)
+        self.clock.id = self._saved_clock = saved.get(CLOCK, 0)
         plan = setup.data_plan
         self.plan = plan and DataPlan(plan, setup.prices(plan), self.meter, now, saved.get(PLAN))
         self.paused = False
@@ -223,7 +225,9 @@ class Agent:
             plan.settle(now)  # so that the messages about to leave are paid for in the journal
             if (balance := plan.last_balance if last else plan.balance_to_save()) is not None:
                 state[PLAN] = balance
-        sync = self.outbox.revised or PLAN in state
+        if self.clock.id != self._saved_clock:
+            state[CLOCK] = self._saved_clock = self.clock.id
+        sync = self.outbox.revised or PLAN in state or CLOCK in state
         return Writes(self.outbox.drain(), state, sync)
 
     def state(self) -> dict[str, Any]:

@@ -73,6 +73,8 @@ class Membership:
         self.first_slot += slots
         for sensor in self.events.values():
             sensor.shift(slots)
+        for summing in self.sums.values():
+            summing.forget_slots()
 
     def take_limits(self, limits: Mapping[str, Limits]) -> bool:
         """The sensors' own alarm limits; any that is left out has none. True if they have changed."""

@@ -72,6 +72,7 @@ class Outbox:
         for entry in self.entries.values():
             self._slots[entry.channel.fleet] += entry.slots
         self._newest: dict[Channel, Entry] = {}
+        self._ever_sent: set[int] = set()
         self._flight: dict[int, list[Entry]] = {}
         self._changed: dict[int, Entry | None] = {}
 
@@ -113,6 +114,7 @@ class Outbox:
 
     def send(self, seq: int, entries: Iterable[Entry]) -> None:
         self._flight[seq] = [self.waiting.pop(entry.key) for entry in entries]
+        self._ever_sent.update(entry.key for entry in self._flight[seq])
 
     def in_flight(self, seq: int) -> bool:
         return seq in self._flight
@@ -151,10 +153,33 @@ class Outbox:
             self._changed[entry.key] = entry
         self.revised |= bool(unplaced)
 
+    def shift(self, slots: Callable[[Entry], int]) -> None:
+        """Move each entry by so many slots. One that may have been stored already stays, as a guess."""
+        for entry in self.entries.values():
+            if not (by := slots(entry)):
+                continue
+            if entry.pinned or entry.key < self.first_new_key or entry.key in self._ever_sent:
+                self._unplace(entry)
+            else:
+                entry.last_slot += by
+                self._changed[entry.key], self.revised = entry, True
+
+    def unplace_inherited(self) -> None:
+        """The times of earlier boots' entries turn out to be no better than a guess."""
+        for entry in self.entries.values():
+            if entry.key < self.first_new_key and not entry.unplaced:
+                self._unplace(entry)
+
     def drain(self) -> dict[int, Entry | None]:
         """What the journal has yet to learn, by key: an entry to write, or None to delete."""
         changed, self._changed, self.revised = self._changed, {}, False
         return {key: entry and replace(entry) for key, entry in changed.items()}
+
+    def _unplace(self, entry: Entry) -> None:
+        entry.unplaced = entry.pinned = self.revised = True
+        self._changed[entry.key] = entry
+        if self._newest.get(entry.channel) is entry:
+            del self._newest[entry.channel]
 
     def _begin(self, channel: Channel, kind: Kind, slot: int, unplaced: bool) -> Entry:
         key, self._next_key = self._next_key, self._next_key + 1
@@ -165,5 +190,6 @@ class Outbox:
     def _remove(self, entry: Entry) -> None:
         del self.entries[entry.key]
         self.waiting.pop(entry.key, None)
+        self._ever_sent.discard(entry.key)
         self._changed[entry.key] = None
         self._slots[entry.channel.fleet] -= entry.slots

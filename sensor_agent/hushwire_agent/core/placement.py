@@ -9,6 +9,8 @@ from hushwire_agent.core.slot_clock import SlotClock
 
 LONGEST_STEP_BACK_S = 5.0
 """After a small step back of the clock the agent waits for it; after a larger one it starts afresh."""
+LEAST_STEP_S = 2.0
+"""Readings stay where they are if the service's clock steps by less than this, or than a period."""
 
 
 def set_clock(
@@ -17,20 +19,32 @@ def set_clock(
     outbox: Outbox,
     *,
     time_s: float,
+    clock_id: int,
     asked_at: float,
     now: float,
 ) -> None:
     """Take the time from the answer to a hello that left at `asked_at`."""
-    was_guess = not clock.synchronised
-    jump_s = clock.synchronise(time_s, asked_at, now)
+    was_guess, has_stepped, doubt_s = not clock.synchronised, clock_id != clock.id, clock.doubt_s(now)
+    jump_s, clock.id = clock.synchronise(time_s, asked_at, now), clock_id
+
+    def step_slots(period_s: float) -> int:
+        is_large = has_stepped and abs(jump_s) - doubt_s > max(period_s, LEAST_STEP_S)
+        return round(jump_s / period_s) if is_large else 0
+
     for fleet in fleets.values():
         period_s = fleet.announcement.settings.period_s if fleet.announcement else math.inf
         if was_guess:
             fleet.shift(_whole_slots(jump_s, period_s))
+        elif slots := step_slots(period_s):
+            fleet.shift(slots)
+            for sensor in fleet.events.values():
+                sensor.speak_next()
         elif -jump_s > max(2 * period_s, LONGEST_STEP_BACK_S):
             fleet.restart(clock.time_s(now))
     if was_guess:
         _place(outbox, fleets, jump_s, clock.time_s(now))
+    elif has_stepped:
+        outbox.shift(lambda entry: step_slots(entry.channel.period_s))
 
 
 def _place(outbox: Outbox, fleets: Mapping[str, Membership], jump_s: float, time_s: float) -> None:

@@ -47,6 +47,8 @@ class Session:
         self._heard: dict[str, bool] = {}
         """The fleets announced on this connection, and whether a service that can be spoken to has each."""
         self._said: set[str] = set()
+        self._owner_changed = self._is_flushing = False
+        """The service's clock has stepped. What was read by the old one leaves first, and the hello after."""
 
     @property
     def subscriptions(self) -> list[str]:
@@ -85,6 +87,9 @@ class Session:
     def greet(self, now: float) -> list[Message]:
         """A hello, if one is due."""
         handshake = self.handshake
+        if self._is_flushing and not (self._framer.urgent and handshake.welcome):
+            self._is_flushing = False
+            handshake.take(Input.ANNOUNCED, now)
         if self._framer.is_overdue(now):
             handshake.take(Input.OVERDUE, now)
         # Sums get no acknowledgements to check the clock by.
@@ -96,11 +101,19 @@ class Session:
             handshake.asked.clear()  # their answers would number other channels
             self._groups = groups
         token, usage = handshake.ask(now), self._framer.usage
-        hello = Presence(token=token, groups=groups, plan=usage.plan, meter=usage.for_hello(token, now))
+        inherits = not self._clock.synchronised and bool(self._outbox.entries)
+        hello = Presence(
+            token=token,
+            groups=groups,
+            plan=usage.plan,
+            meter=usage.for_hello(token, now),
+            clock=self._clock.id * inherits,
+        )
         return [Message(topics.presence(self._home, self._name), hello.encode())]
 
     def adopt(self, fleet: Membership, announcement: Announcement, now: float) -> None:
         before = fleet.announcement
+        self._owner_changed |= before is not None and before.owner != announcement.owner
         if fleet.adopt(announcement, self._clock.time_s(now)):
             self.handshake.asked.clear()
             if self.handshake.welcome:
@@ -134,6 +147,8 @@ class Session:
         new_owner = not (before and announcement) or before.owner != announcement.owner
         if not any(self._heard.values()) and (heard_all or announcement):
             self.handshake.take(Input.WITHDRAWN, now)
+        elif self.handshake.welcome and new_owner and announcement and announcement.clock != self._clock.id:
+            self._is_flushing = self._framer.urgent = True
         elif new_owner if self.handshake.welcome else heard_all or self.handshake.state is State.IDLE:
             self.handshake.take(Input.ANNOUNCED, now)
 
@@ -160,9 +175,7 @@ class Session:
                 if not told.error and fleet.take_limits(told.limits):
                     self._on_settings()
             if notice.time_s is not None:
-                set_clock(
-                    self._clock, self._fleets, self._outbox, time_s=notice.time_s, asked_at=asked_at, now=now
-                )
+                self._set_clock(notice, notice.time_s, asked_at, now)
             if notice.token not in handshake.asked:  # a fleet has a new clock, which the hello did not name
                 handshake.take(Input.ANNOUNCED, now)
             elif notice.number is not None:
@@ -181,6 +194,30 @@ class Session:
         elif not handshake.asked:
             handshake.take(Input.SETTLED, now)
 
+    def _set_clock(self, notice: Notice, time_s: float, asked_at: float, now: float) -> None:
+        before = self._clock.id
+        clock_id = before if notice.number is None else notice.clock
+        if notice.doubted:
+            self._outbox.unplace_inherited()
+        set_clock(
+            self._clock,
+            self._fleets,
+            self._outbox,
+            time_s=time_s,
+            clock_id=clock_id,
+            asked_at=asked_at,
+            now=now,
+        )
+        if clock_id != before:
+            self.handshake.take(Input.OVERDUE, now)  # frames in flight went by the old clock
+
+    def _repeat_last_readings(self) -> None:
+        """After an outage the service shows a sensor as live only once it has sent a frame."""
+        for fleet in self._fleets.values():
+            for name, sensor in fleet.events.items():
+                if not self._outbox.newest(channel := fleet.channels[name]) and (last := sensor.last_kept()):
+                    self._outbox.add(channel, fleet.origin_slot + last[0], last[1:], unplaced=False)
+
     def _lacks_something(self, fleet: Membership) -> bool:
         """Whether another hello may help. A fleet that is not served will announce itself once it is."""
         refused = any((fleet.fleet, sensor) in self._framer.held for sensor in fleet.sensors)
@@ -192,6 +229,9 @@ class Session:
         if not self.handshake.welcome or self._framer.held:
             self._framer.resend()
             self._framer.urgent = True
+        if not self.handshake.welcome or self._owner_changed:
+            self._repeat_last_readings()
+            self._framer.urgent, self._owner_changed = True, False
         self._framer.held.clear()
         self.handshake.answered(now)
 

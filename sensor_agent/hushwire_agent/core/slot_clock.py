@@ -13,6 +13,8 @@ class SlotClock:
     def __init__(self, time_s: float, now: float) -> None:
         self.shortest_period_s = math.inf
         self.synchronised = False
+        self.id = 0
+        """The name of the service's clock that was last followed, in this boot or before."""
         self._offset_s = time_s - now
         self._set_at = now
         self._round_trip_s = math.inf

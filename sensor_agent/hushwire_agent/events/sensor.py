@@ -34,7 +34,7 @@ class EventsSensor:
         self._withheld = 0
         """The last of those that the outbox does not have yet."""
         self._silent_slots = math.inf
-        self._faulted = False
+        self._faulted = self._may_repeat = False
 
     def configure(self, settings: FleetSettings) -> None:
         self.trigger.configure(settings)
@@ -70,11 +70,11 @@ class EventsSensor:
             if self._failures < LASTING_FAULT_SLOTS and not (heartbeat or self._faulted):
                 return ()
             self.due |= heartbeat or not self._faulted or self._failures == LASTING_FAULT_SLOTS
-            self._faulted = True
+            self._faulted = self._may_repeat = True
             return self.flush()
         has_recovered = self._faulted and not self.defers_recovery
         self.due |= self.trigger.observe(value, self._failures) or heartbeat or has_recovered
-        self._value, self._failures = value, 0
+        self._value, self._failures, self._may_repeat = value, 0, True
         return (*self.flush(), value) if self._withheld else (value,)
 
     def flush(self) -> Sequence[float]:
@@ -103,6 +103,16 @@ class EventsSensor:
             self.trigger.renew(self._value, 0.0, caused=caused)
         self._silent_slots = self._withheld
 
+    def last_kept(self) -> tuple[int, float] | None:
+        """The slot and value that `observe` last returned, if they may be sent again."""
+        if self.read_slot is None or not self._may_repeat:
+            return None
+        return self.read_slot - self._withheld, self._value if self._failures == self._withheld else math.nan
+
+    def speak_next(self) -> None:
+        """Send the next reading, and never repeat the last."""
+        self._silent_slots, self._may_repeat = math.inf, False
+
     def shift(self, slots: int) -> None:
         """Renumber the slots seen so far."""
         if self.read_slot is not None:
@@ -110,3 +120,4 @@ class EventsSensor:
 
     def forget_slots(self) -> None:
         self.read_slot, self._withheld, self._silent_slots = None, 0, math.inf
+        self._may_repeat = False

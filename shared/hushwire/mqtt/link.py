@@ -46,6 +46,7 @@ class Link:
         self.keepalive_cap_s = _KEEPALIVE_CAPS_S[1]
         """Lowered for as long as the broker refuses the keepalive."""
         self.problem: str | None = None
+        self._probed_at = 0.0
         self.may_dial = True
         self.pings_when_deaf = True
         """Otherwise it pings only when it has sent nothing for a keepalive, which is all that MQTT asks."""
@@ -114,6 +115,20 @@ class Link:
             for message in messages:
                 self._client.publish(message.topic, message.payload, retain=message.retain)
                 self.sent_at = time.monotonic()
+
+    def probe(self, interval_s: float) -> float:
+        """Ask the broker for a sign of life this often. Returns how long it has kept the link waiting.
+
+        Leaving a topic that was never subscribed to is answered, and is no message that a broker bills.
+        """
+        if (client := self._client) is None:
+            return 0.0
+        now = time.monotonic()
+        if client.on_unsubscribe is None and now >= self._probed_at + interval_s:
+            self._probed_at = now
+            client.on_unsubscribe = lambda *_: setattr(client, "on_unsubscribe", None)
+            client.unsubscribe("hw/probe")
+        return now - self._probed_at if client.on_unsubscribe else 0.0
 
     def wake(self) -> None:
         """End the current or next `poll` at once."""

@@ -84,9 +84,13 @@ def _known_part(payload: bytes, error: ValidationError) -> str:
 
 
 class Announcement(Schedule, _Control):
-    """`owner` changes whenever a service takes up the fleet or reconnects, and calls for a new hello."""
+    """`owner` changes whenever a service takes up the fleet or reconnects, and calls for a new hello.
+
+    `clock` names the service's clock, and changes when that steps.
+    """
 
     owner: int
+    clock: int = 0
 
 
 class Group(Strict):
@@ -134,6 +138,8 @@ class Presence(_Control):
     probe: bool = False
     plan: Plan | None = None
     meter: MeterReading | None = None
+    clock: int = 0
+    """The clock that timed the readings which the agent holds from before it started."""
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
@@ -169,6 +175,10 @@ class Notice(_Control):
     enrolment: int = Field(default=0, ge=0, le=255)
     fleets: dict[str, FleetNotice] = Field(default_factory=dict)
     again: bool = False
+    clock: int = 0
+    """Names the clock that gave `time_s`."""
+    doubted: bool = False
+    """The hello's clock has turned out to be wrong."""
 
 
 def wire1_notice(problem: str, sensor: str | None) -> bytes:

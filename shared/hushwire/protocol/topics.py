@@ -33,7 +33,7 @@ from hushwire.protocol.limits import FILTERS_PER_CONNECTION
 
 _NAME = re.compile(NAME_PATTERN)
 _NUMBER = re.compile(r"@[0-9]{1,12}")
-_WINDOW = re.compile(r"[0-9a-f]{1,12}")
+_WINDOW = re.compile(r"-?[0-9a-f]{1,12}")
 
 
 def frames(number: int, agent: str) -> str:

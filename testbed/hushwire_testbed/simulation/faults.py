@@ -23,6 +23,7 @@ class Faults:
     ) -> None:
         self._timeline, self._network, self._server, self._rng = timeline, network, server, rng
         self._pace_s = pace_s
+        self._clock_errors_s: list[float] = []
         self.harmless: list[Fault] = [self.burst, self.failing_probe]
         """Live bounds must hold even while these last."""
         self.usual: list[Fault] = [
@@ -38,6 +39,8 @@ class Faults:
             self.power_cut,
             self.agent_stall,
             self.wall_clock_jump,
+            self.service_clock_jump,
+            self.service_power_cut,
             self.new_settings,
             self.new_period,
         ]
@@ -124,8 +127,28 @@ class Faults:
         return None
 
     def service_clock_jump(self, _: Device) -> Undo:
-        self._server.clock_error_s += self._rng.choice([1, 20]) * self._rng.uniform(-1, 1)
-        return None
+        return self._wrong_clock(None)
+
+    def service_power_cut(self, _: Device) -> Undo:
+        """It boots at once with the wrong time, which is then corrected.
+
+        If the time was wrong already, only the service restarts: after a new boot nothing would show that.
+        """
+        self._server.crash()
+        correct = self._wrong_clock(None if self._clock_errors_s else "second boot")
+        self._server.start()
+        return correct
+
+    def _wrong_clock(self, boot: str | None) -> Undo:
+        errors_s = self._clock_errors_s
+        errors_s.append(error_s := self._rng.choice([20, 3600, 1e8]) * self._rng.uniform(-1, 1))
+        self._server.set_clock(sum(errors_s), boot)
+
+        def correct() -> None:
+            errors_s.remove(error_s)
+            self._server.set_clock(sum(errors_s))
+
+        return correct
 
     def new_settings(self, device: Device) -> Undo:
         budget, max_error = self._rng.uniform(0.1, 0.4), self._rng.choice([None, None, 0.0, 0.2])

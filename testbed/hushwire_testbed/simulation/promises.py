@@ -23,10 +23,10 @@ class Broken(AssertionError):
     """A promise did not hold."""
 
 
-def check_history(server: Server, device: Device, skew_s: float | None) -> Counter[str]:
+def check_history(server: Server, device: Device, skew_s: float) -> Counter[str]:
     """Every reading is in history once, bit for bit, within a period and `skew_s` of its time.
 
-    With no `skew_s` the service's clock has stepped, and times prove nothing.
+    One that a wrong clock timed is unconfirmed. It may be hidden by another, or also stand at its true time.
     """
     tally: Counter[str] = Counter()
     lost: list[tuple[str, Taken]] = []
@@ -36,9 +36,12 @@ def check_history(server: Server, device: Device, skew_s: float | None) -> Count
         tally["readings in history"] += len(shown)
         if missing := [reading for reading in probe.taken.values() if reading.value not in shown]:
             rows = (row for row in stored.arrived if row.sensor == stored.members[probe.name].number)
-            arrived = {value for row in rows for value in decode_run(row.payload).values()}
+            runs = ((row.clock, decode_run(row.payload)) for row in rows)
+            untimed = {
+                v for clock, run in runs if run.unplaced or clock in stored.doubted for v in run.values()
+            }
             for reading in missing:
-                if reading.value in arrived and (skew_s is None or not reading.boot.met_service):
+                if reading.value in untimed:
                     tally["readings of unknown time, hidden by others"] += 1
                 elif reading.time_s >= reading.boot.forfeit_from_s:
                     tally["readings forfeited to a crash or a power cut"] += 1
@@ -91,23 +94,27 @@ def check_budget(frames: int, allowance: float, sensors: int) -> None:
         raise Broken(f"over budget: {frames} frames from {sensors} sensors, which earned {allowance:.0f}")
 
 
-def _shown(stored: Stored, probe: Probe, now: float, skew_s: float | None) -> set[float]:
+def _shown(stored: Stored, probe: Probe, now: float, skew_s: float) -> set[float]:
     """The values in history. All must be readings, so a loss can only show as a gap."""
     shown: set[float] = set()
+    confirmed: set[float] = set()
+    has_stepped = stored.has_stepped
     for time_us, point in _points(stored, probe.name, now):
         if point.value is None:
             continue
         reading = probe.taken.get(point.value)
         if reading is None or point.state != "measured" or point.bound:
             raise Broken(f"{probe.name}: {point} at {time_us} µs was never read")
-        if point.value in shown:
+        if point.value in (confirmed if has_stepped else shown) and (point.confirmed or not has_stepped):
             raise Broken(f"{probe.name}: {reading} is in history twice")
         if point.confirmed and not reading.boot.met_service:
             raise Broken(f"{probe.name}: {point} is confirmed, but its time is a guess")
         late_s = time_us / 1e6 - EPOCH_S - reading.time_s
-        if point.confirmed and skew_s is not None and abs(late_s) > max(stored.periods_s) + skew_s:
+        if point.confirmed and abs(late_s) > (1 + has_stepped) * max(stored.periods_s) + skew_s:
             raise Broken(f"{probe.name}: {reading} is {late_s:.1f} s from its time in history")
         shown.add(point.value)
+        if point.confirmed:
+            confirmed.add(point.value)
     return shown
 
 

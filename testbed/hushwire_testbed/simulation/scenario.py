@@ -50,7 +50,6 @@ class _Scenario:
             Device(timeline, network, rng, self._setup(name, list(fleets)), pace_s) for name in "ab"
         ]
         self._faults = Faults(timeline, network, self._server, rng, pace_s)
-        self._service_clock_moves = rng.random() < 0.25
         self._tally: Counter[str] = Counter()
         self._lasting, self._calm_since_s = 0, 0.0
         self._allowance, self._readings = 0.0, Counter[str]()
@@ -73,7 +72,7 @@ class _Scenario:
                 self._tally["plans over 80% used"] += promises.check_plan(device.bill, plan) > 0.8
         self._die_in_silence(victim)
         self._hand_in()
-        skew_s = None if self._service_clock_moves else LONGEST_DELAY_S + pace_s
+        skew_s = LONGEST_DELAY_S + pace_s
         for device in self._devices:
             promises.check_states(server, device, {"offline"})
             self._tally += promises.check_history(server, device, skew_s)
@@ -99,7 +98,7 @@ class _Scenario:
     def _strike(self) -> None:
         """Begin one fault, and plan its end, which is no later than the storm's."""
         faults, timeline = self._faults, self._timeline
-        fault = self._rng.choice(faults.usual + [faults.service_clock_jump] * self._service_clock_moves)
+        fault = self._rng.choice(faults.usual)
         self._tally[fault.__name__.replace("_", " ")] += 1
         self._earn()
         harms = fault not in faults.harmless
@@ -123,7 +122,7 @@ class _Scenario:
             self._allowance += new * (settings.budget if settings.max_error is None else 1)
 
     def _check_live(self) -> None:
-        if not (self._lasting or self._server.clock_error_s):
+        if not self._lasting:
             for device in self._devices:
                 checked = promises.check_live(self._server, device, self._timeline.now, self._calm_since_s)
                 self._tally["live values within their bounds"] += checked

@@ -14,9 +14,11 @@ from hushwire.protocol.runs import decode_run
 from hushwire.settings import FleetSettings, Schedule
 from hushwire_fusion import series
 from hushwire_fusion.events.fleet import EventsFleet
+from hushwire_fusion.fleets import clocks
 from hushwire_fusion.fleets.router import Router
+from hushwire_fusion.ingest.wall_clock import LEAST_STEP_S
 from hushwire_fusion.query import latest
-from hushwire_fusion.records import Changes, Command, Enrolment, FleetRecord, Member, Saved
+from hushwire_fusion.records import Changes, Command, Enrolment, FleetRecord, Member, Saved, Stint, WallClock
 from hushwire_fusion.series import RunRow
 from hushwire_fusion.store.reader import AHEAD_S, Latest
 from hushwire_testbed.simulation.network import Bill, Network, Timeline
@@ -40,13 +42,26 @@ class Stored:
         """Also those whose key was taken."""
         self._enrolments: dict[str, Enrolment | None] = {}
         self._counters: dict[str, float] = {}
-        self._state = "null"
+        self._state, self._heard_since_us = "null", 0
+        self._stints: dict[int, Stint] = {}
+        self.doubted: set[int] = set()
 
     @property
     def settings(self) -> FleetSettings:
         return self.record.schedule.settings
 
+    @property
+    def has_stepped(self) -> bool:
+        return len(self._stints) > 1
+
+    def load(self, clock: WallClock, now: float) -> EventsFleet:
+        stints = clocks.continued(list(self._stints.values()), clock, now, self.settings.period_s)
+        self._stints, self.doubted = dict(enumerate(stints)), {s.clock for s in stints if s.doubted}
+        return EventsFleet(self.record, self._saved(now))
+
     def write(self, changes: Changes) -> None:
+        self._stints |= {stint.number: stint for stint in changes.stints}
+        self._heard_since_us = changes.heard_since_us or self._heard_since_us
         self.arrived += changes.runs
         for row in sorted(changes.runs):
             self._runs[row.sensor].setdefault((row.last_us, row.sent_us), row)
@@ -56,9 +71,9 @@ class Stored:
         if changes.state:
             self._state = json.dumps(changes.state)
 
-    def saved(self, now: float) -> Saved:
+    def _saved(self, now: float) -> Saved:
         rows = sorted(
-            row for rows in self._runs.values() for row in rows.values() if row.last_us <= now * 1e6
+            row for rows in self._runs.values() for row in rows.values() if self._is_past(row, now * 1e6)
         )
         return Saved(
             [replace(member) for member in self.members.values()],
@@ -66,7 +81,11 @@ class Stored:
             json.loads(self._state),
             list(filter(None, self._enrolments.values())),
             {(row.sensor, row.period_s): math.floor(row.last_us / 1e6 / row.period_s) for row in rows},
+            stints=list(self._stints.values()),
         )
+
+    def _is_past(self, row: RunRow, time_us: float) -> bool:
+        return row.last_us <= time_us and row.clock not in self.doubted
 
     def runs(self, sensor: str) -> list[RunRow]:
         """In the order of their keys."""
@@ -74,17 +93,21 @@ class Stored:
 
     def latest_run(self, sensor: str, now: float) -> RunRow | None:
         until_us = (now + AHEAD_S + 2 * self.settings.period_s) * 1e6
-        return next((row for row in reversed(self.runs(sensor)) if row.last_us <= until_us), None)
+        return next((row for row in reversed(self.runs(sensor)) if self._is_past(row, until_us)), None)
 
     def estimate(self, sensor: str, now: float) -> latest.Estimate:
         online = sensor in self.members and self.members[sensor].online
         found = Latest(sensor, online, 0, self.settings.period_s, None)
         if row := self.latest_run(sensor, now):
             found = Latest(sensor, online, row.last_us, row.period_s, _decoded(row.payload))
+            found = found._replace(
+                heard=row.sent_us >= max(self._heard_since_us, self.members[sensor].heard_since_us)
+            )
         return latest.estimate_of(found, self.settings, now)
 
     def series(self, sensor: str) -> series.Series:
-        return series.from_runs((row.last_us, row.period_s, row.payload) for row in self.runs(sensor))
+        rows = ((row.last_us, row.period_s, row.payload, row.clock) for row in self.runs(sensor))
+        return series.judged([series.from_runs(rows)], self.doubted)
 
 
 class Server:
@@ -105,6 +128,7 @@ class Server:
             for number, (name, settings) in enumerate(fleets.items(), 1)
         }
         self.clock_error_s = 0.0
+        self.clock = WallClock.of("first boot", EPOCH_S)
         self.frames: set[Message] = set()
         self.bill = Bill()
         self._timeline, self._network, self._rng, self._pace_s = timeline, network, rng, pace_s
@@ -121,7 +145,24 @@ class Server:
         if self._router is None:
             self._router = Router()
             for stored in self.fleets.values():
-                self._router.add(EventsFleet(stored.record, stored.saved(self.now)))
+                self._router.add(stored.load(self.clock, self.now))
+
+    def set_clock(self, error_s: float, boot: str | None = None) -> None:
+        """A step has every fleet loaded afresh. Only a service that has crashed can have a new `boot`."""
+        clock = WallClock.of(boot or self.clock.boot, EPOCH_S + error_s)
+        if not boot and abs(clock.offset_s - self.clock.offset_s) <= LEAST_STEP_S:
+            self.clock_error_s = error_s
+            return
+        if router := self._router:
+            router.acknowledge_all()
+            for fleet in router.fleets.values():
+                fleet.flush()
+            self._commit_and_publish()
+        self.clock, self.clock_error_s, self._router = clock, error_s, None
+        if router:
+            self.start()
+            self.on_connect()
+            self._commit_and_publish()
 
     def crash(self) -> None:
         """Die at once, or between a commit and its acknowledgements."""
@@ -145,7 +186,7 @@ class Server:
             fleet.flush()
             self._commit_and_publish()
             router.remove(name)
-            router.add(fleet := EventsFleet(stored.record, stored.saved(self.now)))
+            router.add(fleet := stored.load(self.clock, self.now))
             fleet.announce(self._rng.getrandbits(31), self.now)
         else:
             fleet.configure(settings, self.now)

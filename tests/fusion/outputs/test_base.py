@@ -41,7 +41,7 @@ def test_an_output_gets_changes_while_connected_and_everything_on_a_new_connecti
     assert output.closed
 
 
-def test_a_failed_store_is_reported_and_the_feed_goes_on_after_it():
+def test_a_failed_store_withdraws_the_values_until_it_is_back():
     output = Script((1, 5.0), (1, SQLAlchemyError("gone")), (1, 5.0))
     output.runner.run()
-    assert output.written == [([5.0], True), ([], False), ([], True)]
+    assert output.written == [([5.0], True), ([None], False), ([5.0], True)]

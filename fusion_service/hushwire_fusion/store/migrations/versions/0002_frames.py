@@ -24,6 +24,7 @@ def upgrade() -> None:
         key("first_us", sa.BigInteger),
         sa.Column("period_s", sa.Double, nullable=False),
         sa.Column("payload", sa.LargeBinary, nullable=False),
+        sa.Column("clock", sa.Integer, nullable=False),
         sqlite_with_rowid=False,
     )
     op.create_table(
@@ -61,9 +62,36 @@ def upgrade() -> None:
         sa.Column("spans", sa.LargeBinary, nullable=False),
     )
     _create_alarms(name)
+    op.create_table(
+        "stints",
+        key("fleet"),
+        key("number"),
+        sa.Column("clock", sa.Integer, nullable=False),
+        sa.Column("boot", sa.Text, nullable=False),
+        *(sa.Column(column, sa.Double, nullable=False) for column in ("offset_s", "first_s", "last_s")),
+        sa.Column("doubted", sa.Boolean, nullable=False),
+    )
+    op.create_table(
+        "proven_time",
+        *(sa.Column(column, sa.Double, nullable=False) for column in ("proven_s", "claimed_s", "stood_s")),
+    )
+    op.create_table(
+        "clocked_windows",
+        key("fleet"),
+        key("number", sa.BigInteger),
+        key("clock"),
+        sa.Column("record", sa.Text, nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.execute("INSERT INTO clocked_windows SELECT fleet, number, 0, record FROM windows")
+    op.drop_table("windows")
+    op.rename_table("clocked_windows", "windows")
+    op.add_column("backlog", sa.Column("clock", sa.Integer))
     op.add_column("fleets", sa.Column("eras", sa.Text))
     op.add_column("sensors", sa.Column("former_names", sa.Text, nullable=False, server_default=""))
+    op.add_column("sensors", sa.Column("heard_since_us", sa.BigInteger, nullable=False, server_default="0"))
     op.add_column("progress", sa.Column("ties", sa.Text))
+    op.add_column("progress", sa.Column("heard_since_us", sa.BigInteger))
     op.execute("INSERT INTO events SELECT * FROM recent WHERE true ON CONFLICT DO NOTHING")
     op.drop_table("recent")
     _convert_rounds()
