@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hushwire_fusion.records import Stint, WallClock
 
 LEAST_CONTRADICTION_S = 2.0
-"""Clocks agree if they are within a period of each other, or within this."""
+"""Clocks agree if they are within the fleet's shortest period of each other, or within this."""
 DRIFT = 100e-6
 """What a poor crystal gains or loses. A step that only makes up for that contradicts nothing."""
 

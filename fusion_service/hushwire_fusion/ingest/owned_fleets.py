@@ -182,7 +182,7 @@ class OwnedFleets:
 
     def _begin_stint(self, record: FleetRecord, clock: WallClock, now: float) -> None:
         before = self._writer.stints(record.id)
-        after = clocks.continued(before, clock, now, record.schedule.settings.period_s)
+        after = clocks.continued(before, clock, now, min(era.period_s for era in record.eras))
         changed = [new for old, new in zip_longest(before, after) if old != new]
         self._writer.write(record.id, Changes(stints=changed))
         self._writer.commit()

@@ -196,8 +196,7 @@ class Reader:
                 own_s or period_s,
                 payload and decode_run(payload),
                 *facts,
-                heard=attended and (sent_us or 0) >= max(since_us, own_since_us),
-            )
+            )._replace(heard=attended and (sent_us or 0) >= max(since_us, own_since_us))
             for name, online, last_us, own_s, payload, sent_us, own_since_us, *facts in rows
         ]
 

@@ -55,7 +55,7 @@ class Stored:
         return len(self._stints) > 1
 
     def load(self, clock: WallClock, now: float) -> EventsFleet:
-        stints = clocks.continued(list(self._stints.values()), clock, now, self.settings.period_s)
+        stints = clocks.continued(list(self._stints.values()), clock, now, min(self.periods_s))
         self._stints, self.doubted = dict(enumerate(stints)), {s.clock for s in stints if s.doubted}
         return EventsFleet(self.record, self._saved(now))
 
