@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from hushwire.alarms import Limits
 from hushwire.config import Strict
-from hushwire.limits import Limits
 
 Period = Annotated[float, Field(ge=0.01, le=86_400)]
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from hushwire.limits import LASTING_FAULT_SLOTS, Limits, calm_slots
+from hushwire.alarms import LASTING_FAULT_SLOTS, Limits, calm_slots
 from hushwire_fusion.records import Alarm, AlarmKind, Member
 
 

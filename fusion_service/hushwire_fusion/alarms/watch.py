@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from operator import attrgetter
 
-from hushwire.limits import NO_LIMITS
+from hushwire.alarms import NO_LIMITS
 from hushwire.protocol import runs
 from hushwire.protocol.forecast import Limit
 from hushwire_fusion.alarms.episodes import Episodes, Stretch, calm_us, limit_of, stretches

@@ -9,8 +9,8 @@ from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from typing import ClassVar, NamedTuple
 
+from hushwire.alarms import NO_LIMITS, Limits
 from hushwire.errors import MalformedPacket
-from hushwire.limits import NO_LIMITS, Limits
 from hushwire.protocol import topics
 from hushwire.protocol.control import Announcement, FleetNotice, Group, Presence
 from hushwire.protocol.frames import Message, Part, ticks_at

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 from sqlalchemy import Connection, Engine, delete, select, update
 
+from hushwire.alarms import Limits
 from hushwire.config import Strict, checked
-from hushwire.limits import Limits
 from hushwire_fusion.records import FleetRecord
 from hushwire_fusion.store.database import exclusively
 from hushwire_fusion.store.schema import fleets, sensor_settings

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sqlalchemy import Engine, Table, delete, func, select, update
 from sqlalchemy.exc import SQLAlchemyError
 
-from hushwire.limits import Limits
+from hushwire.alarms import Limits
 from hushwire_fusion.records import Changes, Command, Enrolment, FleetRecord, Member, Saved, Stint
 from hushwire_fusion.series import slot_of, slot_us
 from hushwire_fusion.store import bulk, sensor_settings

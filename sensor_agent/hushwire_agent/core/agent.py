@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from random import Random
 from typing import Any, NamedTuple
 
-from hushwire.limits import Limits
+from hushwire.alarms import Limits
 from hushwire.protocol import frames, topics
 from hushwire.protocol.control import GOODBYE, Announcement
 from hushwire.protocol.frames import Message

@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hushwire.limits import NO_LIMITS, Limits
+from hushwire.alarms import NO_LIMITS, Limits
 from hushwire.protocol.control import Announcement, FleetNotice, Group
 from hushwire_agent.core.outbox import Channel
 from hushwire_agent.events.sensor import EventsSensor

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from hushwire.limits import NO_LIMITS, Limits, Side, calm_slots
+from hushwire.alarms import NO_LIMITS, Limits, Side, calm_slots
 from hushwire.protocol.runs import Run, runs_of
 from hushwire.settings import FleetSettings
 

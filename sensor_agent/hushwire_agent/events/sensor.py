@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from hushwire.limits import LASTING_FAULT_SLOTS, Limits
+from hushwire.alarms import LASTING_FAULT_SLOTS, Limits
 from hushwire.protocol.forecast import Forecast
 from hushwire.protocol.rounds import Decision
 from hushwire.protocol.runs import Run

@@ -11,9 +11,9 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from hushwire.alarms import Limits
 from hushwire.config import Name, Strict, causes
 from hushwire.errors import MalformedPacket
-from hushwire.limits import Limits
 from hushwire.protocol.limits import MESSAGE_BYTES
 from hushwire.settings import Period, Schedule
 

@@ -40,6 +40,8 @@ def _seconds(text: str) -> float:
 @click.option(
     "--max-error", multiple=True, metavar="[COLUMN=]X", help="Cap the threshold, whatever the budget."
 )
+@click.option("--alarm-above", multiple=True, metavar="[COLUMN=]X", help="A higher reading is an alarm.")
+@click.option("--alarm-below", multiple=True, metavar="[COLUMN=]X", help="A lower reading is an alarm.")
 @click.option("--resolution", multiple=True, metavar="[COLUMN=]X", help="Round history to multiples of this.")
 @click.option("--kind", multiple=True, metavar="[COLUMN=]KIND", help="gauge, state, total or angle.")
 @click.option(

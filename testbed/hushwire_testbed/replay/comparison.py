@@ -80,6 +80,7 @@ def curve(values: Floats, trial: Trial, advance: Callable[[int], None]) -> Curve
     points = []
     for budget in CURVE_BUDGETS:
         update = {"budget": budget, "channel": "budget", "max_error": None}
+        update |= {"alarm_above": None, "alarm_below": None}
         columns = [column.model_copy(update=update) for column in trial.columns[: part.shape[1]]]
         at_budget = replace(trial, settings=columns[0], columns=columns, data_plan=None)
         played = playback.play_events(part, columns if trial.device else columns[0], link=at_budget.link)

@@ -90,6 +90,18 @@ class SensorScore:
 
 
 @dataclass(frozen=True)
+class Alarms:
+    """Of limits only. The figures `without` are from the same replay with no limits set."""
+
+    alarms: int
+    readings_past: int
+    shown_safe: int
+    shown_safe_without: int
+    messages_without: int
+    wire_bytes_without: int
+
+
+@dataclass(frozen=True)
 class Events:
     rounds: int
     largest_event_bytes: int
@@ -99,6 +111,7 @@ class Events:
     median_bound: float | None
     by_sensor: list[SensorScore]
     curve: Curve
+    alarms: Alarms | None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from hushwire.tables import Recording
 from hushwire_testbed import playback
 from hushwire_testbed.deadband import distance
-from hushwire_testbed.replay import baselines, comparison, configs, page
+from hushwire_testbed.replay import alarms, baselines, comparison, configs, page
 from hushwire_testbed.replay.folder import Folder
 from hushwire_testbed.replay.report import Events, Report, Score, SensorScore, Sums, errors, median, monthly
 from hushwire_testbed.replay.trial import Trial
@@ -104,6 +104,7 @@ def _events(
         median_bound=None if trial.device else median(bound),
         by_sensor=by_sensor,
         curve=curve,
+        alarms=alarms.score(values, played, trial),
     )
     typical = int(np.argsort(played.sent.sum(axis=0), kind="stable")[len(names) // 2])
     traces = [

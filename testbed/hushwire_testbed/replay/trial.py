@@ -19,7 +19,7 @@ from hushwire_testbed.playback import Link
 LARGEST_READING = 1e100
 PERIODS_S = (0.01, 86_400.0)
 
-_BY_COLUMN = ("unit", "kind", "resolution", "max_error")
+_BY_COLUMN = ("unit", "kind", "resolution", "max_error", "alarm_above", "alarm_below")
 _EVENTS_ONLY = (
     "budget",
     "max_error",

@@ -120,6 +120,13 @@ def _of_events(report: Report, details: Events) -> list[str]:
             else f"The median bound was ±{amount(details.median_bound, report.settings.unit)}, "
             f"and {outside} theirs."
         )
+    if alarms := details.alarms:
+        sentences.append(
+            f"The limits raised {alarms.alarms:,} alarm{'s' * (alarms.alarms != 1)}, and "
+            f"{alarms.shown_safe:,} of the {alarms.readings_past:,} readings past them were shown as safe. "
+            f"With no limits that would be {alarms.shown_safe_without:,}, for {alarms.messages_without:,} "
+            f"messages and {size(alarms.wire_bytes_without)}."
+        )
     sentences.append(
         f"For the same live error a deadband needs {number(rival.wire_bytes / ours.wire_bytes)} times "
         "the bytes, and keeps only the readings that it sends."

@@ -305,3 +305,15 @@ def test_the_input_is_never_overwritten(tmp_path, linked):
     before = path.read_bytes()
     assert "would overwrite the input" in invoke(path, "--out", tmp_path).stderr
     assert path.read_bytes() == before
+
+
+def test_alarm_limits_are_counted_priced_and_written_into_the_config(tmp_path):
+    values = (-18 + np.random.default_rng(2).normal(size=(300, 1))).clip(max=-16.6).round(2)
+    values[[100, 105, 250], 0] = -16.4
+    replay = Replay(save(tmp_path / "freezer.csv", values, ["chest"]), "--alarm-above", "-16.5")
+    alarms = replay.report["details"]["alarms"]
+    assert (alarms["alarms"], alarms["readings_past"], alarms["shown_safe"]) == (2, 3, 0)
+    assert alarms["shown_safe_without"] > 0
+    assert (replay.numbers("live")[[100, 105, 250]] > -16.5).all()
+    assert "raised 2 alarms" in " ".join(replay.result.output.split())
+    assert replay.configs()[0].fleets["freezer"].alarm_above == -16.5
