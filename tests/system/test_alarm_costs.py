@@ -20,12 +20,12 @@ def test_sensors_that_hover_at_a_limit_on_one_device_do_not_set_each_other_off()
 
 
 def test_a_crossing_passes_a_plans_wide_threshold_and_its_coarse_history():
-    values = np.random.default_rng(0).normal(size=(3000, 1)).clip(max=1.5).round(6)
-    values[700::500] = 1.500001
-    link = Link(Allowance.parse("40 kB/day"))
-    played = play_events(values, FleetSettings(period_s=10, alarm_above=1.5), link=link)
+    values = np.random.default_rng(0).normal(size=(5000, 1)).clip(max=1.5).round(6)
+    values[700::2000] = 1.500001
+    link = Link(Allowance.parse("60 kB/day"))
+    played = play_events(values, FleetSettings(period_s=2, alarm_above=1.5), link=link)
     assert np.nanmax(played.history_bound) > 0.01
-    assert (played.live[700::500] > 1.5).all()
+    assert (played.live[700::2000] > 1.5).all()
     assert ((played.history > 1.5) == (values > 1.5)).all()
 
 

@@ -175,9 +175,8 @@ class Agent:
         self.meter.wait(now, self.keepalive_s)
         if plan := self.plan:
             plan.settle(now)
-            self.paused &= not plan.has_recovered
-            if self.paused and plan.may_dial and self._framer.has_alarm:
-                self.paused = False  # the reserve pays for a connection and a frame
+            if self.paused and (plan.has_recovered or (plan.affords_alarm and self._framer.has_alarm)):
+                self.paused = False
         messages = self._session.greet(now)
         if self._sums:
             messages, self._sums = messages + self._sums, []

@@ -30,6 +30,8 @@ HISTORY_SHARE = 0.6
 
 BACKLOG_LEVEL = 0.25
 """A backlog may use the bucket down to this part of what lies above the reserve."""
+ALARM_BYTES = 2000
+"""An alarm's frame also carries the latest of the readings that have waited, and is acknowledged."""
 
 _SPANS_S = {"minute": 60, "hour": 3600, "day": 86_400, "month": 31 * 86_400}
 _BYTES = {"b": 1, "byte": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9}
@@ -127,6 +129,11 @@ class DataPlan:
     def has_recovered(self) -> bool:
         """Whether an agent that fell silent has saved enough to stay for a while."""
         return self.balance >= self._reserve + self._span / 2
+
+    @property
+    def affords_alarm(self) -> bool:
+        """Whether an agent that fell silent could connect and deliver a crossing."""
+        return self.balance >= self._reserve + (ALARM_BYTES if self.in_bytes else 1)
 
     @property
     def is_short(self) -> bool:

@@ -198,14 +198,18 @@ class Framer:
         return parts
 
     def _runs(self, channel: Channel, values: list[float]) -> list[runs.Run]:
-        """As short as the fleet's resolution and the plan ask for, unless that would hide a crossing."""
+        """As short as the fleet's resolution and the plan ask for, but with every alarm that they hold."""
         fleet = self._fleets.get(channel.fleet)
         resolution = fleet.announcement.settings.resolution if fleet and fleet.announcement else None
-        short = runs.runs_of(values, resolution)
-        if plan := self._plan:
-            short = [runs.coarsened(r, plan.bits_for(r.slots, runs.difference_bits(r))) for r in short]
-        sensor = self._sensors.get(channel)
-        return short if not sensor or sensor.trigger.watch.is_kept_by(values, short) else runs.runs_of(values)
+        sensor, plan = self._sensors.get(channel), self._plan
+        found: list[runs.Run] = []
+        for piece in sensor.trigger.watch.cut(values) if sensor and plan else [values]:
+            rounded = runs.runs_of(piece, resolution)
+            is_kept = not sensor or sensor.trigger.watch.is_kept_by(piece, rounded)
+            found += rounded if is_kept else runs.runs_of(piece)
+        if plan:
+            return [runs.coarsened(r, plan.bits_for(r.slots, runs.difference_bits(r))) for r in found]
+        return found
 
     def _frame(self, load: _Load, ticks: int, now: float, *, urgent: bool) -> bytes:
         self._seq, self._sent = (self._seq + 1) % frames.SEQUENCE_NUMBERS, self._sent + 1

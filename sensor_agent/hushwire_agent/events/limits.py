@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 from hushwire.alarms import NO_LIMITS, Limits, Side, calm_slots
 from hushwire.protocol.runs import Run, runs_of
@@ -21,6 +22,8 @@ class LimitWatch:
     def __init__(self, settings: FleetSettings) -> None:
         self.own = self.limits = NO_LIMITS
         self.is_set = self.crossed = False
+        self.defers_end = False
+        """While the plan is short, the end of an alarm waits for the next frame."""
         self._standing: Side | None = None
         self._calm_slots = calm_slots(settings.period_s)
         self._safe_slots: int | None = None
@@ -52,7 +55,7 @@ class LimitWatch:
             self._safe_slots = 0 if self._safe_slots is None else self._safe_slots + slots
             if self._safe_slots >= self._calm_slots:
                 self._standing = None
-                return True
+                return not self.defers_end
         return self.crossed and side is not None
 
     def confine(self, value: float, changes: Sequence[float], threshold: float) -> tuple[float, float]:
@@ -71,12 +74,25 @@ class LimitWatch:
         return min(least, 0), max(most, 0)
 
     def is_kept_by(self, values: Sequence[float], runs: Sequence[Run]) -> bool:
-        """Whether runs that round these readings pass the same limits, and end on the same side."""
-        if not (self.is_set and any(run.rounding or run.coarseness for run in runs)):
+        """Whether runs that round these readings leave each on its side of the limits."""
+        if not (self.is_set and any(run.rounding for run in runs)):
             return True
-        exact = list(map(self.limits.side, values))
-        rounded = [self.limits.side(value) for run in runs for value in run.values()]
-        return exact[-1] == rounded[-1] and {*exact, None} == {*rounded, None}
+        rounded = [value for run in runs for value in run.values()]
+        return list(map(self.limits.side, values)) == list(map(self.limits.side, rounded))
+
+    def cut(self, values: Sequence[float]) -> list[Sequence[float]]:
+        """The values in pieces, each one alarm's or all safe.
+
+        Coarsening keeps a run's last reading and its range, so it cannot hide a piece's alarm or invent one.
+        """
+        episodes: list[tuple[Side, int, int]] = []
+        for index, value in enumerate(values if self.is_set else ()):
+            if side := self.limits.side(value):
+                goes_on = episodes and episodes[-1][0] == side and index - episodes[-1][2] <= self._calm_slots
+                first = episodes.pop()[1] if goes_on else index
+                episodes.append((side, first, index + 1))
+        edges = sorted({0, len(values), *(edge for _, *ends in episodes for edge in ends)})
+        return [values[first:end] for first, end in pairwise(edges)]
 
 
 def _beyond(change: float, threshold: float) -> float:

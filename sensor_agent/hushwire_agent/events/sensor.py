@@ -73,6 +73,7 @@ class EventsSensor:
             self._faulted = self._may_repeat = True
             return self.flush()
         has_recovered = self._faulted and not self.defers_recovery
+        self.trigger.watch.defers_end = self.defers_recovery
         self.due |= self.trigger.observe(value, self._failures) or heartbeat or has_recovered
         self._value, self._failures, self._may_repeat = value, 0, True
         return (*self.flush(), value) if self._withheld else (value,)
