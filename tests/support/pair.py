@@ -17,6 +17,13 @@ from hushwire_fusion.records import FleetRecord, Saved
 from hushwire_fusion.sums.fleet import SumsFleet
 
 
+def observe_all(agent, value, now):
+    for name, fleet in agent.fleets.items():
+        if (slot := fleet.slot_at(agent.clock.time_s(now))) is not None:
+            for sensor in fleet.sensors:
+                agent.observe(name, sensor, slot, value, now)
+
+
 class Pair:
     """By default the agent "pi" has the sensor "t" in the fleet "f", whose settings are `options`.
 
@@ -97,10 +104,7 @@ class Pair:
         """Let a second pass for each value, and give it to every sensor whose slot has begun."""
         for value in values:
             self.now += 1
-            for name, fleet in self.agent.fleets.items():
-                if (slot := fleet.slot_at(self.agent.clock.time_s(self.now))) is not None:
-                    for sensor in fleet.sensors:
-                        self.agent.observe(name, sensor, slot, value, self.now)
+            observe_all(self.agent, value, self.now)
             self.exchange(self.agent.tick(self.now))
 
     def stop(self):

@@ -13,6 +13,7 @@ from hushwire_fusion.api.backend import Backend
 from hushwire_fusion.config import FusionConfig
 from hushwire_fusion.query.latest import estimates
 from tests.support.instance import Instance
+from tests.support.pair import observe_all
 
 START_S = 1_800_000_000
 
@@ -79,10 +80,7 @@ class Site(ExitStack):
         """A second passes for each value, which every sensor reads."""
         for value in values:
             self.now += 1
-            for name, fleet in self.agent.fleets.items():
-                if (slot := fleet.slot_at(self.agent.clock.time_s(self.now))) is not None:
-                    for sensor in fleet.sensors:
-                        self.agent.observe(name, sensor, slot, value, self.now)
+            observe_all(self.agent, value, self.now)
             self.exchange(self.agent.tick(self.now))
 
     def wait(self, seconds):

@@ -81,7 +81,7 @@ class SensorWatch:
     def _inspect(self, rows: Iterable[RunRow], now_us: int, *, last: bool = False) -> None:
         found: defaultdict[int, list[tuple[Stretch, float]]] = defaultdict(list)
         for row in sorted(rows):
-            if row.last_us <= now_us + (AHEAD_S + row.period_s) * 1e6:
+            if not self._is_ahead(row.last_us, now_us):
                 taken = list(self._stretches(row))[-1 if last else 0 :]
                 found[row.sensor] += [(stretch, row.period_s) for stretch in taken]
         concerned = {
@@ -144,14 +144,18 @@ class SensorWatch:
                     alarm.ended_us, alarm.is_open = ended_us, False
 
     def _close_outdated(self, sensors: set[int], now_us: int) -> None:
-        """Those of a retired sensor, and those whose limit has been changed."""
+        """Those of a retired sensor, of a limit that has been changed, or of a clock that ran ahead."""
         alarms = self._store.near(self._fleet.id, sensors, now_us)
         outdated = [
             alarm.closed(now_us)
             for alarm in filter(attrgetter("is_open"), alarms)
-            if not self._applies(alarm, self._members[alarm.sensor or 0])
+            if self._is_ahead(alarm.last_us, now_us)
+            or not self._applies(alarm, self._members[alarm.sensor or 0])
         ]
         self._store.save(self._fleet.id, outdated, alarms)
+
+    def _is_ahead(self, time_us: int, now_us: int) -> bool:
+        return time_us > now_us + (AHEAD_S + self._fleet.schedule.settings.period_s) * 1e6
 
     def _applies(self, alarm: Alarm, member: Member) -> bool:
         return not member.retired and alarm.limit == limit_of(alarm.kind, self._fleet.limits_of(member.name))

@@ -47,7 +47,7 @@ def score(values: Floats, played: playback.EventsRun, trial: Trial) -> Alarms | 
 def _sides(values: Floats, columns: Sequence[FleetSettings]) -> Floats:
     """1 above a column's limit, -1 below, and otherwise 0."""
     above, below = np.array([column.limits for column in columns], float).T  # None becomes NaN
-    return (values > above).astype(float) - (values < below)
+    return np.select([values > above, values < below], [1.0, -1.0])
 
 
 def _count(history: Floats, settings: FleetSettings) -> int:

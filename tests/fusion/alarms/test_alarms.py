@@ -9,6 +9,7 @@ from random import Random
 import pytest
 
 from hushwire.protocol.frames import Message
+from hushwire_agent.core.data_plan import Allowance
 from hushwire_fusion.config import WebhookConfig
 from hushwire_fusion.outputs.sender import Unavailable
 from hushwire_fusion.outputs.webhook import Webhook
@@ -169,6 +170,21 @@ def test_the_services_own_outage_is_nobodys_silence(store):
         assert (site.alarms("kind"), site.estimate("g")["alarm"]) == ([("silent",)], "silent")
         site.request("DELETE", "/v1/fleets/f").raise_for_status()
         assert site.alarms("kind", state="open") == []
+
+
+@on_sqlite
+def test_an_alarm_from_a_clock_that_ran_ahead_does_not_stay_open(site):
+    site.read(-10)
+    site.restart_service(down_s=-3600)
+    assert site.alarms("kind", state="closed") == [("above",)]
+
+
+@on_sqlite
+def test_a_heartbeat_that_a_plan_has_lengthened_is_no_silence(store):
+    with Site(store, data_plan=Allowance.parse("200 messages/hour"), heartbeat_slots=4) as site:
+        site.read(*[1] * 120)
+        assert len(site.frames) < 5
+        assert site.alarms("kind") == []
 
 
 @on_sqlite
