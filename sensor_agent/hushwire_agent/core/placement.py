@@ -37,10 +37,12 @@ def set_clock(
             fleet.shift(_whole_slots(jump_s, period_s))
         elif slots := step_slots(period_s):
             fleet.shift(slots)
-            for sensor in fleet.events.values():
-                sensor.speak_next()
         elif -jump_s > max(2 * period_s, LONGEST_STEP_BACK_S):
             fleet.restart(clock.time_s(now))
+        # A repeated reading would stand twice, or its forecast would seem older than the one before.
+        if has_stepped and not was_guess and (step_slots(period_s) or jump_s < -doubt_s):
+            for sensor in fleet.events.values():
+                sensor.speak_next()
     if was_guess:
         _place(outbox, fleets, jump_s, clock.time_s(now))
     elif has_stepped:

@@ -69,7 +69,8 @@ def test_entities_follow_their_sensors_until_they_are_retired(rig):
 
 @pytest.mark.parametrize("end", ["kill", "stop"])
 def test_a_dead_service_makes_entities_unavailable_even_to_a_latecomer(rig, end):
-    ScriptedFleet(rig, end).say([("a", -1, 1.0)])
+    fleet = ScriptedFleet(rig, end)
+    fleet.say([("a", -1, 1.0)])
     hub = Hub(rig)
     eventually(lambda: hub.shows(end) == {"a": 1.0})
     getattr(rig.service, end)()
@@ -83,15 +84,19 @@ def test_a_dead_service_makes_entities_unavailable_even_to_a_latecomer(rig, end)
         )
     finally:
         rig.service.start()
-    eventually(lambda: hub.shows(end) == {"a": 1.0})
+    fleet.say([("a", 0, 2.0)])
+    eventually(lambda: hub.shows(end) == {"a": 2.0})
 
 
 def test_a_restarted_broker_is_filled_again(rig):
-    ScriptedFleet(rig, "refilled").say([("a", -1, 1.0)])
+    fleet = ScriptedFleet(rig, "refilled")
+    fleet.say([("a", -1, 1.0)])
     rig.broker.kill()
     rig.broker.start()
     hub = Hub(rig)
-    eventually(lambda: hub.shows("refilled") == {"a": 1.0})
+    eventually(lambda: hub.shows("refilled") == {"a": "unavailable"})  # a frame may have been missed
+    fleet.say([("a", 0, 2.0)])
+    eventually(lambda: hub.shows("refilled") == {"a": 2.0})
 
 
 def test_it_is_off_by_default():
