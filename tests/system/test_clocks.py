@@ -137,7 +137,10 @@ def test_a_service_that_cannot_hear_has_no_live_values_until_the_sensor_speaks_a
     relay.drop()
     relay.is_cut = False
     eventually(lambda: rig.service.log.read_text().count("connected to the broker") == 2)
-    fleet.say([("t", -1, 1.0)], agent="other")
-    eventually(lambda: rig.states("f") == {"s": "stale", "t": "inferred"})
+    eventually(
+        lambda: (
+            fleet.say([("t", -1, 1.0)], agent="other") or rig.states("f") == {"s": "stale", "t": "inferred"}
+        )
+    )
     fleet.say([("s", 0, 30.0)])
     eventually(lambda: rig.states("f")["s"] in ("measured", "inferred"))

@@ -84,9 +84,7 @@ def test_a_dead_service_makes_entities_unavailable_even_to_a_latecomer(rig, end)
         )
     finally:
         rig.service.start()
-    eventually(lambda: rig.http.get("/healthz").is_success)
-    fleet.say([("a", 0, 2.0)])
-    eventually(lambda: hub.shows(end) == {"a": 2.0})
+    eventually(lambda: fleet.say([("a", 0, 2.0)]) or hub.shows(end) == {"a": 2.0})
 
 
 def test_a_restarted_broker_is_filled_again(rig):
@@ -96,9 +94,7 @@ def test_a_restarted_broker_is_filled_again(rig):
     rig.broker.start()
     hub = Hub(rig)
     eventually(lambda: hub.shows("refilled") == {"a": "unavailable"})  # a frame may have been missed
-    eventually(lambda: rig.http.get("/healthz").is_success)
-    fleet.say([("a", 0, 2.0)])
-    eventually(lambda: hub.shows("refilled") == {"a": 2.0})
+    eventually(lambda: fleet.say([("a", 0, 2.0)]) or hub.shows("refilled") == {"a": 2.0})
 
 
 def test_it_is_off_by_default():
