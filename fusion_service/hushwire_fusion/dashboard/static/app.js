@@ -1,7 +1,10 @@
-// Signing in, choosing a fleet, and keeping the page live. The address holds the choice: #fleet/sensor.
+// Signing in, choosing a view, and keeping the page live.
+// The address holds the choice: #fleet/sensor, #@agent/fleet/sensor, or nothing for the overview.
 
+import { showDevice } from "./device.js";
 import { showEvents } from "./events.js";
-import { $, act, element, link, list, show, stateLabel, write } from "./page.js";
+import { doubtOverview, showOverview } from "./overview.js";
+import { $, act, deviceLink, element, link, list, show, stateLabel, write } from "./page.js";
 import { Refusal, call, fleetPath, withQuery } from "./rest.js";
 import { showSums } from "./sums.js";
 import { showWelcome } from "./welcome.js";
@@ -24,36 +27,59 @@ async function update(signal) {
     show("sign-in");
     return null;
   }
-  const [named, sensor] = location.hash.slice(1).split("/");
-  if (!fleets.length || Date.now() > fleetsDue) {
+  const [named, ...rest] = location.hash.slice(1).split("/");
+  const visit = { signal, mayChange: session.role === "operator" };
+  const trouble = await troubleOfService(signal);
+  if (!fleets.some((fleet) => fleet.sensors) || Date.now() > fleetsDue) {
     fleets = await call("v1/fleets", { signal });
     fleetsDue = Date.now() + FLEETS_MS;
   }
-  const listed = fleets.find((fleet) => fleet.name === named) ?? fleets.find((fleet) => fleet.sensors) ?? fleets[0];
-  drawFleets(fleets, listed?.name);
-
-  const get = (path, query = {}) => call(withQuery(fleetPath(listed.name, path), query), { signal });
-  const fleet = listed && (await get(""));
-  if (!fleet?.sensors) showWelcome(fleet, session.needs_token);
-  else if (fleet.mode === "sums") await showSums(fleet, get);
-  else await showEvents(fleet, get, fleet.name === named && sensor, session.role === "operator");
-  // While it is degraded, this refuses with the cause.
-  await call("healthz", { signal });
-  return fleet?.warning;
+  const said = trouble && `The service says: ${trouble}.`;
+  const listed = fleets.find((fleet) => fleet.name === named);
+  drawFleets(fleets, listed?.name ?? (named.startsWith("@") ? named : ""));
+  if (listed) return (await showFleet(listed.name, rest[0], session, visit)) ?? said;
+  if (named.startsWith("@")) await showDevice(named.slice(1), { fleet: rest[0], sensor: rest[1] }, fleets, visit);
+  else if (fleets.some((fleet) => fleet.sensors)) await showOverview(fleets, trouble, visit);
+  else showWelcome(fleets[0], session.needs_token);
+  return said;
 }
 
+/** While it is degraded, the service refuses with the cause. */
+async function troubleOfService(signal) {
+  try {
+    return (await call("healthz", { signal })).problem ?? null;
+  } catch (error) {
+    if (error instanceof Refusal) return error.message;
+    throw error;
+  }
+}
+
+/** Gives the fleet's warning. */
+async function showFleet(name, sensor, session, visit) {
+  const get = (path, query = {}) => call(withQuery(fleetPath(name, path), query), { signal: visit.signal });
+  const fleet = await get("");
+  if (!fleet.sensors) showWelcome(fleet, session.needs_token);
+  else if (fleet.mode === "sums") await showSums(fleet, get);
+  else await showEvents(fleet, get, sensor, visit);
+  return fleet.warning;
+}
+
+/** The overview's name is empty. */
 function drawFleets(all, chosen) {
-  const names = all.map((fleet) => fleet.name);
-  const many = names.length > MOST_TABS;
-  document.title = chosen ? `${chosen} · hushwire` : "hushwire";
-  list($("fleet-tabs"), many ? [] : names, () => element("a"), (tab, name) => {
-    write(tab, name);
+  const names = all.length ? ["", ...all.map((fleet) => fleet.name)] : [];
+  const many = all.length > MOST_TABS;
+  document.title = chosen ? `${chosen.replace("@", "")} · hushwire` : "hushwire";
+  list($("fleet-tabs"), many ? [""] : names, () => element("a"), (tab, name) => {
+    write(tab, name || "Overview");
     tab.href = link(name);
     tab.setAttribute("aria-current", name === chosen);
   });
   $("fleet-menu").hidden = !many;
-  list($("fleet-menu"), many ? names : [], () => element("option"), write);
-  if (document.activeElement !== $("fleet-menu")) $("fleet-menu").value = chosen;
+  list($("fleet-menu"), many ? names : [], () => element("option"), (option, name) => {
+    option.value = name;
+    write(option, name || "Choose a fleet");
+  });
+  if (document.activeElement !== $("fleet-menu")) $("fleet-menu").value = names.includes(chosen) ? chosen : "";
 }
 
 function report(state, word, trouble) {
@@ -71,8 +97,11 @@ async function restart() {
   const patience = setTimeout(() => mine.abort(), PATIENCE_MS);
   try {
     report("inferred", "live", await update(mine.signal));
+    document.body.classList.remove("outdated");
   } catch (error) {
     if (mine !== current) return;
+    document.body.classList.add("outdated");
+    doubtOverview();
     if (error instanceof Refusal) report("fault", "trouble", `The service says: ${error.message}.`);
     else report("offline", "offline", "The service does not answer, so this page is out of date. Trying again.");
   } finally {
@@ -98,5 +127,9 @@ $("sign-in").onsubmit = (event) => {
 
 $("sign-out").onclick = () => act(() => call("v1/session", { method: "DELETE" }).then(() => "Signed out."));
 $("fleet-menu").onchange = () => (location.hash = link($("fleet-menu").value));
+addEventListener("renamed", ({ detail: { fleet, sensor } }) => {
+  const [named] = location.hash.slice(1).split("/");
+  location.replace(named.startsWith("@") ? deviceLink(named.slice(1), fleet, sensor) : link(fleet, sensor));
+});
 for (const event of ["refresh", "hashchange", "resize", "visibilitychange"]) addEventListener(event, restart);
 restart();

@@ -1,21 +1,16 @@
 // The view of a fleet in events mode.
 
-import { drawHistory, drawRounds } from "./charts.js";
-import { NONE, count, estimateParts, moment, percent, rounded } from "./format.js";
+import { drawRounds } from "./charts.js";
+import { NONE, count, moment, percent, rounded } from "./format.js";
 import { $, act, element, figure, fill, list, row, show, write, writeCells } from "./page.js";
-import { rangeQuery } from "./ranges.js";
+import { chosenRange } from "./ranges.js";
 import { call, fleetPath, withQuery } from "./rest.js";
 import { drawRoster, rosterQuery } from "./roster.js";
+import { placeSensor, showSensor } from "./sensor.js";
+import { downloadQueries } from "./series.js";
 
 const CHARTED_ROUNDS = 60;
 const LISTED_ROUNDS = 5;
-const LIMITS = {
-  budget: "The bound is set by the fleet's budget.",
-  max_error: "The bound is set by the fleet's largest error.",
-  reserve: "The bound is wider than the fleet's: this sensor has used up its reserve of messages.",
-  data_plan: "The bound is wider than the fleet's, to keep its device within its data plan.",
-  deadband: "The bound is the sensor's own deadband.",
-};
 
 let shown = { fleet: null, sensor: null, budget: null };
 
@@ -35,7 +30,7 @@ $("open-round").onclick = () =>
   });
 
 /** `get` reads a path under the fleet. With no sensor `named`, the chart has the first that has a value. */
-export async function showEvents(fleet, get, named, mayChange) {
+export async function showEvents(fleet, get, named, visit) {
   const [page, { states }, { rounds }] = await Promise.all([
     get("/estimates", rosterQuery(fleet)),
     get("/states"),
@@ -46,29 +41,16 @@ export async function showEvents(fleet, get, named, mayChange) {
   const sensor = named || (same && shown.sensor) || first?.sensor;
 
   show("events");
+  placeSensor("fleet-sensor");
   drawSavings(fleet);
   drawStates(fleet, states);
   drawRoster(fleet, page, states, sensor);
   drawThreshold(fleet, rounds);
-  drawControls(fleet, mayChange, !same || shown.budget !== fleet.settings.budget);
+  drawControls(fleet, visit.mayChange, !same || shown.budget !== fleet.settings.budget);
   shown = { fleet: fleet.name, sensor, budget: fleet.settings.budget };
-  if (sensor) await showSensor(fleet, get, sensor);
-}
-
-async function showSensor(fleet, get, sensor) {
-  const path = `/sensors/${encodeURIComponent(sensor)}`;
-  const range = rangeQuery("sensor-ranges", fleet);
-  const [{ estimates }, { points }] = await Promise.all([
-    get("/estimates", { prefix: sensor, limit: 1 }),
-    get(`${path}/history`, range),
-  ]);
-  const now = estimates.find((estimate) => estimate.sensor === sensor) ?? { value: null, state: "retired" };
-
-  write($("sensor-name"), sensor);
-  figure("sensor-value", ...estimateParts(now, fleet.settings.unit, fleet.threshold));
-  write($("sensor-note"), LIMITS[now.limited_by] ?? "");
-  $("sensor-csv").href = withQuery(fleetPath(fleet.name, `${path}/history`), { start: range.start, format: "csv" });
-  drawHistory("sensor-chart", points);
+  const range = chosenRange("sensor-ranges", fleet);
+  $("fleet-report").href = withQuery(fleetPath(fleet.name, "/aggregates"), downloadQueries(range).days);
+  if (sensor) await showSensor(fleet, sensor, range, visit);
 }
 
 function drawSavings({ counters: { messages, readings }, settings: { budget, channel } }) {

@@ -16,8 +16,9 @@ export function write(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
-export function figure(id, main, aside = "") {
-  $(id).replaceChildren(main, " ", element("small", {}, aside));
+/** `place` is a node or its id. */
+export function figure(place, main, aside = "") {
+  (place instanceof Node ? place : $(place)).replaceChildren(main, " ", element("small", {}, aside));
 }
 
 export function fill(id, share) {
@@ -65,3 +66,4 @@ export async function act(action) {
 }
 
 export const link = (fleet, sensor) => `#${fleet}${sensor ? `/${sensor}` : ""}`;
+export const deviceLink = (agent, fleet, sensor) => `#@${agent}${sensor ? `/${fleet}/${sensor}` : ""}`;

@@ -1,4 +1,4 @@
-// The buttons that choose how much time a chart shows.
+// The controls that choose what time a chart shows: a span up to now, or any dates.
 
 import { duration } from "./format.js";
 import { $, element, list, refresh, write } from "./page.js";
@@ -6,27 +6,43 @@ import { serviceNow } from "./rest.js";
 
 const SPANS_S = [3, 15, 60, 300, 1800, 3 * 3600, 86400, 7 * 86400, 30 * 86400, 365 * 86400];
 const FEWEST_SLOTS = 150;
-const MOST_POINTS = 600;
 const CHOICES = 5;
+const DATES = "Dates";
 
-let chosenS = null;
+let chosen = null;
 
-/** Draws the buttons in `id`, and gives the query for the chosen span. */
-export function rangeQuery(id, fleet) {
-  const periodS = fleet.settings.period_s;
-  const spans = SPANS_S.filter((span) => span >= FEWEST_SLOTS * periodS).slice(0, CHOICES);
-  const spanS = spans.includes(chosenS) ? chosenS : spans[0];
-  list($(id), spans, () => element("button"), (button, span) => {
-    write(button, duration(span));
-    button.setAttribute("aria-pressed", span === spanS);
+/** Draws the controls in `id`. Gives `startMs`, `endMs`, and whether they were `picked` as dates. */
+export function chosenRange(id, fleet) {
+  const spans = SPANS_S.filter((span) => span >= FEWEST_SLOTS * fleet.settings.period_s).slice(0, CHOICES);
+  const spanS = spans.includes(chosen) ? chosen : spans[0];
+  const latest = { startMs: serviceNow() - 1000 * spanS, endMs: serviceNow(), picked: false };
+  list($(id), [...spans, DATES], () => element("button"), (button, choice) => {
+    write(button, choice === DATES ? DATES : duration(choice));
+    button.setAttribute("aria-pressed", choice === (chosen === DATES ? DATES : spanS));
     button.onclick = () => {
-      chosenS = span;
+      if (choice === DATES && chosen !== DATES) setDates(latest.startMs, latest.endMs + 60_000);
+      chosen = choice;
       refresh();
     };
   });
-  // Points stay on one grid from update to update, or a sampled line would shimmer.
-  const stepS = periodS * Math.ceil(spanS / periodS / MOST_POINTS);
-  const origin = Date.parse(fleet.origin);
-  const steps = Math.floor((serviceNow() - 1000 * spanS - origin) / (1000 * stepS));
-  return { start: new Date(origin + steps * 1000 * stepS).toISOString(), step_s: stepS, limit: 2 * MOST_POINTS };
+  if ($("dates").previousElementSibling !== $(id).parentElement) $(id).parentElement.after($("dates"));
+  $("dates").hidden = chosen !== DATES;
+  if (chosen !== DATES) return latest;
+  const [startMs, endMs] = ["from", "until"].map((field) => new Date($(field).value).getTime());
+  const isSound = startMs >= 0 && startMs < endMs;
+  write($("dates-note"), isSound ? "" : "Give two dates, the earlier first.");
+  return isSound ? { startMs, endMs, picked: true } : latest;
 }
+
+/** Show these dates in the next chart. */
+export function pick(startMs, endMs) {
+  chosen = DATES;
+  setDates(startMs, endMs);
+}
+
+function setDates(startMs, endMs) {
+  const local = (ms) => new Date(ms - 60_000 * new Date(ms).getTimezoneOffset()).toISOString().slice(0, 16);
+  [$("from").value, $("until").value] = [local(startMs), local(endMs)];
+}
+
+$("from").onchange = $("until").onchange = refresh;

@@ -1,32 +1,41 @@
 // The view of a fleet in sums mode.
 
-import { drawEstimate, drawWindows } from "./charts.js";
+import { drawEstimate, drawIntervals, drawWindows } from "./charts.js";
 import { count, estimateParts, moment, percent } from "./format.js";
 import { $, figure, fill, list, row, show, stateLabel, write, writeCells } from "./page.js";
-import { rangeQuery } from "./ranges.js";
+import { chosenRange } from "./ranges.js";
 import { fleetPath, withQuery } from "./rest.js";
+import { downloadQueries, intervals, isLong, slotQuery } from "./series.js";
 
 const BAND_STDERRS = 3;
 const LISTED_WINDOWS = 6;
 
 /** `get` reads a path under the fleet. */
 export async function showSums(fleet, get) {
-  const range = rangeQuery("signal-ranges", fleet);
-  const [{ estimates }, { points }] = await Promise.all([get("/estimates"), get("/signal", range)]);
+  const range = chosenRange("signal-ranges", fleet);
+  const query = slotQuery(fleet, range);
+  const [{ estimates }, { points }, rows] = await Promise.all([
+    get("/estimates"),
+    get("/signal", query),
+    isLong(fleet, range) && intervals(get, fleet, "", range),
+  ]);
   const windows = points.filter((point, index) => point.window !== points[index - 1]?.window);
 
   show("sums");
   drawTiles(fleet, windows);
   figure("signal-value", ...estimateParts(estimates[0], fleet.settings.unit));
-  $("signal-csv").href = withQuery(fleetPath(fleet.name, "/signal"), { start: range.start, format: "csv" });
-  drawEstimate("signal-chart", banded(points, range.step_s));
+  $("signal-csv").href = withQuery(fleetPath(fleet.name, "/signal"), downloadQueries(range).slots);
+  $("signal-report").href = withQuery(fleetPath(fleet.name, "/aggregates"), downloadQueries(range).days);
+  $("signal").dataset.chart = rows ? "intervals" : "slots";
+  if (rows) drawIntervals("signal-chart", rows, range);
+  else drawEstimate("signal-chart", banded(points, query.step_s));
   drawWindows("windows-chart", windows);
   list($("windows"), windows.slice(-LISTED_WINDOWS).reverse(), () => row(4), (tr, window) => {
     writeCells(tr, [String(window.window), moment(window.time), `${count(window.packets)} of ${count(window.expected)}`]);
     const verdict = window.trusted ? "trusted" : `not trusted: ${window.reason}`;
     tr.cells[3].classList.add("wide");
     tr.cells[3].title = verdict;
-    stateLabel(tr.cells[3], window.trusted ? "inferred" : "measured", verdict);
+    stateLabel(tr.cells[3], window.trusted ? "inferred" : "warning", verdict);
   });
 }
 
