@@ -1,11 +1,12 @@
 """A broker, the service and some agents, all on this machine and over real MQTT."""
 
+import json
 import os
 import socket
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -37,14 +38,12 @@ def run(
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hushwire-")))
         broker = stack.enter_context(brokers.start_broker(folder))
-        service = stack.enter_context(_start_service(folder, broker, port))
+        service = stack.enter_context(_start_service(folder, broker, port, cast))
         client = Client(port)
-        for fleet, settings in cast.fleets.items():
-            client.call("PUT", f"/v1/fleets/{fleet}", settings.model_dump(mode="json"))
         agents = []
         for name, sensors in cast.agents.items():
             values = {"name": name, "broker": {"port": broker.port}, "state_dir": folder, "sensors": sensors}
-            config = checked(AgentConfig, values, f"the agent {name}")
+            config = checked(AgentConfig, values | {"data_plan": cast.plans.get(name)}, f"the agent {name}")
             settings = cast.fleets[next(iter(config.fleets))]
             lossy = settings.mode == "events" and settings.channel == "collision"
             channel: Medium = partial(collide, capacity=settings.capacity) if lossy else list
@@ -83,12 +82,28 @@ def _check_free(port: int) -> None:
         ) from error
 
 
-def _start_service(folder: Path, broker: Child, port: int) -> Child:
+def _start_service(folder: Path, broker: Child, port: int, cast: Cast) -> Child:
     import uvicorn  # noqa: F401  # so that a missing extra is named here, and not in the child's log
 
     config = folder / "fusion.toml"
-    config.write_text(f"database = '{folder / 'demo.db'}'\nbroker.port = {broker.port}\nhttp.port = {port}\n")
+    fleets = {
+        name: settings.model_dump(exclude_defaults=True) | {"sensors": cast.sensor_settings.get(name, {})}
+        for name, settings in cast.fleets.items()
+    }
+    values = {"database": folder / "demo.db", "broker": {"port": broker.port}, "http": {"port": port}}
+    config.write_text(toml(values | {"fleets": fleets}), encoding="utf-8")
     return start_service(config, port)
+
+
+def toml(values: Mapping[str, object]) -> str:
+    """A config with a line for each key. JSON spells its strings, numbers and lists as TOML does."""
+
+    def text(value: object) -> str:
+        if isinstance(value, Mapping):
+            return "{" + ", ".join(f"{json.dumps(key)} = {text(item)}" for key, item in value.items()) + "}"
+        return json.dumps(value, default=str, ensure_ascii=False)
+
+    return "".join(f"{key} = {text(value)}\n" for key, value in values.items())
 
 
 def start_service(config: Path, port: int, **secrets: str) -> Child:

@@ -14,16 +14,24 @@ from hushwire_testbed.names import safe_names
 PERIOD_S = 0.05
 MOST_SENSORS = 500
 DEVICES = ("barn", "cellar", "greenhouse", "workshop")
+PLANS = {"barn": "300 kB/minute", "greenhouse": "300 kB/minute", "workshop": "40 kB/minute"}
+"""Per minute, since the demo reads 20 times a second. The workshop's is meant to run short."""
+GREENHOUSE_AIR = {"label": "Seedling bench", "location": "South bay", "alarm_above": 21}
 
 Sensors = dict[str, Calibrated]
 
 
 class Cast(NamedTuple):
-    """The fleets, and each agent's sensors. `devices` names the agents that measure several quantities."""
+    """The fleets, and each agent's sensors. `devices` names the agents that measure several quantities.
+
+    `plans` are by agent, and `sensor_settings` by fleet and sensor.
+    """
 
     fleets: dict[str, FleetSettings]
     agents: dict[str, Sensors]
     devices: tuple[str, ...] = ()
+    plans: Mapping[str, str] = {}
+    sensor_settings: Mapping[str, Mapping[str, Mapping[str, object]]] = {}
 
 
 class Instrument(Synthetic):
@@ -80,7 +88,7 @@ def made_up(options: Mapping[str, Any]) -> Cast:
             for index, (fleet, (_, shape)) in enumerate(_QUANTITIES.items())
         }
     own = {fleet: _settings({**options, "unit": unit}) for fleet, (unit, _) in _QUANTITIES.items()}
-    return Cast(own | fleets, agents, DEVICES)
+    return Cast(own | fleets, agents, DEVICES, PLANS, {"temperature": {"greenhouse": GREENHOUSE_AIR}})
 
 
 def recorded(path: Path, columns: list[str] | None, options: Mapping[str, Any]) -> Cast:
