@@ -16,7 +16,7 @@ MOST_SENSORS = 500
 DEVICES = ("barn", "cellar", "greenhouse", "workshop")
 PLANS = {"barn": "300 kB/minute", "greenhouse": "300 kB/minute", "workshop": "40 kB/minute"}
 """Per minute, since the demo reads 20 times a second. The workshop's is meant to run short."""
-GREENHOUSE_AIR = {"label": "Seedling bench", "location": "South bay", "alarm_above": 21}
+GREENHOUSE_AIR = {"label": "Seedling bench", "location": "South bay", "alarm_above": 19}
 
 Sensors = dict[str, Calibrated]
 

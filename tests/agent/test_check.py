@@ -7,9 +7,10 @@ from hushwire_agent import check as checking
 from hushwire_agent import cli
 from hushwire_agent.check import Outcome
 from hushwire_testbed.brokers import start_broker
+from hushwire_testbed.demo import toml
 from hushwire_testbed.processes import free_port
 from tests.support.closed_broker import ClosedBroker, certify
-from tests.support.rig import eventually, toml
+from tests.support.rig import eventually
 
 STEADY = {"kind": "synthetic", "level": 21.5, "amplitude": 0, "spread": 0, "noise": 0}
 

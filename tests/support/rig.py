@@ -1,7 +1,6 @@
 """A real broker, service and agents on loopback, for tests and benchmarks."""
 
 import contextlib
-import json
 import time
 
 import httpx
@@ -13,7 +12,7 @@ from hushwire.mqtt.link import Link
 from hushwire_agent.config import AgentConfig
 from hushwire_agent.runtime.loop import AgentLoop
 from hushwire_testbed.brokers import start_broker
-from hushwire_testbed.demo import running, start_service
+from hushwire_testbed.demo import running, start_service, toml
 from hushwire_testbed.processes import Child, free_port, python_command
 
 
@@ -26,17 +25,6 @@ def eventually(probe, timeout_s=60):
                 return result
         assert time.monotonic() < deadline, f"still false after {timeout_s} s"
         time.sleep(0.05)
-
-
-def toml(values):
-    def text(value):
-        if isinstance(value, dict):
-            return "{" + ", ".join(f"{json.dumps(key)} = {text(item)}" for key, item in value.items()) + "}"
-        if isinstance(value, list):
-            return "[" + ", ".join(map(text, value)) + "]"
-        return json.dumps(value, default=str)
-
-    return "".join(f"{key} = {text(value)}\n" for key, value in values.items())
 
 
 class _Listener(Link):

@@ -40,7 +40,7 @@ class Input(Enum):
 # ANSWERED    a hello was answered, which sets the clock
 # SETTLED     nothing that a hello could bring is missing: no sensor is refused, or without its row
 # OVERDUE     an acknowledgement is late, or the service has asked for a hello
-# DOUBTED     the clock may have drifted, or a sensor has been refused
+# DOUBTED     the clock may have drifted, a sensor has been refused, or only a hello can report usage
 _CONNECTED = {
     Input.CONNECTED: State.GREETING,
     Input.DISCONNECTED: State.OFFLINE,

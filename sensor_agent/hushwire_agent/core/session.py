@@ -43,6 +43,7 @@ class Session:
         self.malformed = 0
         self._name, self._home, self._fleets = name, next(iter(fleets)), fleets
         self._clock, self._outbox, self._framer, self._on_settings = clock, outbox, framer, on_settings
+        self._sensors = sum(len(fleet.sensors) for fleet in fleets.values())
         self._groups: tuple[Group, ...] = ()
         self._heard: dict[str, bool] = {}
         """The fleets announced on this connection, and whether a service that can be spoken to has each."""
@@ -94,6 +95,8 @@ class Session:
             handshake.take(Input.OVERDUE, now)
         # Sums get no acknowledgements to check the clock by.
         if self.has_sums and self._clock.doubt_s(now) > self._clock.tolerance_s:
+            handshake.take(Input.DOUBTED, now)
+        if self.has_sums and self._framer.usage.needs_hello(self._sensors, now):
             handshake.take(Input.DOUBTED, now)
         if not handshake.is_due(now):
             return []

@@ -13,6 +13,8 @@ from hushwire_agent.core.meter import Meter
 SHORTEST_INTERVAL_S = 60.0
 REPORTS_PER_SPAN = 60
 """A plan with a short span is reported on more often."""
+MESSAGES_PER_HELLO = 200
+"""For each sensor, since a hello and its answer grow with them. They then add a few percent at most."""
 
 
 class UsageReporter:
@@ -29,7 +31,7 @@ class UsageReporter:
         self._meter, self._started_at = meter, now
         self._before = MeterReading(*saved) if saved else MeterReading(0, 0, 0, 0)
         self._interval_s = min(SHORTEST_INTERVAL_S, plan.span_s / REPORTS_PER_SPAN if plan else math.inf)
-        self._due_at = now
+        self._due_at, self._sent_at_report = now, 0
 
     def for_hello(self, token: int, now: float) -> MeterReading:
         """The first hello's token is random, so it serves to tell this count from another device's."""
@@ -43,6 +45,10 @@ class UsageReporter:
         reading = self._report(now)
         return reading.wire_bytes, reading.messages
 
+    def needs_hello(self, sensors: int, now: float) -> bool:
+        """Sums have no room for a report, so an agent that sends no frames must say hello for one."""
+        return now >= self._due_at and self._meter.sent - self._sent_at_report >= MESSAGES_PER_HELLO * sensors
+
     def hasten(self) -> None:
         self._due_at = -math.inf
 
@@ -52,6 +58,7 @@ class UsageReporter:
 
     def _report(self, now: float) -> MeterReading:
         self.unsaved, self._due_at = True, now + self._interval_s
+        self._sent_at_report = self._meter.sent
         return self._reading(now)
 
     def _reading(self, now: float) -> MeterReading:

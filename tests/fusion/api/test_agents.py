@@ -3,10 +3,12 @@ from random import Random
 
 import pytest
 
+from hushwire.protocol.control import Presence
 from hushwire.settings import FleetSettings
 from hushwire_agent.core.agent import Agent, Setup
 from hushwire_agent.core.data_plan import Allowance
 from tests.support.instance import Instance, rest
+from tests.support.pair import Pair
 from tests.support.rig import eventually
 from tests.support.scripted import ScriptedFleet
 
@@ -55,6 +57,14 @@ def test_usage_is_the_agent_s_own_count_through_restarts_of_both_sides(store):
     assert found["plan"] == {"amount": 2e6, "unit": "bytes", "span_s": 86_400}
     assert found["share"] == round(found["bytes"] / 2e6, 4)
     assert usage(3200 + 86_400)["bytes"] == 0
+
+
+def test_an_agent_that_sends_only_sums_reports_now_and_then():
+    pair = Pair(mode="sums", window=1)
+    pair.read(*[1.0] * 500)
+    hellos = [Presence.decode(payload) for topic, payload, _ in pair.up if topic == "hw/f/u/pi"]
+    assert len(hellos) <= 4
+    assert hellos[-1].meter.messages > 400
 
 
 def test_a_device_is_shown_whole_across_its_fleets(rig):

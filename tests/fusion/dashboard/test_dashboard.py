@@ -1,7 +1,9 @@
+import csv
 import re
 import shutil
 import threading
 import tomllib
+from datetime import datetime, timedelta
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -34,7 +36,9 @@ def rig(browser, tmp_path_factory):
 @pytest.fixture
 def page(browser):
     """Fails the test on a script error, a breach of the security policy, or a request to another machine."""
-    with browser.new_context(locale="en-GB", viewport={"width": 1280, "height": 900}) as context:
+    with browser.new_context(
+        locale="en-GB", timezone_id="UTC", viewport={"width": 1280, "height": 900}
+    ) as context:
         page, faults = context.new_page(), []
         page.set_default_timeout(60_000)
         page.on("pageerror", faults.append)
@@ -88,6 +92,65 @@ def test_an_events_fleet_is_charted_steered_and_live(rig, page):
     expect(page.locator("#rounds td").first).to_have_text(str(opened.value.json()["epoch"]))
 
 
+@pytest.mark.parametrize("width", [1280, 360])
+def test_an_operator_sets_a_limit_and_the_first_page_shows_the_alarm(rig, page, width):
+    cold, damp = ScriptedFleet(rig, f"cold{width}", unit="°C"), ScriptedFleet(rig, f"damp{width}", unit="%")
+    cold.say([("t1", -3, [-20.0, -19.0])], agent=f"shop{width}")
+    damp.say([("h1", -3, 61.0), ("h2", -3, None)], agent=f"shop{width}")
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(rig.url)
+    page.locator("#devices").get_by_role("link", name=f"shop{width}").click()
+    expect(page.locator("#cards .figure")).to_have_text([re.compile("^-19.*°C"), re.compile("^61"), "–"])
+
+    page.get_by_role("button", name="Settings").click()
+    own = page.get_by_role("group", name="This sensor")
+    for field, text in {"Label": MARKUP, "Location": MARKUP, "Alarm above": "-15", "Name": "a b"}.items():
+        own.get_by_label(field).fill(text)
+    page.locator("#fleet-settings").get_by_label("Alarm below").fill("-30")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#settings-refusal")).to_contain_text("a name is 1 to 64")
+    own.get_by_label("Name").fill("freezer")
+    page.get_by_role("button", name="Save").click()
+    expect(page).to_have_url(re.compile(f"/{cold.name}/freezer$"))
+    expect(page.locator("#sensor-name")).to_have_text(f"{MARKUP} · {MARKUP}")
+    eventually(lambda: traces(page, "sensor-chart")[3:] == [[-15, -15], [-30, -30]])
+
+    cold.say([("t1", -1, -9.0)], agent=f"shop{width}")
+    expect(page.locator("#device-alarms tr", has_text=MARKUP)).to_contain_text("Above -15 °C-9 °C")
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    page.get_by_role("link", name="Overview").click()
+    expect(page.locator("#problems a", has_text=MARKUP)).to_contain_text(re.compile("Above -15 °C.*now -9"))
+    expect(page.locator("#problems a", has_text=f"h2 · {damp.name}")).to_contain_text("Cannot be read")
+    expect(page.locator("main img")).to_have_count(0)
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    for fleet in (cold, damp):
+        rig.http.delete(fleet.path)
+
+
+def test_a_long_chart_keeps_its_peaks_and_gaps_and_any_dates_can_be_reported(rig, page):
+    fleet = ScriptedFleet(rig, "year")
+    values = [1.0] * 4000
+    values[1001], values[1502], values[2000:2100] = 50.0, -7.0, [None] * 100
+    fleet.say([("meter", -1, values)])
+    page.goto(f"{rig.url}/#year")
+    page.get_by_role("button", name="365 d").click()
+    expect(page.get_by_text("lowest to highest").first).to_be_visible()
+    extremes, means, _ = eventually(lambda: 50 in (found := traces(page, "sensor-chart"))[0] and found)
+    assert set(extremes) == {None, -7, 1, 50}
+    assert None in means[means.index(1) : -2]
+
+    peak = datetime.fromisoformat(fleet.origin) - timedelta(hours=4000 - 1001)
+    page.get_by_role("button", name="Dates").click()
+    for field, hours in (("From", -30), ("Until", 30)):
+        page.get_by_label(field, exact=True).fill(f"{peak + timedelta(hours=hours):%Y-%m-%dT%H:%M}")
+    eventually(lambda: traces(page, "sensor-chart")[2] == values[1001 - 30 : 1001 + 31])
+    with page.expect_download() as download:
+        page.locator("#sensor-report").click()
+    days = list(csv.DictReader(download.value.path().read_text().splitlines()))
+    assert len(days) in (3, 4)
+    assert [day["start"][:10] for day in days if float(day["max"]) == 50] == [f"{peak:%Y-%m-%d}"]
+
+
 def test_a_sums_fleet_shows_its_signal_and_windows(rig, page):
     rig.fleet("probes", mode="sums", period_s=0.2, window=2)
     rig.agent_thread("probes", "probes", {f"p{i}": {"kind": "synthetic", "sensor_seed": i} for i in range(6)})
@@ -139,15 +202,19 @@ def test_a_newcomer_signs_in_and_follows_the_empty_page(page, tmp_path):
         rig.http.put(url, content=body, headers={"Authorization": f"Bearer {TOKENS['HUSHWIRE_API_TOKEN']}"})
         config = tomllib.loads(page.inner_text("#welcome-config"))
         agent = rig.agent_thread(config["fleet"], "pi", config["sensors"])
-        expect(page.locator("#reporting")).to_have_text("1 of 1")
-        expect(page.get_by_role("button", name="Apply")).to_be_disabled()
+        expect(page.locator("#verdict")).to_have_text("Nothing is wrong")
         agent.stop()
+        expect(page.locator("#problems")).to_contain_text(re.compile("Offlinepilast heard"))
+        page.get_by_role("link", name=config["fleet"], exact=True).click()
         expect(page.locator("#reporting-note")).to_have_text("1 offline")
+        expect(page.get_by_role("button", name="Apply")).to_be_disabled()
+        expect(page.get_by_role("button", name="Settings")).to_be_disabled()
 
         page.get_by_role("button", name="Sign out").click()
         expect(page.get_by_label("Token")).to_be_visible()
         rig.service.stop()
         expect(page.get_by_role("alert")).to_contain_text("does not answer")
+        expect(page.locator("#verdict")).to_have_text("Not known just now")
 
 
 def test_the_docs_work_offline(rig, page):

@@ -56,12 +56,14 @@ function drawTiles(agent) {
   const inBytes = usage?.plan?.unit !== "messages";
   figure("used", usage ? (inBytes ? bytes(usage.bytes) : counted(usage.messages, "message")) : NONE);
   const other = usage && (inBytes ? counted(usage.messages, "message") : bytes(usage.bytes));
-  write($("used-note"), usage ? `${other} in the last ${spanText(usage.span_s)}, as of ${moment(usage.counted)}` : "This device does not count its traffic.");
-  figure("plan", usage?.plan ? percent(usage.share) : "None", usage?.plan ? `of ${planText(usage.plan)}` : "");
+  write($("used-note"), usage ? `${other} in the last ${spanText(usage.span_s)}` : "This device does not count its traffic.");
+  $("used").title = usage ? `Counted ${moment(usage.counted)}` : "";
+  figure("plan", usage?.plan ? percent(usage.share) : "None");
   const isShort = problems.includes("data_plan");
   Object.assign($("plan-bar").parentElement, { hidden: !usage?.plan }).dataset.state = isShort ? "warning" : "inferred";
   fill("plan-bar", usage?.share);
-  write($("plan-note"), isShort ? "It runs short, so live bounds are wider." : usage?.plan ? "" : "Set data_plan in its config to cap its traffic.");
+  const note = usage?.plan ? `of ${planText(usage.plan)}` : "Its traffic has no cap.";
+  write($("plan-note"), isShort ? `${note}; it runs short, so live bounds are wider` : note);
 }
 
 function drawCards({ name, sensors, sums, sensor_count }, chosen) {
@@ -74,8 +76,9 @@ function drawCards({ name, sensors, sums, sensor_count }, chosen) {
     card.dataset.state = isPastLimit(own) || own.state === "fault" ? "alarm" : "";
     // Where each quantity of a device has the device's own name, the fleet tells them apart.
     write(title, own.label ?? (!own.sensor || own.sensor === name ? own.fleet : `${own.sensor} · ${own.fleet}`));
-    figure(value, ...(own.sensor ? estimateParts(own, own.unit) : [count(own.online), `of ${count(own.sensors)} send sums`]));
-    write(note, [isPastLimit(own) && `${own.alarm} its limit`, own.location].filter(Boolean).join(" · "));
+    const [main, aside] = own.sensor ? estimateParts(own, own.unit) : [count(own.online), `of ${count(own.sensors)} send sums`];
+    write(value, main);
+    write(note, [isPastLimit(own) && "alarm", aside, own.location].filter(Boolean).join(" · "));
   });
   const hidden = sensor_count - sensors.length - sums.reduce((sum, own) => sum + own.sensors, 0);
   write($("more-cards"), hidden ? `${count(hidden)} more are listed in their fleets.` : "");

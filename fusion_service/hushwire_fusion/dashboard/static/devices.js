@@ -40,7 +40,8 @@ export function drawDevices({ agents, next }) {
 
 function chips({ sensors, sensor_count, sums }) {
   const shown = sensors.map((own) => ({
-    text: own.value === null ? NONE : own.unit ? quantity(own.value, own.unit, own.bound) : `${own.fleet} ${quantity(own.value, "", own.bound)}`,
+    // At a glance, one digit fewer than the bound allows is enough.
+    text: `${own.unit ? "" : own.fleet} ${own.value === null ? own.state : quantity(own.value, own.unit, 10 * own.bound)}`.trim(),
     title: own.label ?? `${own.sensor} · ${own.fleet}`,
     tone: isPastLimit(own) || own.state === "fault" ? "alarm" : "",
   }));
@@ -54,7 +55,7 @@ function drawUsage(cell, { usage, problems }) {
   meter.hidden = !usage?.plan;
   meter.firstChild.style.width = `${100 * Math.min(1, usage?.share ?? 0)}%`;
   meter.dataset.state = problems.includes("data_plan") ? "warning" : "inferred";
-  write(text, !usage ? NONE : usage.plan ? percent(usage.share) : `${bytes(usage.bytes)} a day`);
+  write(text, !usage ? NONE : usage.plan ? percent(usage.share) : `${bytes(usage.bytes)} in 24 h`);
   cell.title = usage ? usageText(usage) : "";
 }
 

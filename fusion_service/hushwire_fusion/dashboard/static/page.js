@@ -16,9 +16,8 @@ export function write(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
-/** `place` is a node or its id. */
-export function figure(place, main, aside = "") {
-  (place instanceof Node ? place : $(place)).replaceChildren(main, " ", element("small", {}, aside));
+export function figure(id, main, aside = "") {
+  $(id).replaceChildren(main, " ", element("small", {}, aside));
 }
 
 export function fill(id, share) {

@@ -15,7 +15,8 @@ let chosen = null;
 export function chosenRange(id, fleet) {
   const spans = SPANS_S.filter((span) => span >= FEWEST_SLOTS * fleet.settings.period_s).slice(0, CHOICES);
   const spanS = spans.includes(chosen) ? chosen : spans[0];
-  const latest = { startMs: serviceNow() - 1000 * spanS, endMs: serviceNow(), picked: false };
+  const nowMs = serviceNow();
+  const latest = { startMs: nowMs - 1000 * spanS, endMs: nowMs, picked: false };
   list($(id), [...spans, DATES], () => element("button"), (button, choice) => {
     write(button, choice === DATES ? DATES : duration(choice));
     button.setAttribute("aria-pressed", choice === (chosen === DATES ? DATES : spanS));
