@@ -29,27 +29,27 @@ async function update(signal) {
   }
   const [named, ...rest] = location.hash.slice(1).split("/");
   const visit = { signal, mayChange: session.role === "operator" };
-  const trouble = await troubleOfService(signal);
+  const health = await healthOfService(signal);
   if (!fleets.some((fleet) => fleet.sensors) || Date.now() > fleetsDue) {
     fleets = await call("v1/fleets", { signal });
     fleetsDue = Date.now() + FLEETS_MS;
   }
-  const said = trouble && `The service says: ${trouble}.`;
+  const said = health.problem && `The service says: ${health.problem}.`;
   const listed = fleets.find((fleet) => fleet.name === named);
   drawFleets(fleets, listed?.name ?? (named.startsWith("@") ? named : ""));
   if (listed) return (await showFleet(listed.name, rest[0], session, visit)) ?? said;
   if (named.startsWith("@")) await showDevice(named.slice(1), { fleet: rest[0], sensor: rest[1] }, fleets, visit);
-  else if (fleets.some((fleet) => fleet.sensors)) await showOverview(fleets, trouble, visit);
+  else if (fleets.some((fleet) => fleet.sensors)) await showOverview(fleets, health, visit);
   else showWelcome(fleets[0], session.needs_token);
   return said;
 }
 
 /** While it is degraded, the service refuses with the cause. */
-async function troubleOfService(signal) {
+async function healthOfService(signal) {
   try {
-    return (await call("healthz", { signal })).problem ?? null;
+    return await call("healthz", { signal });
   } catch (error) {
-    if (error instanceof Refusal) return error.message;
+    if (error instanceof Refusal) return { problem: error.message };
     throw error;
   }
 }

@@ -1,6 +1,6 @@
 // The view of one device: its sensors side by side, and what its link has cost.
 
-import { drawAlarms, namesIn } from "./alarms.js";
+import { drawAlarms } from "./alarms.js";
 import { condition, isPastLimit } from "./devices.js";
 import { NONE, ago, bytes, count, counted, estimateParts, moment, percent, planText, spanText } from "./format.js";
 import { $, deviceLink, element, figure, fill, link, list, show, stateLabel, write } from "./page.js";
@@ -32,7 +32,7 @@ export async function showDevice(name, named, fleets, visit) {
   $("device-sensor").hidden = !chosen;
   drawTiles(agent);
   drawCards(agent, chosen);
-  drawAlarms("device-alarms", alarms, namesIn(fleets, [agent]));
+  drawAlarms("device-alarms", alarms);
   if (!chosen) return;
 
   const fleet = await get(fleetPath(chosen.fleet));

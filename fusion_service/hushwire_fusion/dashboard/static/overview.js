@@ -1,6 +1,6 @@
 // The first page: is anything wrong, in any fleet?
 
-import { alarmLink, alarmText, drawAlarms, namesIn } from "./alarms.js";
+import { alarmLink, alarmText, drawAlarms, subject } from "./alarms.js";
 import { devicesQuery, drawDevices } from "./devices.js";
 import { ago, count, counted, moment, quantity, usageText } from "./format.js";
 import { $, deviceLink, element, figure, link, list, show, stateLabel, write } from "./page.js";
@@ -10,8 +10,8 @@ const MOST_ASKED = 200;
 const MOST_LISTED = 12;
 const PAST_ALARMS = 8;
 
-/** `trouble` is what the service says of itself, if it is not well. */
-export async function showOverview(fleets, trouble, { signal }) {
+/** `health` is what the service says of itself. */
+export async function showOverview(fleets, { problem: trouble, outputs = {} }, { signal }) {
   const get = (path, query) => call(withQuery(path, query), { signal });
   const [page, troubled, open, past] = await Promise.all([
     get("v1/agents", devicesQuery()),
@@ -19,16 +19,21 @@ export async function showOverview(fleets, trouble, { signal }) {
     get("v1/alarms", { state: "open", limit: MOST_ASKED }),
     get("v1/alarms", { limit: PAST_ALARMS }),
   ]);
-  const names = namesIn(fleets, [...page.agents, ...troubled.agents]);
-  const warnings = fleets.filter((fleet) => fleet.warning);
+  const estimates = troubled.agents.flatMap((agent) => agent.sensors);
+  const warnings = [
+    ...fleets.map(({ name, warning }) => ({ what: "Fleet", who: name, detail: warning, href: link(name) })),
+    ...Object.entries(outputs).map(([name, { problem }]) => ({ what: "Output fails", who: name, detail: problem, href: "#" })),
+  ].filter(({ detail }) => detail);
   const found = [
     ...(trouble ? [{ key: "service", tone: "alarm", what: "Service", who: "This instance", detail: trouble, href: "#" }] : []),
-    ...open.alarms.filter(isCrossing).map((alarm) => ofAlarm(alarm, names)),
-    ...troubled.agents.flatMap((agent) => ofAgent(agent, names)),
-    ...open.alarms.filter((alarm) => !isCrossing(alarm)).map((alarm) => ofAlarm(alarm, names)),
-    ...warnings.map(({ name, warning }) => ({ key: name, tone: "warning", what: "Fleet", who: name, detail: warning, href: link(name) })),
+    ...open.alarms.filter(isCrossing).map((alarm) => ofAlarm(alarm, estimates)),
+    ...troubled.agents.flatMap(ofAgent),
+    ...open.alarms.filter((alarm) => !isCrossing(alarm)).map((alarm) => ofAlarm(alarm, estimates)),
+    ...warnings.map((warning) => ({ ...warning, key: `${warning.what} ${warning.who}`, tone: "warning" })),
   ];
+  // A fault or a silence shows in the estimates at once, and is an alarm too once it has lasted.
   const problems = found.filter((problem, index) => found.findIndex(({ key }) => key === problem.key) === index);
+  problems.sort((a, b) => (b.tone === "alarm") - (a.tone === "alarm"));
 
   show("overview");
   drawVerdict(problems, Boolean(open.next || troubled.next), page.total, fleets);
@@ -39,7 +44,7 @@ export async function showOverview(fleets, trouble, { signal }) {
   figure("service-health", trouble ? "Trouble" : warnings.length ? counted(warnings.length, "warning") : "Healthy");
   $("service-health").dataset.state = trouble ? "alarm" : warnings.length ? "warning" : "";
   drawDevices(page);
-  drawAlarms("all-alarms", past.alarms, names);
+  drawAlarms("all-alarms", past.alarms);
 }
 
 /** An old verdict must not stand while the page cannot be brought up to date. */
@@ -49,20 +54,20 @@ export function doubtOverview() {
 
 const isCrossing = ({ kind }) => kind === "above" || kind === "below";
 
-function ofAlarm(alarm, names) {
-  const [now, unit] = [names.find(alarm), names.unit(alarm.fleet)];
-  const value = now?.value == null ? null : `now ${quantity(now.value, unit, now.bound)}`;
+function ofAlarm(alarm, estimates) {
+  const now = estimates.find(({ fleet, sensor }) => fleet === alarm.fleet && sensor === alarm.sensor);
+  const value = now?.value == null ? null : `now ${quantity(now.value, alarm.unit, now.bound)}`;
   return {
     key: alarm.kind === "silent" ? `silent ${alarm.agent}` : `${alarm.kind} ${link(alarm.fleet, alarm.sensor)}`,
     tone: "alarm",
-    what: alarmText(alarm, unit),
-    who: alarm.sensor ? names.caption(alarm) : alarm.agent,
-    detail: [now?.location, value, `since ${moment(alarm.opened)}`].filter(Boolean).join(" · "),
+    what: alarmText(alarm),
+    who: subject(alarm),
+    detail: [alarm.location, value, `since ${moment(alarm.opened)}`].filter(Boolean).join(" · "),
     href: alarmLink(alarm),
   };
 }
 
-function ofAgent({ name, state, problems, last_heard, usage, sensors }, names) {
+function ofAgent({ name, state, problems, last_heard, usage, sensors }) {
   const [found, href] = [[], deviceLink(name)];
   if (state !== "online") {
     const what = state === "silent" ? "Silent" : "Offline";
@@ -73,7 +78,7 @@ function ofAgent({ name, state, problems, last_heard, usage, sensors }, names) {
       key: `${own.state} ${link(own.fleet, own.sensor)}`,
       tone: own.state === "fault" ? "alarm" : "warning",
       what: own.state === "fault" ? "Cannot be read" : "Stale",
-      who: names.caption(own),
+      who: subject(own),
       detail: [own.location, `on ${name}`].filter(Boolean).join(" · "),
       href: deviceLink(name, own.fleet, own.sensor),
     });

@@ -58,5 +58,5 @@ function drawHeading(fleet, now, alarm) {
   figure("sensor-value", ...estimateParts(now, fleet.settings.unit, fleet.threshold));
   write($("sensor-note"), BOUND_CAUSES[now.limited_by] ?? "");
   $("sensor-alarm").hidden = !alarm;
-  if (alarm) stateLabel($("sensor-alarm"), "alarm", alarmText(alarm, fleet.settings.unit));
+  if (alarm) stateLabel($("sensor-alarm"), "alarm", alarmText(alarm));
 }
