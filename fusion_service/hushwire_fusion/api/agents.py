@@ -149,7 +149,7 @@ def _devices(backend: Backend, fleets: list[FleetRecord]) -> dict[str, _Device]:
 
 def _problems(estimate: Estimate) -> list[str]:
     found: list[str] = [estimate["state"]] if estimate["state"] in ("fault", "stale") else []
-    if estimate.get("alarm") in ("above", "below"):
+    if estimate["alarm"] in ("above", "below"):
         found.append("alarm")
     if estimate["limited_by"] == "data_plan":
         found.append("data_plan")

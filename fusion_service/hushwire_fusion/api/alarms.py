@@ -26,6 +26,7 @@ def list_alarms(
     state: Annotated[Literal["open", "closed"] | None, Query(description="By default, both.")] = None,
     fleet: Name | None = None,
     sensor: Name | None = None,
+    agent: Name | None = None,
     before: Annotated[int | None, Query(ge=0, lt=2**31, description="Only those after this id.")] = None,
 ) -> Response:
     """Open and past alarms, the latest to open first."""
@@ -35,7 +36,7 @@ def list_alarms(
 
     def page(cursor: int | None, count: int) -> tuple[Rows, int | None]:
         found = backend.reader.alarms.page(
-            is_open=is_open, fleet=fleet, sensor=sensor, before=cursor, limit=count + 1
+            is_open=is_open, fleet=fleet, sensor=sensor, agent=agent, before=cursor, limit=count + 1
         )
         return list(map(shown, found[:count])), found[count - 1].alarm.id if len(found) > count else None
 

@@ -163,10 +163,22 @@ class AlarmReader:
         self._engine = engine
 
     def page(
-        self, *, is_open: bool | None, fleet: str | None, sensor: str | None, before: int | None, limit: int
+        self,
+        *,
+        is_open: bool | None,
+        fleet: str | None,
+        sensor: str | None,
+        agent: str | None = None,
+        before: int | None,
+        limit: int,
     ) -> list[Named]:
         """The latest to open first. `before` is an alarm's id."""
-        wanted = {alarms.c.is_open: is_open, fleets.c.name: fleet, sensors.c.name: sensor}
+        wanted = {
+            alarms.c.is_open: is_open,
+            fleets.c.name: fleet,
+            sensors.c.name: sensor,
+            alarms.c.agent: agent,
+        }
         query = _NAMED.where(*(column == value for column, value in wanted.items() if value is not None))
         order = alarms.c["opened_us", "id"]
         with self._engine.connect() as connection:
