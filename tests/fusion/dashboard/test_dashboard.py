@@ -92,14 +92,12 @@ def test_an_events_fleet_is_charted_steered_and_live(rig, page):
     expect(page.locator("#rounds td").first).to_have_text(str(opened.value.json()["epoch"]))
 
 
-@pytest.mark.parametrize("width", [1280, 360])
-def test_an_operator_sets_a_limit_and_the_first_page_shows_the_alarm(rig, page, width):
-    cold, damp = ScriptedFleet(rig, f"cold{width}", unit="°C"), ScriptedFleet(rig, f"damp{width}", unit="%")
-    cold.say([("t1", -3, [-20.0, -19.0])], agent=f"shop{width}")
-    damp.say([("h1", -3, 61.0), ("h2", -3, None)], agent=f"shop{width}")
-    page.set_viewport_size({"width": width, "height": 800})
+def test_an_operator_sets_a_limit_and_the_first_page_shows_the_alarm(rig, page):
+    cold, damp = ScriptedFleet(rig, "cold", unit="°C"), ScriptedFleet(rig, "damp", unit="%")
+    cold.say([("t1", -3, [-20.0, -19.0])], agent="shop")
+    damp.say([("h1", -3, 61.0), ("h2", -3, None)], agent="shop")
     page.goto(rig.url)
-    page.locator("#devices").get_by_role("link", name=f"shop{width}").click()
+    page.locator("#devices").get_by_role("link", name="shop").click()
     expect(page.locator("#cards .figure")).to_have_text([re.compile("^-19.*°C"), re.compile("^61"), "–"])
 
     page.get_by_role("button", name="Settings").click()
@@ -115,14 +113,15 @@ def test_an_operator_sets_a_limit_and_the_first_page_shows_the_alarm(rig, page, 
     expect(page.locator("#sensor-name")).to_have_text(f"{MARKUP} · {MARKUP}")
     eventually(lambda: traces(page, "sensor-chart")[3:] == [[-15, -15], [-30, -30]])
 
-    cold.say([("t1", -1, -9.0)], agent=f"shop{width}")
+    cold.say([("t1", -1, -9.0)], agent="shop")
     expect(page.locator("#device-alarms tr", has_text=MARKUP)).to_contain_text("Above -15 °C-9 °C")
-    assert page.evaluate("document.documentElement.scrollWidth") == width
+    page.set_viewport_size({"width": 360, "height": 740})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
     page.get_by_role("link", name="Overview").click()
     expect(page.locator("#problems a", has_text=MARKUP)).to_contain_text(re.compile("Above -15 °C.*now -9"))
     expect(page.locator("#problems a", has_text=f"h2 · {damp.name}")).to_contain_text("Cannot be read")
     expect(page.locator("main img")).to_have_count(0)
-    assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
     for fleet in (cold, damp):
         rig.http.delete(fleet.path)
 

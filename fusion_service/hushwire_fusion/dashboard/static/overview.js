@@ -27,7 +27,8 @@ export async function showOverview(fleets, { problem: trouble, outputs = {} }, {
   const found = [
     ...(trouble ? [{ key: "service", tone: "alarm", what: "Service", who: "This instance", detail: trouble, href: "#" }] : []),
     ...open.alarms.filter(isCrossing).map((alarm) => ofAlarm(alarm, estimates)),
-    ...troubled.agents.flatMap(ofAgent),
+    // A service that cannot listen has every device as silent, through no fault of theirs.
+    ...(trouble ? [] : troubled.agents.flatMap(ofAgent)),
     ...open.alarms.filter((alarm) => !isCrossing(alarm)).map((alarm) => ofAlarm(alarm, estimates)),
     ...warnings.map((warning) => ({ ...warning, key: `${warning.what} ${warning.who}`, tone: "warning" })),
   ];
