@@ -17,6 +17,9 @@ const BOUND_CAUSES = {
   deadband: "The bound is the sensor's own deadband.",
 };
 
+// Until the next sensor is drawn, the button would open the last one's settings.
+addEventListener("hashchange", () => ($("edit").disabled = true));
+
 /** Moves the card to the start of `parent`. Call this before anything in the card is drawn. */
 export function placeSensor(parent) {
   if ($("sensor").parentElement !== $(parent)) $(parent).prepend($("sensor"));
