@@ -6,11 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hushwire.settings import FleetSettings
+from hushwire.settings import FleetSettings, Schedule
 from hushwire.tables import read_recording
+from hushwire_agent.core.agent import Setup
 from hushwire_agent.core.data_plan import Allowance
+from hushwire_fusion.events.fleet import EventsFleet
+from hushwire_fusion.records import FleetRecord, Saved
 from hushwire_testbed import rivals, signals
 from hushwire_testbed.playback import Link, play_events
+from hushwire_testbed.stage import Stage
 from hushwire_testbed.study.mixtures import NORMAL
 
 AWKWARD = signals.awkward(np.random.default_rng(1), 2500, 2)
@@ -231,3 +235,24 @@ def test_a_plan_that_cannot_carry_exact_history_coarsens_it_and_says_so():
     assert run.slot_bytes.sum() <= 1e6 * len(values) / (31 * 86_400) + 100_000
     assert run.history_bound.max() > 0
     assert_bounded(run, values)
+
+
+def test_a_heartbeat_that_the_plan_has_stretched_past_the_buffer_loses_no_reading():
+    values = np.full((3000, 1), 21.5)
+    fleet = EventsFleet(
+        FleetRecord(1, "f", Schedule(settings=FleetSettings(period_s=0.01), origin_s=0)), Saved()
+    )
+    setup = Setup("pi", {"f": ["t"]}, buffer_events=10, data_plan=Allowance.parse("2 MB/month"))
+    stage = Stage([fleet], [setup], lambda *_: None)
+    (agent,) = stage.agents
+    for slot, (value,) in enumerate(values.tolist(), 1):
+        agent.observe("f", "t", slot, value, now := (slot + 0.1) / 100)
+        stage.exchange(stage.tick(agent, now), now)
+    assert agent.outbox.dropped == 0
+    assert fleet.counters["readings"] > 2000
+
+
+def test_the_smallest_plan_pays_for_a_hello_of_long_names():
+    names = [f"{number:064}" for number in range(1000)]
+    plan = Allowance.parse("1 MB/month")
+    assert Setup("pi", {"f": names}).prices(plan).connection > sum(map(len, names))

@@ -55,8 +55,7 @@ class Setup(NamedTuple):
     tls: bool = True
 
     def prices(self, plan: Allowance) -> Prices:
-        sensors = sum(map(len, self.sensors.values()))
-        return Prices.of(in_bytes=plan.in_bytes, fleets=len(self.sensors), sensors=sensors, tls=self.tls)
+        return Prices.of(in_bytes=plan.in_bytes, sensors=self.sensors, tls=self.tls)
 
 
 class Writes(NamedTuple):
@@ -246,7 +245,7 @@ class Agent:
         self.frame_at = None
         sensors = [sensor for fleet in self.fleets.values() for sensor in fleet.events.values()]
         if self.plan:
-            share, is_short = self.plan.share, self.plan.is_short
+            share, is_short = self.plan.share(has_backlog=self._framer.has_backlog), self.plan.is_short
             for sensor in sensors:
                 sensor.trigger.plan_share, sensor.defers_recovery = share, is_short
         if not self.welcome:

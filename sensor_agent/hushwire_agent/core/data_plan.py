@@ -7,6 +7,8 @@ cause frames, so thresholds widen long before anything has to be refused.
 
 import math
 import re
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple, Self
 
 from hushwire.errors import InputError
@@ -32,6 +34,8 @@ BACKLOG_LEVEL = 0.25
 """A backlog may use the bucket down to this part of what lies above the reserve."""
 ALARM_BYTES = 2000
 """An alarm's frame also carries the latest of the readings that have waited, and is acknowledged."""
+BACKLOG_BRAKE = 0.25
+"""Meanwhile the share is this much smaller, or live frames would leave a backlog nothing."""
 
 _SPANS_S = {"minute": 60, "hour": 3600, "day": 86_400, "month": 31 * 86_400}
 _BYTES = {"b": 1, "byte": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9}
@@ -73,12 +77,14 @@ class Prices(NamedTuple):
     """The goodbye, and whatever is on its way by then."""
 
     @classmethod
-    def of(cls, *, in_bytes: bool, fleets: int, sensors: int, tls: bool) -> Self:
+    def of(cls, *, in_bytes: bool, sensors: Mapping[str, Sequence[str]], tls: bool) -> Self:
+        """`sensors` has their names by fleet."""
+        fleets, names = len(sensors), list(chain(*sensors.values()))
         if not in_bytes:
             return cls(frame=1, connection=fleets + 3, parting=fleets + 2)
         packet = costs.wire_bytes("", 40, tls=tls)
-        greeting = 2 * packet + fleets * (packet + 150) + 20 * sensors
-        return cls(packet + 12 * sensors, costs.session_bytes(tls=tls) + greeting, (fleets + 3) * packet)
+        greeting = 2 * packet + fleets * (packet + 150) + sum(max(len(name) + 4, 20) for name in names)
+        return cls(packet + 12 * len(names), costs.session_bytes(tls=tls) + greeting, (fleets + 3) * packet)
 
     @property
     def smallest_plan(self) -> float:
@@ -139,11 +145,16 @@ class DataPlan:
     def is_short(self) -> bool:
         return self.balance < self._reserve + BACKLOG_LEVEL * self._span
 
-    @property
-    def share(self) -> float:
+    def share(self, *, has_backlog: bool) -> float:
         """Of each sensor's readings, those that may cause a frame."""
         lean = self._bucket.lean(self._span / LEAN, target=self._reserve + self._span / 2)
-        return self._rate / self._prices.frame / self.readings_per_s * lean
+        return (
+            self._rate
+            / self._prices.frame
+            / self.readings_per_s
+            * lean
+            * (BACKLOG_BRAKE if has_backlog else 1)
+        )
 
     @property
     def heartbeat_s(self) -> float:

@@ -89,8 +89,9 @@ class Framer:
 
     @property
     def is_draining(self) -> bool:
-        """Whether a frame should leave for the backlog's sake."""
-        return self.has_backlog and self._awaited is None and self._room_bytes() > LEAST_BACKLOG_BYTES
+        """Whether a frame should leave for the backlog's sake, or before the buffer is full."""
+        is_wanted = self.has_backlog or self._is_filling()
+        return is_wanted and self._awaited is None and self._room_bytes() > LEAST_BACKLOG_BYTES
 
     @property
     def has_alarm(self) -> bool:
@@ -173,6 +174,10 @@ class Framer:
                 break
             load.add(self._parts(entries, ticks), entries)
         return (was_behind or self.has_backlog) and len(load.parts) > parts
+
+    def _is_filling(self) -> bool:
+        """No frame can empty a fleet whose sensors are refused."""
+        return bool((fleets := self._outbox.half_full) and fleets - {fleet for fleet, _ in self.held})
 
     def _room_bytes(self, *, for_alarm: bool = False) -> float:
         """A crossing may lie in the latest of the readings that have waited."""

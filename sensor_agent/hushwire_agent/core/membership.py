@@ -13,6 +13,10 @@ from hushwire_agent.core.outbox import Channel
 from hushwire_agent.events.sensor import EventsSensor
 from hushwire_agent.sums import SumsSensor
 
+MARGIN_SLOTS = 0.3
+LONGEST_MARGIN_S = 1.0
+"""A boot skips a slot that begins within the smaller of these two."""
+
 
 class Membership:
     """Until it has an announcement it does not know the period, and takes no readings."""
@@ -60,9 +64,10 @@ class Membership:
         return True
 
     def restart(self, time_s: float) -> None:
-        """Read from the first slot that an earlier boot, a quarter of a slot fast, cannot have read."""
+        """Read from the first slot that an earlier boot, with its clock a little fast, cannot have read."""
         if self.announcement:
-            self.first_slot = math.ceil(self.announcement.position(time_s) + 0.3)
+            margin_s = min(MARGIN_SLOTS * self.announcement.settings.period_s, LONGEST_MARGIN_S)
+            self.first_slot = math.ceil(self.announcement.position(time_s + margin_s))
         for sensor in self.events.values():
             sensor.forget_slots()
         for summing in self.sums.values():

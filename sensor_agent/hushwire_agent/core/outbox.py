@@ -77,6 +77,11 @@ class Outbox:
         self._changed: dict[int, Entry | None] = {}
 
     @property
+    def half_full(self) -> set[str]:
+        """The fleets that have used half their room."""
+        return {fleet for fleet, limit in self.limits.items() if 2 * self._slots[fleet] > limit}
+
+    @property
     def crowded(self) -> bool:
         """Whether to ask for an acknowledgement before readings that have arrived push others out."""
         filling = {fleet for fleet, limit in self.limits.items() if 4 * self._slots[fleet] > limit}

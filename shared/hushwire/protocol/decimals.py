@@ -18,6 +18,8 @@ EXACT_DIGITS = 9
 LARGEST_EXACT_WHOLE = 2**53
 ROUNDED_DIGITS = 5
 """A longer reading keeps this many digits of the largest change near it, which costs under three bytes."""
+FEWEST_DIGITS = 3
+"""Readings of which a spike would leave fewer get a grid apart from it."""
 LARGEST_WHOLE = 2**62
 SMALLEST_BOUND, LARGEST_BOUND = 1e-300, 1e300
 
@@ -38,23 +40,37 @@ def on_grid(readings: Sequence[float], resolution: float | None = None) -> Grid 
     None if the readings differ too much in size to share one. A single reading always has a grid.
     """
     decimals = list(map(_shortest, readings))
+    long = [abs(value) for value, (_, _, exact) in zip(readings, decimals, strict=True) if not exact]
+    step, coarsest = 1, None
     if resolution:
-        step, exponent, _ = _shortest(resolution)
-    else:
-        step, exponents = 1, [exponent for digits, exponent, exact in decimals if exact and digits]
-        if not all(exact for _, _, exact in decimals):
-            exponents.append(_rounded_exponent(readings))
-        exponent = min(exponents, default=0)
+        step, coarsest, _ = _shortest(resolution)
+    elif long and all(earlier <= later for earlier, later in pairwise(readings)):
+        # This may be a total. Rounded each by itself, whatever run it is in, its readings never fall.
+        decimals = [
+            _shortest(float(f"{x:.{EXACT_DIGITS}g}")) if not d[2] else d
+            for x, d in zip(readings, decimals, strict=True)
+        ]
+    elif long:
+        coarsest = _rounded_exponent(readings)
+        if coarsest > Decimal(sorted(long)[(len(long) - 1) // 2]).adjusted() + 1 - FEWEST_DIGITS:
+            return None
+        # Among computed readings, a long one that is whole is so only by chance.
+        decimals = [(digits, own, abs(digits) < 10**EXACT_DIGITS) for digits, own, _ in decimals]
+    kept = [] if resolution else [exponent for digits, exponent, exact in decimals if exact and digits]
+    exponent = min(kept if coarsest is None else [*kept, coarsest], default=0)
     wholes = [_nearest(digits, own - exponent, step) for digits, own, _ in decimals]
-    half_step = step * 10.0**exponent / 2
+    if coarsest is None and long:
+        coarsest = Decimal(max(long)).adjusted() + 1 - EXACT_DIGITS
+    half_step = step * 10.0 ** (coarsest or 0) / 2
     while (common := math.gcd(*wholes)) and not common % 10:
         wholes, exponent = [whole // 10 for whole in wholes], exponent + 1
     try:
         error = max(abs(a - b) for a, b in zip(readings, as_floats(wholes, exponent), strict=True))
     except OverflowError:
         error = math.inf
-    if max(map(abs, wholes)) < LARGEST_WHOLE and error < LARGEST_BOUND:
-        return Grid(wholes, exponent, error and rounded_up(max(error, half_step)))
+    rounding = error and max(error, half_step)
+    if max(map(abs, wholes)) < LARGEST_WHOLE and rounding < LARGEST_BOUND:
+        return Grid(wholes, exponent, rounding and rounded_up(rounding))
     return on_grid(readings) if len(readings) == 1 else None
 
 

@@ -97,7 +97,8 @@ def _check(trial: Trial, recording: Recording) -> None:
             "Choose some with --columns"
         )
     if plan := trial.link.data_plan:
-        Prices.of(in_bytes=plan.in_bytes, fleets=sensors, sensors=sensors, tls=True).check(plan)
+        layout = {f"fleet{number}": ["sensor"] for number in range(sensors)}
+        Prices.of(in_bytes=plan.in_bytes, sensors=layout, tls=True).check(plan)
 
 
 def _column(recording: Recording, key: str, name: str) -> int:

@@ -1,3 +1,4 @@
+import itertools
 import math
 from itertools import chain
 from random import Random
@@ -140,3 +141,20 @@ def test_a_run_that_is_cut_short_is_refused(readings):
     for size in range(len(payload)):
         with pytest.raises(MalformedPacket):
             decode_run(payload[:size])
+
+
+@pytest.mark.parametrize("spike", [65535.0, 3.4e38, 1.2300000000000002e307])
+@pytest.mark.parametrize("place", [0, 3, 7])
+def test_a_spike_costs_the_computed_readings_beside_it_no_precision(spike, place):
+    readings = [24.79 + math.sin(slot) / 7 for slot in range(8)]
+    readings[place] = spike
+    heard = [value for run in runs_of(readings) for value in decode_run(encode_run(run)).values()]
+    assert heard == pytest.approx(readings, rel=1e-4)
+
+
+@given(st.lists(st.floats(0, 50), min_size=2, max_size=30), st.integers(1, 7))
+def test_a_computed_total_never_falls_however_it_is_cut_into_runs(rises, length):
+    total = list(itertools.accumulate(rises, initial=734.7925166717243))
+    parts = (total[start : start + length] for start in range(0, len(total), length))
+    heard = [value for part in parts for run in runs_of(part) for value in run.values()]
+    assert heard == sorted(heard)
