@@ -46,9 +46,10 @@ def test_a_python_example_prints_what_its_comments_say(code, capsys):
 def test_the_rest_page_s_requests_succeed(tmp_path):
     scripts = [script for script in blocks("docs/rest.md", "sh") if "/stream" not in script]
     with Rig(tmp_path) as rig:
-        rig.fleet("greenhouse", period_s=60)
-        rig.agent_thread("greenhouse", "pi", {"north-wall": {"kind": "synthetic"}})
-        eventually(lambda: rig.states("greenhouse"))
+        for fleet, sensor in (("greenhouse", "north-wall"), ("meters", "main")):
+            rig.fleet(fleet, period_s=60)
+            rig.agent_thread(fleet, "pi", {sensor: {"kind": "synthetic"}})
+        eventually(lambda: rig.states("greenhouse") and rig.states("meters"))
         for script in scripts:
             script = script.replace("localhost:8000", rig.url).replace("curl ", "curl -sS --fail-with-body ")
             script = script.replace("2027-01-01", rig.get("/greenhouse")["origin"][:10])
