@@ -5,6 +5,7 @@ from importlib.metadata import version
 from hushwire.protocol import topics
 from hushwire.protocol.frames import Message
 from hushwire_fusion.config import RepublishConfig
+from hushwire_fusion.outputs.alarm_entity import alarm_entity
 from hushwire_fusion.query.encoding import as_json
 
 _TEMPERATURES = ("°C", "°F")
@@ -18,14 +19,21 @@ class Discovery:
         self._config, self._status_topic = config, status_topic
         self._origin = {"name": "hushwire", "sw_version": version("hushwire")}
 
-    def create(self, fleet: str, sensor: str, unit: str) -> Message:
-        return self._message(fleet, sensor, as_json(self._entity(fleet, sensor, unit)))
+    def create(self, fleet: str, sensor: str, unit: str) -> list[Message]:
+        entity = self._entity(fleet, sensor, unit)
+        return self._messages(
+            fleet, sensor, as_json(entity), as_json(alarm_entity(entity, self._status_topic))
+        )
 
-    def delete(self, fleet: str, sensor: str) -> Message:
-        return self._message(fleet, sensor, b"")
+    def delete(self, fleet: str, sensor: str) -> list[Message]:
+        return self._messages(fleet, sensor, b"", b"")
 
-    def _message(self, fleet: str, sensor: str, payload: bytes) -> Message:
-        return Message(topics.discovery(self._config.discovery_prefix, fleet, sensor), payload, retain=True)
+    def _messages(self, fleet: str, sensor: str, value: bytes, alarm: bytes) -> list[Message]:
+        prefix = self._config.discovery_prefix
+        return [
+            Message(topics.discovery(prefix, fleet, sensor), value, retain=True),
+            Message(topics.alarm_discovery(prefix, fleet, sensor), alarm, retain=True),
+        ]
 
     def _entity(self, fleet: str, sensor: str, unit: str) -> dict[str, object]:
         """Home Assistant's MQTT sensor. The templates hold no name, so no name can be run as one."""

@@ -86,7 +86,7 @@ class RetainedTopics:
         old, new = change
         sensor, online = new["sensor"], new["value"] is not None
         if old is None and self._discovery:
-            yield self._discovery.create(fleet, sensor, unit)
+            yield from self._discovery.create(fleet, sensor, unit)
         yield Message(topics.estimate(self._prefix, fleet, sensor), as_json(new), retain=True)
         if old is None or online != (old["value"] is not None):
             yield _presence(topics.availability(self._prefix, fleet, sensor), online=online)
@@ -96,7 +96,7 @@ class RetainedTopics:
         gone, self._sensors[fleet] = self._sensors[fleet].difference(kept), set(kept)
         for sensor in sorted(gone):
             if self._discovery:
-                yield self._discovery.delete(fleet, sensor)
+                yield from self._discovery.delete(fleet, sensor)
             yield Message(topics.availability(self._prefix, fleet, sensor), b"", retain=True)
             yield Message(topics.estimate(self._prefix, fleet, sensor), b"", retain=True)
 

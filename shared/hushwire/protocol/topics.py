@@ -175,6 +175,12 @@ def discovery(prefix: str, fleet: str, sensor: str) -> str:
     return f"{prefix}/sensor/hushwire-{ids}/config"
 
 
+def alarm_discovery(prefix: str, fleet: str, sensor: str) -> str:
+    """No escaped name ends in a lone `_` and a letter, so this is no other entity's topic."""
+    ids = discovery("", fleet, sensor).removeprefix("/sensor/").removesuffix("/config")
+    return f"{prefix}/binary_sensor/{ids}_alarm/config"
+
+
 def parse_estimate(prefix: str, topic: str) -> tuple[str, str] | None:
     """The fleet and sensor of an estimate's topic; None for any other."""
     names = topic.split("/")[-2:]

@@ -35,8 +35,15 @@ class Hub:
         # amqtt also sends retained messages that nobody subscribed to.
         return {topic: text for topic, text in self._latest.items() if text and not topic.startswith("hw/")}
 
+    def alarm(self, fleet, sensor):
+        """Its binary sensor's config, and the alarm in the estimate that this names."""
+        payloads = self.payloads()
+        config = json.loads(payloads.get(topics.alarm_discovery("homeassistant", fleet, sensor), "{}"))
+        return config, json.loads(payloads.get(config.get("state_topic"), "{}")).get("alarm")
+
     def entities(self, fleet):
         configs = [json.loads(text) for topic, text in self.payloads().items() if topic.endswith("/config")]
+        configs = [config for config in configs if config.get("device_class") != "problem"]
         return {config["name"]: config for config in configs if config["device"]["name"] == fleet}
 
     def shows(self, fleet):
@@ -65,6 +72,15 @@ def test_entities_follow_their_sensors_until_they_are_retired(rig):
     eventually(lambda: hub.shows("house") == {"hall.1": 0.0})
     rig.http.delete(fleet.path)
     eventually(lambda: not any("house" in topic for topic in hub.payloads()))
+
+
+def test_an_alarm_is_a_binary_sensor_that_stays_available_without_a_value(rig):
+    fleet = ScriptedFleet(rig, "freezers", alarm_above=-15)
+    fleet.say([("warm", -1, -10), ("broken", -1, [None] * 3)])
+    hub = Hub(rig)
+    eventually(lambda: [hub.alarm("freezers", name)[1] for name in ("warm", "broken")] == ["above", "fault"])
+    config, _ = hub.alarm("freezers", "broken")
+    eventually(lambda: [hub.payloads().get(item["topic"]) for item in config["availability"]] == [b"online"])
 
 
 @pytest.mark.parametrize("end", ["kill", "stop"])

@@ -23,6 +23,7 @@ def test_entities_appear_and_are_cleared_under_the_acl(tmp_path, connect):
             rig.agent_thread("house", "shed", {"t": {"kind": "synthetic"}}, broker=closed.by_password("shed"))
             expected = {
                 "homeassistant/sensor/hushwire-house/t/config",
+                "homeassistant/binary_sensor/hushwire-house/t_alarm/config",
                 "hushwire/availability/house/t",
                 "hushwire/estimates/house/t",
             }
