@@ -21,7 +21,7 @@ def test_a_guess_that_may_have_been_sent_is_never_moved_again(tmp_path):
             if read_slot:
                 outbox.add(CHANNEL, read_slot, [1.0], unplaced=True)
             if true_s:
-                set_clock(SlotClock(true_s, 0), {}, outbox, time_s=true_s, asked_at=0, now=0)
+                set_clock(SlotClock(true_s, 0), {}, outbox, time_s=true_s, clock_id=1, asked_at=0, now=0)
             journal.record(Writes(outbox.drain(), {}))
             return [(entry.last_slot, entry.unplaced) for entry in journal.entries()]
 
@@ -36,7 +36,7 @@ def test_readings_at_an_old_period_are_not_moved_onto_those_at_the_new_one():
     outbox.limits["f"] = 100
     outbox.add(CHANNEL, 100, [1.0], unplaced=True)
     fleet.adopt(Announcement(settings=FleetSettings(period_s=2), origin_s=0, owner=1), 1000.0)
-    set_clock(SlotClock(1000, 0), {"f": fleet}, outbox, time_s=1001, asked_at=0, now=0)
+    set_clock(SlotClock(1000, 0), {"f": fleet}, outbox, time_s=1001, clock_id=1, asked_at=0, now=0)
     (entry,) = outbox.entries.values()
     assert entry.last_slot * 10 == 1000 < fleet.first_slot * 2
 
