@@ -42,6 +42,9 @@ class RepublishConfig(Strict):
     fleets: tuple[Name, ...] | None = Field(default=None, description="By default, all.")
     home_assistant: bool = Field(default=False, description="Announce each sensor by MQTT discovery.")
     discovery_prefix: Name = "homeassistant"
+    device_classes: dict[Name, Name] = Field(
+        default_factory=dict, description="Home Assistant's, by fleet, where the unit does not show it."
+    )
 
 
 class FleetConfig(FleetSettings):

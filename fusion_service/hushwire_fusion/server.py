@@ -64,7 +64,7 @@ def _serve(config: FusionConfig, engine: Engine) -> None:
     app = create_app(config, backend)
     listener = _listen(config.http)
     port = listener.getsockname()[1]
-    outputs = list(_outputs(config, Source(catalogue, backend.snapshots, service), port))
+    outputs = list(_outputs(config, Source(catalogue, backend.snapshots, service), backend.reader, port))
     backend.unapplied.update(_apply_fleets(config, catalogue))
     server = uvicorn.Server(
         uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
@@ -92,9 +92,9 @@ def _apply_fleets(config: FusionConfig, catalogue: Catalogue) -> Iterator[tuple[
             yield name, problem
 
 
-def _outputs(config: FusionConfig, source: Source, port: int) -> Iterator[Runner]:
+def _outputs(config: FusionConfig, source: Source, reader: Reader, port: int) -> Iterator[Runner]:
     if republish := config.republish:
-        output = MqttOutput(republish, config.broker, port)
+        output = MqttOutput(republish, config.broker, port, reader)
         yield Runner(output, source, republish.interval_s, republish.fleets)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from hushwire.settings import FleetSettings
 from hushwire_fusion.query.feed import Difference, Feed
 from hushwire_fusion.query.latest import Snapshots
 from hushwire_fusion.store.catalogue import Catalogue
@@ -22,7 +23,7 @@ LONGEST_WAIT_S = 0.25
 
 class FleetUpdate(NamedTuple):
     name: str
-    unit: str
+    settings: FleetSettings
     difference: Difference
 
 
@@ -84,7 +85,7 @@ class Runner:
         self, output: Output, source: Source, interval_s: float, fleets: Collection[str] | None = None
     ) -> None:
         self._output, self._source, self._interval_s, self._wanted = output, source, interval_s, fleets
-        self._feeds: dict[tuple[str, str], Feed] = {}  # by name and unit: a new unit makes every estimate new
+        self._feeds: dict[tuple[str, FleetSettings], Feed] = {}  # new settings make every estimate new
         self._stopping = False
 
     def stop(self) -> None:
@@ -108,7 +109,7 @@ class Runner:
         owned = owner.owned
         try:
             found = {
-                (fleet.name, fleet.schedule.settings.unit): (
+                (fleet.name, fleet.schedule.settings): (
                     snapshots.take(fleet) if self._wanted is None or fleet.name in self._wanted else []
                 )
                 for fleet in catalogue.fleets()
@@ -123,5 +124,5 @@ class Runner:
         fleets = [FleetUpdate(*key, self._feeds[key].advance(estimates)) for key, estimates in found.items()]
         return Update(fleets + lost, retired, healthy=not owner.problem)
 
-    def _withdrawn(self, kept: Collection[tuple[str, str]]) -> list[FleetUpdate]:
+    def _withdrawn(self, kept: Collection[tuple[str, FleetSettings]]) -> list[FleetUpdate]:
         return [FleetUpdate(*key, feed.withdraw()) for key, feed in self._feeds.items() if key not in kept]

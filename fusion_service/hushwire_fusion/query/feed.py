@@ -49,5 +49,5 @@ def _differs(old: Estimate | None, new: Estimate) -> bool:
         return True
     return any(
         old.get(key) != new.get(key)
-        for key in ("value", "bound", "state", "alarm", "trusted", "label", "location")
+        for key in ("value", "bound", "state", "alarm", "trusted", "agent", "label", "location")
     )

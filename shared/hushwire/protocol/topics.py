@@ -169,10 +169,10 @@ def status(prefix: str, instance: str) -> str:
     return f"{prefix}/status/{instance}"
 
 
-def discovery(prefix: str, fleet: str, sensor: str) -> str:
+def discovery(prefix: str, fleet: str, sensor: str, component: str = "sensor") -> str:
     """Home Assistant allows no dot in an id. The escape is escaped too, so that ids stay distinct."""
     ids = f"{fleet}/{sensor}".replace("_", "__").replace(".", "_-")
-    return f"{prefix}/sensor/hushwire-{ids}/config"
+    return f"{prefix}/{component}/hushwire-{ids}/config"
 
 
 def alarm_discovery(prefix: str, fleet: str, sensor: str) -> str:

@@ -2,9 +2,10 @@ from types import SimpleNamespace
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from hushwire.settings import FleetSettings
 from hushwire_fusion.outputs.base import Output, Runner, Source
 
-FLEET = SimpleNamespace(name="f", schedule=SimpleNamespace(settings=SimpleNamespace(unit="")))
+FLEET = SimpleNamespace(name="f", schedule=SimpleNamespace(settings=FleetSettings()))
 
 
 class Script(Output):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from hushwire.protocol import topics
 from hushwire.protocol.frames import Message
+from hushwire.settings import FleetSettings
 from hushwire_fusion.config import FusionConfig, RepublishConfig
 from hushwire_fusion.outputs.base import FleetUpdate, Update
 from hushwire_fusion.outputs.mqtt import RetainedTopics
@@ -15,6 +16,8 @@ from tests.support.rig import Rig, eventually
 from tests.support.scripted import THRESHOLD, ScriptedFleet
 
 ESTIMATE = {"sensor": "a", "time": "", "value": 1.0, "bound": 0.5, "state": "inferred", "age_s": 0.0}
+ESTIMATE |= {"agent": "pi", "label": None}
+PLAIN = FleetSettings()
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +47,11 @@ class Hub:
     def entities(self, fleet):
         configs = [json.loads(text) for topic, text in self.payloads().items() if topic.endswith("/config")]
         configs = [config for config in configs if config.get("device_class") != "problem"]
-        return {config["name"]: config for config in configs if config["device"]["name"] == fleet}
+        return {
+            config["unique_id"].removeprefix(f"hushwire/estimates/{fleet}/"): config
+            for config in configs
+            if config["unique_id"].startswith(f"hushwire/estimates/{fleet}/")
+        }
 
     def shows(self, fleet):
         entities, payloads = self.entities(fleet), self.payloads()
@@ -113,6 +120,22 @@ def test_a_restarted_broker_is_filled_again(rig):
     eventually(lambda: fleet.say([("a", 0, 2.0)]) or hub.shows("refilled") == {"a": 2.0})
 
 
+def test_discovery_follows_the_kind_and_label_and_is_repeated_at_home_assistant_s_birth(rig):
+    fleet = ScriptedFleet(rig, "doors", kind="state")
+    fleet.say([("back", -1, 1)], agent="shed")
+    hub = Hub(rig)
+    eventually(lambda: hub.entities("doors").keys() == {"back", "back/state"})
+    assert {config["device"]["name"] for config in hub.entities("doors").values()} == {"shed"}
+    rig.http.patch(f"{fleet.path}/sensors/back", json={"label": "{{ 1 }}"}).raise_for_status()
+    eventually(lambda: hub.entities("doors")["back"]["name"] == "{{ 1 }}")
+    rig.http.patch(fleet.path, json={"kind": "gauge"}).raise_for_status()
+    eventually(lambda: hub.entities("doors").keys() == {"back"})
+
+    newborn = rig.link("homeassistant/sensor/hushwire-doors/back/config")
+    newborn.publish([Message("homeassistant/status", b"online")])
+    eventually(lambda: any(not message.retain for message in newborn.poll(0.02)))
+
+
 def test_it_is_off_by_default():
     assert FusionConfig().republish is None
 
@@ -121,8 +144,9 @@ def test_only_changes_are_published_and_discovery_only_if_asked_for():
     retained, feed = RetainedTopics(RepublishConfig(), "status"), Feed()
 
     def published(estimate):
-        update = Update([FleetUpdate("f", "", feed.advance([estimate]))], [], healthy=True)
-        return [message.topic for message in retained.update(update)]
+        update = Update([FleetUpdate("f", PLAIN, feed.advance([estimate]))], [], healthy=True)
+        retained.receive(messages := retained.update(update))
+        return [message.topic for message in messages]
 
     assert published(ESTIMATE) == ["hushwire/estimates/f/a", "hushwire/availability/f/a", "status"]
     assert published(ESTIMATE | {"age_s": 5.0}) == []
@@ -134,13 +158,39 @@ def test_leftovers_are_cleared_unless_another_instance_owns_them():
     retained.receive(
         Message(f"hushwire/estimates/{fleet}/old", b"{}") for fleet in ("mine", "theirs", "retired")
     )
-    update = Update([FleetUpdate("mine", "", Feed().advance([]))], ["retired"], healthy=True)
-    *cleared, _status = retained.update(update)
+    update = Update([FleetUpdate("mine", PLAIN, Feed().advance([]))], ["retired"], healthy=True)
+    *cleared, status = retained.update(update)
     assert {(message.topic.split("/")[2], message.payload) for message in cleared} == {
         ("mine", b""),
         ("retired", b""),
     }
+    retained.receive([*cleared, status])
     assert retained.update(update) == []
+
+
+def test_a_retired_sensor_is_cleared_though_the_broker_never_mentions_it():
+    retained = RetainedTopics(RepublishConfig(), "status")
+    retained.suspect([("f", "old")])
+    update = Update([FleetUpdate("f", PLAIN, Feed().advance([]))], [], healthy=True)
+    assert Message("hushwire/estimates/f/old", b"", retain=True) in retained.update(update)
+
+
+def test_all_gets_through_a_rate_limit_and_a_late_will_is_undone():
+    retained, feed, broker = RetainedTopics(RepublishConfig(home_assistant=True), "status"), Feed(), {}
+
+    def second(fleets=("f",)):
+        estimates = [ESTIMATE | {"sensor": f"s{k}"} for k in range(200)]
+        updates = [FleetUpdate(name, PLAIN, feed.advance(estimates)) for name in fleets]
+        retained.receive(taken := retained.update(Update(updates, [], healthy=True))[:100])
+        broker.update((topic, payload) for topic, payload, _ in taken)
+        return taken
+
+    second()
+    assert second(fleets=()) == [Message("status", b"online", retain=True)]  # the rest is another owner's
+    assert not all(second() for _ in range(12))
+    assert sum(map(bool, broker.values())) == 4 * 200 + 1
+    retained.receive([Message("status", b"offline")])
+    assert second() == [Message("status", b"online", retain=True)]
 
 
 @given(st.sets(st.text("a_.-", min_size=1, max_size=4), max_size=50))
