@@ -63,7 +63,8 @@ def delivery(kind, shape):
         while output.deliver():
             assert not output.sender.problem, output.sender.problem
         wall_s, cpu_s = time.perf_counter() - began_s, time.process_time() - began_cpu_s
-        assert (sent := output.sender.sent) == sensors * runs * slots
+        sent = output.sender.sent
+        assert sent == sensors * runs * slots
         # A running service also rests for as long as it has computed.
         return kind.program, shape, sent, sent / cpu_s, sent / (wall_s + cpu_s)
 

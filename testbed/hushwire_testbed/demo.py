@@ -96,11 +96,13 @@ def _start_service(folder: Path, broker: Child, port: int, cast: Cast) -> Child:
 
 
 def toml(values: Mapping[str, object]) -> str:
-    """A config with a line for each key. JSON spells its strings, numbers and lists as TOML does."""
+    """A config with a line for each key. JSON spells its strings and numbers as TOML does."""
 
     def text(value: object) -> str:
         if isinstance(value, Mapping):
             return "{" + ", ".join(f"{json.dumps(key)} = {text(item)}" for key, item in value.items()) + "}"
+        if isinstance(value, list):
+            return "[" + ", ".join(map(text, value)) + "]"
         return json.dumps(value, default=str, ensure_ascii=False)
 
     return "".join(f"{key} = {text(value)}\n" for key, value in values.items())
