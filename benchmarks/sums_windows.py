@@ -1,4 +1,4 @@
-"""Single windows of sums: the longest within its second, and a signal that repeats in each."""
+"""Single windows of sums: the longest, those of a small fleet, and a signal that repeats in each."""
 
 import statistics
 from pathlib import Path
@@ -12,29 +12,28 @@ from hushwire_fusion.sums.estimator import estimate
 from hushwire_fusion.weights import design
 from hushwire_testbed.playback import play_sums
 
-SENSORS = 2000
-LONGEST = 12
+WINDOWS = ((2000, 12, 30, 0, 200), (2000, 12, 30, 0.1, 30), (12, 4, 18, 0, 3000), (12, 4, 30, 0, 1000))
 PATTERN = (1.0, -1.0, 0.5, -0.5)
 REPEATS = 60
 
 
-def longest(lost, runs):
+def single(sensors, slots, snr_db, lost, runs):
     rng = np.random.default_rng([runs, round(100 * lost)])
-    A = design(SENSORS, LONGEST)
+    A = design(sensors, slots)
     rows, counts = np.unique(A, axis=0, return_counts=True)
-    times_s, solved, wrong = [], 0, 0
+    times_s, off = [], []
     for window in range(runs):
-        x = rng.standard_normal(LONGEST)
-        readings = x + np.sqrt(np.mean(x**2)) * 10**-1.5 * rng.standard_normal(A.shape)
-        sums = rng.permutation((A * readings).sum(axis=1)[rng.random(SENSORS) >= lost])
+        x = rng.standard_normal(slots)
+        readings = x + np.sqrt(np.mean(x**2)) * 10 ** (-snr_db / 20) * rng.standard_normal(A.shape)
+        sums = rng.permutation((A * readings).sum(axis=1)[rng.random(sensors) >= lost])
         seconds, result = timed(
             estimate, Job(window, sums.astype("<f4").tobytes(), rows, counts, np.empty(0))
         )
-        right = np.linalg.norm(result.values - x) < 10 * np.linalg.norm(result.stderr)
         times_s.append(seconds)
-        solved += bool(result.trusted and right)
-        wrong += bool(result.trusted and not right)
-    return f"{lost:.0%}", runs, 100 * solved / runs, wrong, 1e3 * statistics.median(times_s)
+        if result.trusted:
+            off.append(float(np.linalg.norm(result.values - x) / np.linalg.norm(result.stderr)))
+    verdicts = 100 * len(off) / runs, sum(each > 10 for each in off), max(off, default="–")
+    return sensors, slots, snr_db, f"{lost:.0%}", runs, *verdicts, 1e3 * statistics.median(times_s)
 
 
 def repeating(sensors, noise, offsets):
@@ -48,9 +47,12 @@ def repeating(sensors, noise, offsets):
 
 def main(data: Path | None) -> None:
     table(
-        f"A window of {LONGEST} with {SENSORS:,} sensors at 30 dB, in one second",
-        ["lost", "windows", "trusted and right, %", "trusted and wrong", "median, ms"],
-        (longest(*case) for case in [(0, 200), (0.1, 30)]),
+        "Single windows, each given a second",
+        [
+            *("sensors", "slots", "SNR, dB", "lost", "windows"),
+            *("trusted, %", "beyond 10 ‖stderr‖", "furthest, ‖stderr‖", "median, ms"),
+        ],
+        (single(*case) for case in WINDOWS),
     )
     table(
         "A signal of size 1 that repeats in every window",

@@ -11,6 +11,10 @@ from hushwire_fusion.aiem.starts.base import Start, Starts
 TRUSTED_MARGIN = 8.0
 DECISIVE_MARGIN = 13.0
 _STRAY_DOUBT = 5.0  # nothing is known of how strays are spread, so each makes a lead about this uncertain
+# With few packets beyond the unknowns, one of the many wrong orders can fit far better than the noise allows.
+# The lead must then be so much larger, and less in proportion when more packets are spare.
+_LUCK = 4.0
+_FEW_SPARE_PACKETS = 8
 # A wrong answer can pass for a right one with more noise. So how soon a search may end depends on the
 # leader's noise, relative to the packets' spread: at once, after some rounds unbeaten, or not early.
 _VERY_QUIET = 0.016
@@ -45,8 +49,10 @@ class Candidates:
 
     @property
     def margin(self) -> float:
-        """The part of the lead that does not depend on what is assumed of strays."""
-        return self.lead - _STRAY_DOUBT * math.sqrt(self.best.strays)
+        """The part of the lead that depends neither on luck with few packets nor on a guess about strays."""
+        spare = len(self.matching.packets.values) - self.matching.basis.n
+        luck = _LUCK * _FEW_SPARE_PACKETS / max(spare, _FEW_SPARE_PACKETS)
+        return self.lead - luck - _STRAY_DOUBT * math.sqrt(self.best.strays)
 
     @property
     def clean(self) -> bool:

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,9 +7,10 @@ from hypothesis import strategies as st
 
 from hushwire_fusion.aiem import Solver
 from hushwire_fusion.aiem.basis import Basis
-from hushwire_fusion.aiem.verdict import SYMMETRIC
+from hushwire_fusion.aiem.starts.orders import OrderStarts
+from hushwire_fusion.aiem.verdict import SYMMETRIC, UNEXPLAINED
 from hushwire_fusion.weights import design
-from tests.support.shuffled import SYMMETRIES, nearly_symmetric, shuffled, stderrs_off
+from tests.support.shuffled import SYMMETRIES, error, nearly_symmetric, shuffled, stderrs_off
 
 
 def readings(sensors, window, snr_db, rng):
@@ -113,6 +116,41 @@ def test_a_window_of_twelve_is_solved(seed):
     solution = Solver(A).solve((A * seen).sum(axis=1))
     assert solution.trusted
     assert np.linalg.norm(solution.x - x) < 0.01 * np.linalg.norm(x)
+
+
+def benchmark_window(sensors, window, snr_db, seed, index):
+    """One of the windows that the benchmark `sums_windows` draws."""
+    rng, A = np.random.default_rng([seed, 0]), design(sensors, window)
+    for _ in range(index + 1):
+        x, seen = readings(sensors, window, snr_db, rng)
+        y = rng.permutation((A * seen).sum(axis=1)[rng.random(sensors) >= 0])
+    return A, x, y.astype(np.float32)
+
+
+@pytest.mark.parametrize("index", [1535, 2742])
+def test_a_lucky_fit_to_a_dozen_noisy_packets_is_untrusted(index):
+    A, x, y = benchmark_window(12, 4, 18, 3000, index)
+    solution = Solver(A).solve(y)
+    assert error(solution, x) > 0.3
+    assert not solution.trusted
+
+
+@pytest.mark.parametrize("index", [139, 147, 167])
+def test_overlapping_groups_are_put_in_their_true_order(index):
+    A, x, y = benchmark_window(2000, 12, 30, 200, index)
+    solution = Solver(A).solve(y)
+    assert solution.trusted
+    assert stderrs_off(solution, x) < 3
+
+
+def test_a_wrong_order_of_overlapping_groups_is_refused_though_no_rival_is_found(monkeypatch):
+    A, x, y = benchmark_window(2000, 12, 30, 200, 167)
+    rounds = OrderStarts.rounds
+    monkeypatch.setattr(OrderStarts, "rounds", lambda self: itertools.islice(rounds(self), 5))
+    monkeypatch.setattr(OrderStarts, "rivals", lambda *_: [])
+    solution = Solver(A).solve(y)
+    assert 0.05 < error(solution, x) < 0.3
+    assert solution.reason == UNEXPLAINED
 
 
 def test_rows_near_a_symmetry_give_the_truth_and_not_its_twin():

@@ -28,6 +28,7 @@ _FREE_PRECISION = 0.04  # of the spread: a fit with less noise than this is char
 _USUAL_UNOWNED = 0.02  # the background takes about this share of the packets even when none is stray
 _LEAST_LOOSENESS = 0.05  # losses and repeats can cancel in the count, so even a full set may have some
 _MOST_LOOSENESS = 0.9
+_LEAST_PULL = 0.02  # of a lone group's variance: in directions with less, the pulls are far from Gaussian
 _SPARE_FREEDOM = 4  # with few groups, chance alone takes χ² far above its mean
 
 
@@ -78,7 +79,7 @@ class Mixture:
             strays=max(min(count, basis.m) * (1 - _USUAL_UNOWNED) - float(counts @ owned) - 1, 0.0),
         )
         if basis.groups:
-            self._add_counts(match, basis.groups, shares, counts, counts @ pulls, scores, noise)
+            self._add_counts(match, basis.groups, shares, counts, pulls, scores, noise)
         return match
 
     def residual(self, u: Floats) -> float:
@@ -123,11 +124,23 @@ class Mixture:
         owned = weighted.sum(axis=1)
         due = groups.sizes * (max(owned.sum(), 1) / m)
         stiffness = np.linalg.inv(np.diag(owned + due * (looseness / (1 - looseness))) - weighted @ shares)
-        slopes = groups.rows * pulls[:, None] - weighted @ scores
+        slopes = groups.rows * (counts @ pulls)[:, None] - weighted @ scores
         tilt = stiffness @ (owned - due)
         miscount = float((owned - due) @ tilt)
         match.evidence -= _TEMPERING * miscount / 2
         match.gradient -= tilt @ slopes * noise
         match.information += slopes.T @ stiffness @ slopes
-        # Pearson's χ² of the groups' counts and means.
-        match.misfit = (miscount + float(pulls @ (pulls / (owned + 1)))) / (2 * len(due) - n + _SPARE_FREEDOM)
+        # The χ² of the groups' counts and means.
+        displacement, freedom = _displacement(pulls, counts, owned)
+        match.misfit = (miscount + displacement) / (len(due) + max(freedom - n, 0) + _SPARE_FREEDOM)
+
+
+def _displacement(pulls: Floats, counts: Floats, owned: Floats) -> tuple[float, float]:
+    """The χ² of the pulls on the groups' centres, and its degrees of freedom.
+
+    Groups that overlap share their packets, so they are pulled less, and together. Judged as if they stood
+    apart, they would leave room in χ² for a wrong order.
+    """
+    total, scatter = counts @ pulls, (pulls.T * counts) @ pulls
+    precision = np.linalg.inv(scatter + np.diag(_LEAST_PULL * owned + 1))
+    return float(total @ precision @ total), float(np.vdot(precision, scatter))

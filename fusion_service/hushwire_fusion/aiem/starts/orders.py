@@ -20,7 +20,7 @@ from hushwire_fusion.aiem.starts.walks import Walks
 _REFINED_PER_ROUND = 4
 _SHORTLIST = 48
 _REMEMBERED_STARTS = 100
-_NEAR_RIVALS = 3
+_NEAR_RIVALS = 6
 _CROSSED = 0.1
 _REFINED_AT_LAST = 12  # the last round is for doubtful cases, where the best fit may not look the best
 _MOST_WALKS = 512
@@ -32,6 +32,7 @@ _COUNTABLE_JITTER = (
 )
 _TWIN_ROWS = 0.06  # RMS difference of two rows' sorted products, within which a rotation may exchange them
 _SAME_START = 0.05
+_SAME_RIVAL = 0.5  # of the noise
 
 
 class Orders:
@@ -95,22 +96,21 @@ class OrderStarts:
     def rivals(self, u: Floats, noise: float) -> list[Start]:
         """The reverse order, orders nearby, and the shortest moves that exchange two neighbouring groups."""
         rows, ξ = self._orders.rows, (u - self._level) / self._spread
-        nearby = self._walks.around(ξ, self._orders.walks, _NEAR_RIVALS, self._rng)
+        nearby = self._walks.around(ξ, self._orders.walks, _SHORTLIST, self._rng)
         steps = np.diff(rows[(rows @ u).argsort()], axis=0)
         moves = steps * (-2 * (steps @ u) / np.vecdot(steps, steps))[:, None]
         lengths = np.linalg.norm(moves, axis=1)
         # EM itself crosses between groups that are closer than their noise.
         moves = moves[lengths.argsort()][np.sort(lengths) > _CROSSED * noise][: len(rows) // 3]
-        return self._untried(np.vstack([-ξ, nearby]), 1 + _NEAR_RIVALS) + [
-            Start(u + move, noise) for move in moves
-        ]
+        # Overlapping groups can change places within the noise, which is still many standard errors.
+        radius = min(_SAME_RIVAL * noise / self._spread, _SAME_START)
+        others = self._untried(np.vstack([-ξ, nearby]), 1 + _NEAR_RIVALS, radius)
+        return others + [Start(u + move, noise) for move in moves]
 
-    def _untried(self, ξ: Floats, most: int) -> list[Start]:
+    def _untried(self, ξ: Floats, most: int, radius: float = _SAME_START) -> list[Start]:
         """The first new ones, each with a noise wide enough to reach most values from its centres."""
         distances = np.linalg.norm(ξ[:, None] - self._tried, axis=2)
-        ξ = ξ[
-            (distances.min(axis=1, initial=np.inf) > _SAME_START) & leaders(ξ.astype(np.float32), _SAME_START)
-        ][:most]
+        ξ = ξ[(distances.min(axis=1, initial=np.inf) > radius) & leaders(ξ.astype(np.float32), radius)][:most]
         self._tried = np.vstack([self._tried[-_REMEMBERED_STARTS:], ξ])
         centres = self._origin + ξ @ self._orders.rows.T
         sample = self._values[:: 1 + len(self._values) // 256]
