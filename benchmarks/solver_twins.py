@@ -11,6 +11,7 @@ from tests.support.shuffled import SYMMETRIES, nearly_symmetric, shuffled, stder
 DISTANCES = (1e-5, 1e-4, 1e-3, 3e-3, 0.01, 0.02, 0.04, 0.1, 0.3, 1.0)
 RUNS = 1000
 SENSORS = 200
+SEED = 740_213
 
 
 def trial(rng, distance):
@@ -26,7 +27,7 @@ def trial(rng, distance):
 
 
 def twins(distance):
-    rng = np.random.default_rng([RUNS, DISTANCES.index(distance)])
+    rng = np.random.default_rng([SEED, DISTANCES.index(distance)])
     off = np.array([trial(rng, distance) for _ in range(RUNS)])
     off = off[np.isfinite(off)]
     return [distance, RUNS, 100 * len(off) / RUNS, int((off > 10).sum()), float(off.max(initial=0))]

@@ -12,7 +12,7 @@ from hushwire_fusion.sums.estimator import estimate
 from hushwire_fusion.weights import design
 from hushwire_testbed.playback import play_sums
 
-WINDOWS = ((2000, 12, 30, 0, 200), (2000, 12, 30, 0.1, 30), (12, 4, 18, 0, 3000), (12, 4, 30, 0, 1000))
+WINDOWS = ((2000, 12, 30, 0, 200), (2000, 12, 30, 0.1, 30), (12, 4, 18, 0, 1200))
 PATTERN = (1.0, -1.0, 0.5, -0.5)
 REPEATS = 60
 

@@ -119,7 +119,7 @@ def test_a_window_of_twelve_is_solved(seed):
 
 
 def benchmark_window(sensors, window, snr_db, seed, index):
-    """One of the windows that the benchmark `sums_windows` draws."""
+    """One of a series of windows, drawn as the benchmark `sums_windows` draws them."""
     rng, A = np.random.default_rng([seed, 0]), design(sensors, window)
     for _ in range(index + 1):
         x, seen = readings(sensors, window, snr_db, rng)
