@@ -45,16 +45,32 @@ def continued(stints: Sequence[Stint], clock: WallClock, now: float, period_s: f
     return [stint._replace(doubted=stint.clock not in sound) for stint in stints]
 
 
+def stepped_at(stints: Sequence[Stint], period_s: float) -> float | None:
+    """When the present clock came into use, if agents may have been more than a period from it then."""
+    if len(stints) < 2:
+        return None
+    before, present = stints[-2:]
+    is_small = before.boot == present.boot and abs(before.offset_s - present.offset_s) <= period_s
+    return None if is_small else present.first_s
+
+
 def _account(boot: list[Stint], by: Stint, slack_s: float) -> _Account:
-    agreeing = [
-        stint
-        for stint in boot
-        if abs(stint.offset_s - by.offset_s) <= slack_s + DRIFT * (stint.last_s - stint.first_s)
-    ]
+    """Clocks on either side of `by` may contradict each other, and then the nearer one is believed."""
+    agreeing: list[Stint] = []
+    for stint in sorted(boot, key=lambda stint: abs(stint.offset_s - by.offset_s)):
+        if abs(stint.offset_s - by.offset_s) <= slack_s + _drift_s(stint) and all(
+            abs(stint.offset_s - other.offset_s) <= slack_s + _drift_s(stint) + _drift_s(other)
+            for other in agreeing
+        ):
+            agreeing.append(stint)
     first, last = boot[0], boot[-1]
     return _Account(
         first.first_s - first.offset_s + by.offset_s, last.last_s - last.offset_s + by.offset_s, agreeing
     )
+
+
+def _drift_s(stint: Stint) -> float:
+    return DRIFT * (stint.last_s - stint.first_s)
 
 
 def _are_in_order(one: _Account, other: _Account, slack_s: float) -> bool:

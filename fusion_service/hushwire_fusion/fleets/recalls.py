@@ -1,4 +1,4 @@
-"""Agents that must say hello again, because the answer would now give their sensors other limits."""
+"""Agents that must say hello again, because the answer would now give them other limits, rows or time."""
 
 from collections.abc import Iterable
 
@@ -11,8 +11,8 @@ class Recalls:
         self.waiting: dict[str, tuple[float, float]] = {}
         """By agent, when to ask next, and the wait after that."""
 
-    def add(self, agents: Iterable[str]) -> None:
-        self.waiting |= dict.fromkeys(agents, (0.0, WAIT_S[0]))
+    def add(self, agents: Iterable[str], at: float = 0.0) -> None:
+        self.waiting |= dict.fromkeys(agents, (at, WAIT_S[0]))
 
     def take_due(self, now: float) -> list[str]:
         due = {agent: wait_s for agent, (at, wait_s) in self.waiting.items() if now >= at}

@@ -6,6 +6,7 @@ from collections import defaultdict
 from hushwire.errors import MalformedPacket
 from hushwire.protocol import topics
 from hushwire.protocol.control import FleetNotice, Group, Row
+from hushwire_fusion.fleets import clocks
 from hushwire_fusion.fleets.base import MOST_SENSORS, Fleet
 from hushwire_fusion.records import FleetRecord, Saved, WindowEstimate
 from hushwire_fusion.sums.windows import Windows
@@ -15,6 +16,8 @@ SENSORS_PER_INTERVAL = 10_000
 """Assigning rows takes time in proportion to the fleet, so a larger one gets them less often."""
 QUIET_S = 0.2
 LONGEST_QUEUE_S = 60.0
+HELLO_WAIT_S = 3.0
+"""An agent that has heard an announcement has said hello by then."""
 
 
 class SumsFleet(Fleet):
@@ -26,6 +29,10 @@ class SumsFleet(Fleet):
         self._needs_rows = bool(self.roster.present)  # the last owner may not have assigned them
         self._assigned_at = self._heard_at = -math.inf
         self._heard_window = 0
+        self._may_have_row = set(self.roster.members)
+        self._stepped_at = clocks.stepped_at(saved.stints, self.schedule.settings.period_s)
+        if self._stepped_at is not None:
+            self.windows.begin_at(self.schedule.position(self._stepped_at))
 
     @property
     def subscriptions(self) -> list[str]:
@@ -34,6 +41,9 @@ class SumsFleet(Fleet):
     def announce(self, owner: int, now: float) -> None:
         self.windows.rewind(self.schedule.position(now))
         super().announce(owner, now)
+        if self._stepped_at is not None:  # no acknowledgement would tell an agent that misses this
+            behind = (name for name, enrolment in self.enrolments.items() if enrolment.clock != self.clock)
+            self._recalls.add(self._unheard.intersection(behind), now + HELLO_WAIT_S)
 
     def greet(self, agent: str, group: Group, *, probe: bool) -> FleetNotice:
         answer = super().greet(agent, group, probe=probe)
@@ -89,6 +99,9 @@ class SumsFleet(Fleet):
             rows[self.roster.members[sensor].agent][sensor] = row
         for agent, its_rows in rows.items():
             self._notices.append((agent, FleetNotice(rows=its_rows, warning=self.windows.warning)))
+        # An agent asks for a row that it lacks, but would go on with an old one if this notice were lost.
+        self._recalls.add(self.roster.members[sensor].agent for sensor in changed.keys() & self._may_have_row)
+        self._may_have_row.update(changed)
         self._save()
 
     def _save(self) -> None:

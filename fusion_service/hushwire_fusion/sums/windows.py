@@ -41,7 +41,7 @@ class Windows:
         self._delivery_slots = DELIVERY_S / settings.period_s
         self._rows = RowAssignment(settings, saved.get("seating"))
         self._open: dict[int, tuple[bytearray, int]] = {}  # payloads, and the most bytes allowed
-        self._closed = -math.inf
+        self._closed = self._first = -math.inf
         self._method = settings.method
         self._bulletins = Bulletins(saved.get("offsets"))
         self._offsets = {False: Offsets(), True: Offsets()}  # by whether a bulletin is in force
@@ -68,6 +68,10 @@ class Windows:
         """Rows that were planned by a clock that was ahead apply from now on."""
         self._rows.rewind(math.floor(slot / self._slots))
 
+    def begin_at(self, slot: float) -> None:
+        """The clock stepped to this slot. Until a whole window can have been read, sums go by the old one."""
+        self._first = math.ceil(slot / self._slots)
+
     def row(self, sensor: str) -> Assignment | None:
         return self._rows.row(sensor)
 
@@ -77,6 +81,10 @@ class Windows:
             return "malformed"
         held = self._open.get(window)
         if held is None:
+            if window < self._first:
+                return "late"
+            if slot + 1 + SKEW_SLOTS < (self._first + 1) * self._slots:
+                return "early"
             if window <= (self._closed if self._closed > -math.inf else self._last_due(slot)):
                 return "late"
             if window > (slot + 1 + self._grace_slots) / self._slots - 1:

@@ -164,7 +164,7 @@ class Agent:
             if sensor.due:
                 leaves_at = now + min(schedule.settings.period_s / 2, LONGEST_GATHERING_S)
                 self.frame_at = min(self.frame_at or math.inf, leaves_at)
-        elif self.clock.synchronised:
+        elif self.clock.synchronised and schedule.clock == self.clock.id:  # a sum does not name its clock
             total = fleet.sums[name].observe(slot, value)
             if total and (fleet_name, name) not in self._framer.held:
                 self._sums.append(Message(topics.sums(fleet_name, total[0]), total[1]))

@@ -27,6 +27,7 @@ def doubts(*stints):
         ([("a", 0, DAY_S), ("a", 3600, 3), ("b", 0, 1)], ".?."),
         ([("a", 0, 30 * DAY_S), ("a", 100, 1)], ".."),  # no more than a month's drift
         ([("a", 0, DAY_S), ("b", 0.5, DAY_S), ("a", 0, 1)], "..."),  # instances take turns
+        ([("a", 0, 60), ("a", 1.9, 9), ("a", -1.5, 9), ("a", 0, 1)], ".?.."),  # those two read the same slots
     ],
 )
 def test_which_clocks_are_doubted(stints, expected):

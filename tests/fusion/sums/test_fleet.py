@@ -8,7 +8,7 @@ from hushwire.protocol.control import Group
 from hushwire.protocol.sums import encode_sum
 from hushwire.settings import FleetSettings, Schedule
 from hushwire.tables import read_recording
-from hushwire_fusion.records import FleetRecord, Member, Saved
+from hushwire_fusion.records import Enrolment, FleetRecord, Member, Saved, Stint
 from hushwire_fusion.sums.fleet import SumsFleet
 from hushwire_testbed.playback import play_sums
 
@@ -35,6 +35,41 @@ def test_a_sensor_that_the_last_owner_left_unseated_gets_a_row():
     fleet = SumsFleet(RECORD, Saved([Member(0, "s", "a", online=True)], {}, None))
     fleet.tick(0)
     assert fleet.take_notices()[0][1].rows == {"s": (0, [0.25] * 4)}
+
+
+def stepped(step_s, now, **saved):
+    stints = [Stint(0, 1, "boot", 0, 0, now - step_s, True), Stint(1, 2, "boot", step_s, now, now, False)]
+    return SumsFleet(RECORD, Saved(stints=stints, **saved))
+
+
+@pytest.mark.parametrize(
+    ("step_s", "window", "arrives_s", "is_kept"),
+    [(3, 24, 101, False), (-7, 26, 101, False), (-7, 26, 107, True), (0.5, 25, 103, True)],
+)
+def test_a_sum_that_the_old_clock_timed_is_dropped_after_a_step(step_s, window, arrives_s, is_kept):
+    fleet = stepped(step_s, 101)
+    fleet.take_sum(topics.SumsTopic("f", window), encode_sum(1), arrives_s)
+    assert bool(fleet.counters["readings"]) == is_kept
+
+
+def test_an_agent_that_misses_a_step_is_asked_for_a_hello():
+    enrolments = [Enrolment(home="f", agent=agent, number=1, groups=(), clock=1) for agent in "ab"]
+    fleet = stepped(60, 100, members=[Member(0, "s", "a"), Member(1, "t", "b")], enrolments=enrolments)
+    fleet.announce(1, 100)
+    fleet.greet("a", Group(fleet="f", sensors=("s",)), probe=False)
+    assert (fleet.take_recalls(101), fleet.take_recalls(104)) == ([], ["b"])
+
+
+def test_an_agent_that_may_hold_an_old_row_is_asked_for_a_hello():
+    fleet, group = SumsFleet(RECORD, Saved()), Group(fleet="f", sensors=("s",))
+    recalls = []
+    for now in (0, 10):
+        fleet.greet("a", group, probe=False)
+        fleet.tick(now)
+        recalls.append(fleet.take_recalls(now))
+        fleet.roster.leave("a")
+        fleet.tick(now + 1)
+    assert recalls == [[], ["a"]]
 
 
 @pytest.mark.parametrize("period_s", [0.01, 3600])
