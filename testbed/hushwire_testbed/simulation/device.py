@@ -12,7 +12,7 @@ from hushwire_agent.core.outbox import Entry
 from hushwire_agent.runtime.loop import LONGEST_REDIAL_S, WRITE_INTERVAL_S
 from hushwire_fusion.series import slot_us
 from hushwire_testbed.simulation.network import Bill, Network, Timeline
-from hushwire_testbed.simulation.probe import Boot, Probe
+from hushwire_testbed.simulation.probe import SUMS_FLEET, Boot, Probe
 from hushwire_testbed.simulation.server import EPOCH_S
 
 CRASH_LOSS_S = 1.0
@@ -28,6 +28,7 @@ class Device:
     ) -> None:
         self.name, self.setup = setup.name, setup
         self.probes = [Probe(fleet, name, rng) for fleet, names in setup.sensors.items() for name in names]
+        self.event_probes = [probe for probe in self.probes if probe.fleet != SUMS_FLEET]
         self.core: Agent | None = None
         self.will: Message | None = None
         self.bill = Bill()
@@ -145,7 +146,7 @@ class Device:
                 continue
             self._slots[name] = at_us
             for probe in (probe for probe in self.probes if probe.fleet == name):
-                read_slot, probe.last = fleet.events[probe.name].read_slot, None
+                read_slot, probe.last = fleet.events[probe.name].read_slot if fleet.events else None, None
                 if read_slot is None or slot > read_slot:  # a clock that was corrected can repeat a slot
                     core.observe(
                         name, probe.name, slot, probe.read(self._timeline.now, at_us, self._boot), now

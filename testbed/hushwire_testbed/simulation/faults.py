@@ -157,7 +157,8 @@ class Faults:
 
     def new_period(self, device: Device) -> Undo:
         period_s = self._rng.choice(PERIOD_PACES) * self._pace_s
-        self._server.configure(self._rng.choice(device.probes).fleet, period_s=period_s)
+        if device.event_probes:
+            self._server.configure(self._rng.choice(device.event_probes).fleet, period_s=period_s)
         return None
 
     def _repeatedly(self, action: Callable[[], None]) -> Undo:

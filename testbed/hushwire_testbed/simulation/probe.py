@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from random import Random
 
+SUMS_FLEET = "sums"
+
 
 @dataclass(slots=True)
 class Boot:

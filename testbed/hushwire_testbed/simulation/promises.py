@@ -30,7 +30,7 @@ def check_history(server: Server, device: Device, skew_s: float) -> Counter[str]
     """
     tally: Counter[str] = Counter()
     lost: list[tuple[str, Taken]] = []
-    for probe in device.probes:
+    for probe in device.event_probes:
         stored = server.fleets[probe.fleet]
         shown = _shown(stored, probe, server.now, skew_s)
         tally["readings in history"] += len(shown)
@@ -55,7 +55,7 @@ def check_history(server: Server, device: Device, skew_s: float) -> Counter[str]
 def check_live(server: Server, device: Device, true_s: float, calm_since_s: float) -> int:
     """Wherever a frame has come since the last fault, the live value bounds the reading. Counts those."""
     checked = 0
-    for probe in device.probes:
+    for probe in device.event_probes:
         stored, reading = server.fleets[probe.fleet], probe.last
         row = stored.latest_run(probe.name, server.now)
         if not (row and reading and row.sent_us / 1e6 - EPOCH_S > calm_since_s):
@@ -71,7 +71,7 @@ def check_live(server: Server, device: Device, true_s: float, calm_since_s: floa
 
 
 def check_states(server: Server, device: Device, allowed: set[str]) -> None:
-    for probe in device.probes:
+    for probe in device.event_probes:
         estimate = server.fleets[probe.fleet].estimate(probe.name, server.now)
         if estimate["state"] not in allowed:
             raise Broken(f"{probe.name} should be {' or '.join(sorted(allowed))}: {estimate}")

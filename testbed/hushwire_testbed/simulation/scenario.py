@@ -1,39 +1,56 @@
 """One seeded run: a storm of faults, calm in which all must recover, and a device that dies in silence.
 
+In some runs the first device also sends sums, a third sends only sums, and the clock steps in the calm too.
+
 Lengths are in *paces*: a second, with data plans by the minute, or else a minute, with plans by the hour.
 """
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from random import Random
 
 from hushwire.settings import FleetSettings
 from hushwire_agent.core.agent import Setup
 from hushwire_agent.core.data_plan import Allowance
-from hushwire_testbed.simulation import promises
+from hushwire_testbed.simulation import promises, sums
 from hushwire_testbed.simulation.device import Device
 from hushwire_testbed.simulation.faults import LONGEST_DELAY_S, PERIOD_PACES, Faults, Undo
 from hushwire_testbed.simulation.network import Network, Timeline
+from hushwire_testbed.simulation.probe import SUMS_FLEET
 from hushwire_testbed.simulation.server import Server
 
 STORM_PACES = 170
 CALM_PACES = 80
 FAULTS = 10
+SEEDS_PER_SUMS_FLEET = 4
+WINDOW_PACES = 10
+RECOVERY_PACES = 40
+"""A redial or a hello can be 30 s away when the storm ends."""
+CLOSING_PACES = 2 * WINDOW_PACES + 2
+"""From a window's start to the service's first tick after its grace."""
 
 
 def simulate(seed: int) -> Counter[str]:
     """Counts what happened and what was checked. Raises `Broken`, with the seed, if a promise fails."""
     try:
-        return _Scenario(Random(seed)).run()
+        return _Scenario(Random(seed), has_sums=seed % SEEDS_PER_SUMS_FLEET == 1).run()
     except Exception as error:
         error.add_note(f"seed {seed}")
         raise
 
 
+def _with_sums(setup: Setup) -> Setup:
+    """No plan is sized for sums."""
+    sensors = {**setup.sensors, SUMS_FLEET: [f"{setup.name}0", f"{setup.name}1"]}
+    return setup._replace(sensors=sensors, data_plan=None)
+
+
 class _Scenario:
-    def __init__(self, rng: Random) -> None:
+    def __init__(self, rng: Random, *, has_sums: bool) -> None:
         self._rng = rng
         self._pace_s = pace_s = rng.choice([1.0, 60.0])
+        self._skew_s = LONGEST_DELAY_S + pace_s
         self._timeline = timeline = Timeline()
         network = Network(timeline, rng)
         fleets = {
@@ -45,9 +62,11 @@ class _Scenario:
             )
             for name, paces in zip("fgh", PERIOD_PACES, strict=True)
         }
+        if has_sums:
+            fleets[SUMS_FLEET] = FleetSettings(mode="sums", period_s=WINDOW_PACES / 2 * pace_s, window=2)
         self._server = Server(timeline, network, rng, fleets, pace_s)
         self._devices = [
-            Device(timeline, network, rng, self._setup(name, list(fleets)), pace_s) for name in "ab"
+            Device(timeline, network, rng, setup, pace_s) for setup in self._setups(has_sums=has_sums)
         ]
         self._faults = Faults(timeline, network, self._server, rng, pace_s)
         self._tally: Counter[str] = Counter()
@@ -55,7 +74,7 @@ class _Scenario:
         self._allowance, self._readings = 0.0, Counter[str]()
 
     def run(self) -> Counter[str]:
-        server, pace_s, (victim, _) = self._server, self._pace_s, self._devices
+        server, pace_s, (victim, *_) = self._server, self._pace_s, self._devices
         for _ in range(FAULTS):
             self._timeline.after(self._rng.uniform(0, STORM_PACES - 1) * pace_s, self._strike)
         while self._timeline.now < (STORM_PACES + CALM_PACES) * pace_s:
@@ -70,13 +89,21 @@ class _Scenario:
             if plan := device.setup.data_plan:
                 self._tally["plans kept"] += 1
                 self._tally["plans over 80% used"] += promises.check_plan(device.bill, plan) > 0.8
+        if SUMS_FLEET in server.fleets:
+            self._check_sums()
         self._die_in_silence(victim)
         self._hand_in()
-        skew_s = LONGEST_DELAY_S + pace_s
         for device in self._devices:
             promises.check_states(server, device, {"offline"})
-            self._tally += promises.check_history(server, device, skew_s)
+            self._tally += promises.check_history(server, device, self._skew_s)
         return self._tally
+
+    def _setups(self, *, has_sums: bool) -> Iterator[Setup]:
+        first = self._setup("a", list("fgh"))
+        yield _with_sums(first) if has_sums else first
+        yield self._setup("b", list("fgh"))
+        if has_sums:
+            yield _with_sums(Setup("c", {}))
 
     def _setup(self, name: str, fleets: list[str]) -> Setup:
         """A plan is between the smallest that is allowed and twice that."""
@@ -116,7 +143,7 @@ class _Scenario:
 
     def _earn(self) -> None:
         """Credit the readings since the last call at today's budgets. `max_error` wins over a budget."""
-        for probe in (probe for device in self._devices for probe in device.probes):
+        for probe in (probe for device in self._devices for probe in device.event_probes):
             settings = self._server.fleets[probe.fleet].settings
             new, self._readings[probe.name] = len(probe.taken) - self._readings[probe.name], len(probe.taken)
             self._allowance += new * (settings.budget if settings.max_error is None else 1)
@@ -126,6 +153,25 @@ class _Scenario:
             for device in self._devices:
                 checked = promises.check_live(self._server, device, self._timeline.now, self._calm_since_s)
                 self._tally["live values within their bounds"] += checked
+
+    def _check_sums(self) -> None:
+        """Windows are whole after the storm, after a step of the clock, and after its correction."""
+        server, pace_s = self._server, self._pace_s
+        stored = server.fleets[SUMS_FLEET]
+        probes = [probe for device in self._devices for probe in device.probes if probe.fleet == SUMS_FLEET]
+
+        def check_since(since_s: float) -> int:
+            until_s = self._timeline.now - CLOSING_PACES * pace_s
+            return sums.check_whole(stored, probes, server.clock, since_s, until_s)
+
+        self._tally["whole windows after the storm"] += check_since((STORM_PACES + RECOVERY_PACES) * pace_s)
+        for error_s in (self._rng.choice([20, 3600, 1e8]) * self._rng.uniform(-1, 1), 0):
+            server.set_clock(error_s)
+            # The first window that begins a window after the step begins within two.
+            since_s = self._timeline.now + WINDOW_PACES * pace_s
+            self._wait((2 * WINDOW_PACES + CLOSING_PACES + self._rng.uniform(0, 5)) * pace_s)
+            self._tally["whole windows after a step"] += check_since(since_s)
+        self._tally["sums in the window of their time"] += sums.check_times(stored, probes, self._skew_s)
 
     def _die_in_silence(self, victim: Device) -> None:
         """The service's clock is put forward for a moment, which is cheaper than waiting."""

@@ -15,12 +15,24 @@ from hushwire.settings import FleetSettings, Schedule
 from hushwire_fusion import series
 from hushwire_fusion.events.fleet import EventsFleet
 from hushwire_fusion.fleets import clocks
+from hushwire_fusion.fleets.base import Fleet
 from hushwire_fusion.fleets.router import Router
 from hushwire_fusion.ingest.wall_clock import LEAST_STEP_S
 from hushwire_fusion.query import latest
-from hushwire_fusion.records import Changes, Command, Enrolment, FleetRecord, Member, Saved, Stint, WallClock
+from hushwire_fusion.records import (
+    Changes,
+    Command,
+    Enrolment,
+    FleetRecord,
+    Job,
+    Member,
+    Saved,
+    Stint,
+    WallClock,
+)
 from hushwire_fusion.series import RunRow
 from hushwire_fusion.store.reader import AHEAD_S, Latest
+from hushwire_fusion.sums.fleet import SumsFleet
 from hushwire_testbed.simulation.network import Bill, Network, Timeline
 
 EPOCH_S = 1_800_000_000.0
@@ -40,6 +52,8 @@ class Stored:
         self._runs: defaultdict[int, dict[tuple[int, int], RunRow]] = defaultdict(dict)
         self.arrived: list[RunRow] = []
         """Also those whose key was taken."""
+        self.jobs: list[tuple[Job, Stint]] = []
+        """Closed windows, which stay unsolved, each with the stint that timed it."""
         self._enrolments: dict[str, Enrolment | None] = {}
         self._counters: dict[str, float] = {}
         self._state, self._heard_since_us = "null", 0
@@ -54,15 +68,17 @@ class Stored:
     def has_stepped(self) -> bool:
         return len(self._stints) > 1
 
-    def load(self, clock: WallClock, now: float) -> EventsFleet:
+    def load(self, clock: WallClock, now: float) -> Fleet:
         stints = clocks.continued(list(self._stints.values()), clock, now, min(self.periods_s))
         self._stints, self.doubted = dict(enumerate(stints)), {s.clock for s in stints if s.doubted}
-        return EventsFleet(self.record, self._saved(now))
+        core = SumsFleet if self.settings.mode == "sums" else EventsFleet
+        return core(self.record, self._saved(now))
 
     def write(self, changes: Changes) -> None:
         self._stints |= {stint.number: stint for stint in changes.stints}
         self._heard_since_us = changes.heard_since_us or self._heard_since_us
         self.arrived += changes.runs
+        self.jobs += [(job, self._stints[len(self._stints) - 1]) for job in changes.jobs]
         for row in sorted(changes.runs):
             self._runs[row.sensor].setdefault((row.last_us, row.sent_us), row)
         self.members |= {member.name: replace(member) for member in changes.members.values()}
@@ -194,7 +210,7 @@ class Server:
         self._commit_and_publish()
 
     def wants(self, topic: str) -> bool:
-        return "/u/" in topic
+        return "/u/" in topic or "/s/" in topic
 
     def on_connect(self) -> None:
         assert self._router

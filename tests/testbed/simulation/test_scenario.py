@@ -7,15 +7,17 @@ from hushwire_agent.core import placement
 from hushwire_agent.core.data_plan import DataPlan
 from hushwire_agent.core.outbox import Outbox
 from hushwire_agent.events.trigger import Trigger
+from hushwire_agent.sums import SumsSensor
 from hushwire_fusion.events.budget import Budget
 from hushwire_fusion.query import history, live
 from hushwire_testbed.cli import main
 from hushwire_testbed.simulation import Broken, simulate
 
 REAL_OBSERVE, REAL_POINTS = Trigger.observe, history.stored_points
+REAL_SUM = SumsSensor.observe
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 814])
 def test_the_promises_hold(seed):
     assert simulate(seed)["readings in history"] > 30
 
@@ -33,6 +35,10 @@ def forget_all_in_flight(outbox, _stored):
 
 def never_speak_up(trigger, value, missed=0):
     return REAL_OBSERVE(trigger, value, missed) and not trigger._path
+
+
+def sum_wrongly(sensor, slot, value):
+    return REAL_SUM(sensor, slot, value and value + slot % 2)
 
 
 def fill_gaps(times_us, found, settings):
@@ -54,6 +60,8 @@ def fill_gaps(times_us, found, settings):
         (live, "stale_slots", lambda *_: 10**9, "should be"),
         (DataPlan, "settle", lambda plan, _now: plan._bucket.add(1e9), "was exceeded"),
         (Budget, "threshold", lambda *_: 0.0, "over budget"),
+        (SumsSensor, "observe", sum_wrongly, "wrong sums"),
+        (SumsSensor, "forget_slots", lambda _: None, "not whole"),
     ],
 )
 def test_the_simulation_catches_a_broken_core(monkeypatch, target, name, sabotage, complaint):
