@@ -122,6 +122,15 @@ class Stint(NamedTuple):
     doubted: bool
 
 
+class Succession(NamedTuple):
+    """The processes that have said hello under one agent's name. `twin_s` is when two last ran at once."""
+
+    process: int = 0
+    replaced: tuple[int, ...] = ()
+    barred: tuple[int, ...] = ()
+    twin_s: float | None = None
+
+
 class Enrolment(Strict):
     """An agent's last hello, which numbers its channels. `home` is the fleet in its topics."""
 
@@ -131,6 +140,7 @@ class Enrolment(Strict):
     groups: tuple[Group, ...]
     clock: int = 0
     """The id of the clock that the answer gave, and so that of the agent's frames."""
+    succession: Succession = Succession()
 
     @property
     def fleets(self) -> set[str]:

@@ -19,7 +19,7 @@ from hushwire_fusion.usage import Usage
 router = APIRouter(prefix="/v1/agents", tags=["agents"])
 
 State = Literal["online", "silent", "offline"]
-Problem = Literal["alarm", "offline", "silent", "fault", "stale", "data_plan"]
+Problem = Literal["alarm", "offline", "silent", "fault", "stale", "data_plan", "twin"]
 MostSensors = Annotated[
     int, Query(ge=0, le=10_000, description="Estimates for each agent. If it has more, those in trouble.")
 ]
@@ -52,7 +52,10 @@ class LinkUsage(BaseModel):
 class Agent(BaseModel):
     name: str = Field(examples=["shed"])
     state: State = Field(description="`silent` if it has not said goodbye, but all its estimates are stale.")
-    problems: list[Problem] = Field(description="`data_plan` means that its plan has widened a bound.")
+    problems: list[Problem] = Field(
+        description="`data_plan` means that its plan has widened a bound, and `twin` that a second agent has "
+        "used its name within the last day."
+    )
     last_heard: Time | None = Field(description="Its latest reading or hello.")
     sensor_count: int
     sensors: list[SensorEstimate] = Field(description="By fleet and name.")
@@ -73,6 +76,7 @@ class Agents(BaseModel):
 class _Device:
     estimates: list[tuple[FleetRecord, Estimate]] = field(default_factory=list)
     sums: list[tuple[FleetRecord, Presence]] = field(default_factory=list)
+    has_twin: bool = False
 
     @property
     def state(self) -> State:
@@ -86,6 +90,7 @@ class _Device:
         state = self.state
         found = {problem for _, estimate in self.estimates for problem in _problems(estimate)}
         found = found if state == "online" else found - {"stale"} | {state}
+        found |= {"twin"} if self.has_twin else set()
         return [problem for problem in get_args(Problem) if problem in found]
 
     def mentions(self, text: str) -> bool:
@@ -144,6 +149,8 @@ def _devices(backend: Backend, fleets: list[FleetRecord]) -> dict[str, _Device]:
             devices[estimate["agent"] or ""].estimates.append((fleet, estimate))
     for members in backend.reader.agents.presence(summing.keys()):
         devices[members.agent].sums.append((summing[members.fleet], members))
+    for agent in backend.reader.agents.twins(backend.clock()).keys() & devices.keys():
+        devices[agent].has_twin = True
     return devices
 
 

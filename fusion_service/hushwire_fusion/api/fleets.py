@@ -127,9 +127,19 @@ def described(backend: Backend, fleet: FleetRecord) -> models.Fleet:
         online=0 if fleet.retired else progress.online,
         threshold=next((threshold for threshold in thresholds if threshold is not None), None),
         backlog=progress.backlog,
-        warning=progress.state.get("warning") or backend.unapplied.get(fleet.name),
+        warning=progress.state.get("warning") or backend.unapplied.get(fleet.name) or _twins(backend, fleet),
         counters={"messages": 0, "readings": 0, "malformed": 0}
         | {name: round(count) for name, count in progress.counters.items()},
+    )
+
+
+def _twins(backend: Backend, fleet: FleetRecord) -> str | None:
+    twins = backend.reader.agents.twins(backend.clock())
+    names = ", ".join(sorted(repr(agent) for agent, fleets in twins.items() if fleet.name in fleets)[:10])
+    return (
+        f"two agents have used one name within the last day, and the later is refused: {names}"
+        if names
+        else None
     )
 
 

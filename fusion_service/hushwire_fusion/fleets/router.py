@@ -5,6 +5,7 @@ others too, so that a frame is committed whole.
 """
 
 import functools
+import logging
 from collections.abc import Container
 from itertools import repeat
 
@@ -14,11 +15,14 @@ from hushwire.protocol.control import FleetNotice, Group, Notice, Presence, wire
 from hushwire.protocol.frames import Ack, Frame, Message, Part
 from hushwire.protocol.rounds import Decision
 from hushwire_fusion import wire1
+from hushwire_fusion.fleets import twins
 from hushwire_fusion.fleets.base import Fleet, Sent
 from hushwire_fusion.fleets.roster import Refusal
 from hushwire_fusion.fleets.sessions import Channel, Session
-from hushwire_fusion.records import Enrolment, Member
+from hushwire_fusion.records import Enrolment, Member, Succession
 from hushwire_fusion.series import LAST_US
+
+log = logging.getLogger(__name__)
 
 OUTDATED = (
     "this agent speaks wire 1, and the service wire 2; upgrade the agent, which keeps its events until then"
@@ -184,27 +188,66 @@ class Router:
         for name in {home, *(name for session in sessions for name in session.enrolment.present_fleets)}:
             if fleet := self.fleets.get(name):
                 fleet.roster.leave(agent)
+        if sessions:  # a broker may send an old connection's will after the new one's hello
+            self._notify(home, agent, Notice(again=True))
 
     def _take_hello(self, home: str, agent: str, hello: Presence, payload: bytes, now: float) -> None:
         name = next((g.fleet for g in hello.groups if g.fleet in self.known and not g.past), None)
         first = self.fleets.get(name or "")
         if name and first is None:
             return  # its owner answers
+        succession: Succession | None = Succession()
+        if first and not hello.probe:
+            succession = self._succeed(home, agent, hello, now)
+        if first:
+            first.count(payload)
+        if succession is None:
+            return
         told: dict[str, FleetNotice] = {}
         for group in reversed(hello.groups):  # so that a fleet's past groups do not hide its present one
             if notice := self._greet(agent, group, now, probe=hello.probe):
                 refused = told[group.fleet].refused if group.fleet in told else {}
                 told[group.fleet] = notice.model_copy(update={"refused": refused | notice.refused})
         answer = Notice(token=hello.token, time_s=round(now, 4), fleets=told)
-        if first:
-            first.count(payload)
         if first and not hello.probe:
-            session = self._enrol(first, home, agent, hello.groups, now)
+            session = self._enrol(first, home, agent, hello.groups, succession, now)
             first.take_meter(agent, hello, now)
             clocks = {"clock": first.clock, "doubted": hello.clock in first.doubted}
             numbers = {"number": first.id, "enrolment": session.enrolment.number}
             answer = answer.model_copy(update=numbers | clocks)
         self._notify(home, agent, answer)
+
+    def _succeed(self, home: str, agent: str, hello: Presence, now: float) -> Succession | None:
+        """None if the hello may not have the agent's name, and has been told so."""
+        session = next(iter(self._namesakes(home, agent, hello.groups)), None)
+        served = self.fleets.keys() & (session.enrolment.present_fleets if session else ())
+        # Retiring an agent's sensors frees its name.
+        if session is None or not any(self.fleets[name].roster.agents.get(agent) for name in served):
+            return Succession(hello.process)
+        before = session.enrolment.succession
+        verdict, after = twins.judge(before, hello, now)
+        if after.barred != before.barred:
+            log.warning(
+                "two agents are named %r, as after cloning a card; the later is refused from now on, but "
+                "what it has sent so far is stored",
+                agent,
+            )
+        if verdict is twins.Verdict.WELCOME:
+            return after
+        if verdict is twins.Verdict.CHALLENGED:
+            self._notify(home, agent, Notice(again=True, rival=before.process))
+        else:
+            session.enrolment = session.enrolment.model_copy(update={"succession": after})
+            self._numbered[session.number].enrol(agent, session.enrolment)
+            told = {group.fleet: FleetNotice(error=twins.BARRED) for group in hello.groups}
+            self._notify(home, agent, Notice(token=hello.token, fleets=told, barred=True))
+        return None
+
+    def _namesakes(self, home: str, agent: str, groups: tuple[Group, ...]) -> list[Session]:
+        """The sessions that a hello takes the place of."""
+        fleets = {group.fleet for group in groups if not group.past}
+        sessions = self._sessions.get(agent, {}).values()
+        return [s for s in sessions if s.enrolment.home == home or s.enrolment.present_fleets & fleets]
 
     def _greet(self, agent: str, group: Group, now: float, *, probe: bool) -> FleetNotice | None:
         if fleet := self.fleets.get(group.fleet):
@@ -216,27 +259,37 @@ class Router:
         # A probe ties no fleets together, so another instance may well be serving this one.
         return None if probe and group.fleet in self.known else FleetNotice(error=self._absence(group.fleet))
 
-    def _enrol(self, first: Fleet, home: str, agent: str, groups: tuple[Group, ...], now: float) -> Session:
+    def _enrol(
+        self,
+        first: Fleet,
+        home: str,
+        agent: str,
+        groups: tuple[Group, ...],
+        succession: Succession,
+        now: float,
+    ) -> Session:
         groups = tuple(group.model_copy(update={"owner": None}) for group in groups)
         for name in {group.fleet for group in groups} & self.fleets.keys():
             used = {sensor for group in groups if group.fleet == name for sensor in group.sensors}
             self.fleets[name].roster.free_names(agent, used)
         old = first.enrolments.get(agent)
         enrolment = Enrolment(
-            home=home, agent=agent, number=old.number if old else 0, groups=groups, clock=first.clock
+            home=home,
+            agent=agent,
+            number=old.number if old else 0,
+            groups=groups,
+            clock=first.clock,
+            succession=succession,
         )
-        for session in list(self._sessions.get(agent, {}).values()):
-            is_same = (
-                session.enrolment.home == home or session.enrolment.present_fleets & enrolment.present_fleets
-            )
+        for session in self._namesakes(home, agent, groups):
             # A welcome makes the agent send again all that is unacknowledged, so the acknowledgement goes
             # first.
-            if is_same and session.has_frames:
+            if session.has_frames:
                 self._acknowledge(session, {}, now)
-            if is_same and session.number != first.id:
+            if session.number != first.id:
                 self._numbered[session.number].enrol(agent, None)
                 self._end(session)
-        if enrolment != old:
+        if enrolment != old:  # also for another process, so that a twin's frames are refused
             number = (enrolment.number + 1) % 256
             first.enrol(agent, enrolment := enrolment.model_copy(update={"number": number}))
             self._sessions.setdefault(agent, {})[first.id] = Session(first.id, enrolment)

@@ -5,8 +5,12 @@ from typing import NamedTuple
 
 from sqlalchemy import Engine, func, select
 
-from hushwire_fusion.store.schema import fleets, sensors, usage
+from hushwire_fusion.records import Enrolment
+from hushwire_fusion.store.schema import enrolments, fleets, sensors, usage
 from hushwire_fusion.usage import Usage
+
+TWIN_SHOWN_S = 86_400
+"""Longer than a refused agent usually waits between hellos."""
 
 
 class Presence(NamedTuple):
@@ -33,6 +37,17 @@ class AgentReader:
         with self._engine.connect() as connection:
             rows = connection.execute(query.where(sensors.c.fleet.in_(fleet_ids), ~sensors.c.retired))
             return [Presence._make(row) for row in rows]
+
+    def twins(self, now: float) -> dict[str, set[str]]:
+        """The names that two agents have lately used at once, each with its fleets."""
+        query = select(enrolments.c.record).where(
+            enrolments.c.twin_s > now - TWIN_SHOWN_S, enrolments.c.fleet == fleets.c.id, ~fleets.c.retired
+        )
+        found: dict[str, set[str]] = {}
+        with self._engine.connect() as connection:
+            for enrolment in map(Enrolment.model_validate, connection.scalars(query)):
+                found.setdefault(enrolment.agent, set()).update(enrolment.present_fleets)
+        return found
 
     def usage(self, agents: Collection[str]) -> dict[str, list[Usage]]:
         """Agents of one name may serve different fleets, and each has its own usage."""

@@ -102,6 +102,7 @@ enrolments = Table(
     Column("fleet", Integer, primary_key=True),
     Column("agent", _NAME, primary_key=True),
     Column("record", Json, nullable=False),
+    Column("twin_s", Double),
 )
 
 usage = Table(

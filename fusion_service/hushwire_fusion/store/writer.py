@@ -131,7 +131,11 @@ class Writer:
         self.packer.note_rows(fleet, changes.runs)
         insert(events, changes.events)
         self._owed.add(fleet, changes)
-        kept = [(agent, record.model_dump_json()) for agent, record in changes.enrolments.items() if record]
+        kept = [
+            (agent, record.model_dump_json(), record.succession.twin_s)
+            for agent, record in changes.enrolments.items()
+            if record
+        ]
         insert(enrolments, kept, replace=True)
         insert(
             usage, [(agent, json.dumps(own.to_json())) for agent, own in changes.usage.items()], replace=True

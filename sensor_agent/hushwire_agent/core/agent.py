@@ -37,6 +37,7 @@ SLOTS_PER_BUFFERED_EVENT = 100
 PLAN = "/data_plan"
 USAGE = "/usage"
 KEEPALIVE = "/keepalive"
+BARRED = "/barred"
 CLOCK = "/clock"
 """Keys in the saved state, where every other key is a fleet's name."""
 
@@ -106,6 +107,7 @@ class Agent:
             rng=rng,
             on_settings=self._follow_settings,
         )
+        self._session.barred = self._saved_barred = saved.get(BARRED, 0)
         self._sums: list[Message] = []
         self._follow_settings()
         for name, fleet in self.fleets.items():
@@ -225,7 +227,9 @@ class Agent:
                 state[PLAN] = balance
         if self.clock.id != self._saved_clock:
             state[CLOCK] = self._saved_clock = self.clock.id
-        sync = self.outbox.revised or PLAN in state or CLOCK in state
+        if self._session.barred != self._saved_barred:
+            state[BARRED] = self._saved_barred = self._session.barred
+        sync = self.outbox.revised or PLAN in state or CLOCK in state or BARRED in state
         return Writes(self.outbox.drain(), state, sync)
 
     def state(self) -> dict[str, Any]:
@@ -271,6 +275,7 @@ class Agent:
         heartbeat_s = min((settings.heartbeat_s for _, settings in known), default=0)
         self._session.handshake.heartbeat_s = self._framer.heartbeat_s = max(heartbeat_s, least_heartbeat_s)
         self.clock.shortest_period_s = min((settings.period_s for _, settings in known), default=math.inf)
+        self._session.handshake.shortest_period_s = self.clock.shortest_period_s
         self._session.has_sums = any(fleet.sums for fleet, _ in known)
         self.keepalive.heartbeat_s = heartbeat_s
         if self.plan:

@@ -10,6 +10,8 @@ FIRST_RETRY_S = 2.0
 LONGEST_RETRY_S = 30.0
 CLOCK_CHECK_S = 10.0
 """The last two give way to a heartbeat that is longer."""
+LONGEST_SPREAD_S = 1.0
+"""It gives way to a period that is shorter, since live values wait for the hello."""
 TOKENS_KEPT = 4
 
 
@@ -35,7 +37,7 @@ class Input(Enum):
 # Readings are published in WELCOME and CHECKING. Hellos are repeated, ever more rarely, in GREETING and
 # CHECKING. An input that a state does not list is ignored.
 #
-# ANNOUNCED   a fleet has a new owner, or a new clock
+# ANNOUNCED   a fleet has a new owner or a new clock, or another process has taken the agent's name
 # WITHDRAWN   no fleet is served, or the service is too old, so a hello would be wasted
 # ANSWERED    a hello was answered, which sets the clock
 # SETTLED     nothing that a hello could bring is missing: no sensor is refused, or without its row
@@ -62,7 +64,7 @@ class Handshake:
     def __init__(self, rng: Random) -> None:
         self.state = State.OFFLINE
         self.asked: dict[int, float] = {}
-        self.heartbeat_s = 0.0
+        self.heartbeat_s, self.shortest_period_s = 0.0, math.inf
         self._rng = rng
         self._due_at = 0.0
         self._retry_s = FIRST_RETRY_S
@@ -82,7 +84,8 @@ class Handshake:
                 self._connected_at, self._due_at = now, now + ANNOUNCEMENT_WAIT_S
             case Input.ANNOUNCED:
                 # A whole fleet hears of a new owner at the same moment, so the hellos are spread out.
-                spread_s = self._rng.random() if self._answered_at >= self._connected_at else 0
+                share = self._rng.random() if self._answered_at >= self._connected_at else 0
+                spread_s = share * min(LONGEST_SPREAD_S, self.shortest_period_s)
                 self._due_at, self._retry_s = now + spread_s, FIRST_RETRY_S
             case Input.OVERDUE:
                 self._due_at = now

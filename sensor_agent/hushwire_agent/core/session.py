@@ -41,6 +41,10 @@ class Session:
         self.frames_topic = ""
         self.has_sums = False
         self.malformed = 0
+        self.barred = 0
+        """The number of this process, while the service refuses it as another's twin. It outlasts restarts,
+        or each would pass for a new device and send all that has waited."""
+        self._process = self._rival = 0
         self._name, self._home, self._fleets = name, next(iter(fleets)), fleets
         self._clock, self._outbox, self._framer, self._on_settings = clock, outbox, framer, on_settings
         self._sensors = sum(len(fleet.sensors) for fleet in fleets.values())
@@ -104,6 +108,7 @@ class Session:
             handshake.asked.clear()  # their answers would number other channels
             self._groups = groups
         token, usage = handshake.ask(now), self._framer.usage
+        self._process = self.barred or self._process or token
         inherits = not self._clock.synchronised and bool(self._outbox.entries)
         hello = Presence(
             token=token,
@@ -111,6 +116,8 @@ class Session:
             plan=usage.plan,
             meter=usage.for_hello(token, now),
             clock=self._clock.id * inherits,
+            process=self._process,
+            rival=self._rival,
         )
         return [Message(topics.presence(self._home, self._name), hello.encode())]
 
@@ -170,6 +177,11 @@ class Session:
         asked_at = None if notice.token is None else handshake.asked.get(notice.token)
         if asked_at is None and notice.token is not None:
             return  # it answers a `check`, or a hello that no longer matters
+        if notice.rival not in (0, self._rival, self._process):
+            self._rival = notice.rival
+            handshake.take(Input.ANNOUNCED, now)
+        if notice.barred:
+            self.barred = self._process
         if asked_at is not None:
             for name, fleet in self._fleets.items():
                 told = notice.fleets.get(name, FleetNotice())
@@ -228,6 +240,7 @@ class Session:
 
     def _be_welcome(self, number: int, enrolment: int, now: float) -> None:
         self.frames_topic = topics.frames(number, self._name)
+        self.barred = self._rival = 0
         self._framer.enrol(enrolment, self._groups)
         if not self.handshake.welcome or self._framer.held:
             self._framer.resend()

@@ -140,6 +140,10 @@ class Presence(_Control):
     meter: MeterReading | None = None
     clock: int = 0
     """The clock that timed the readings which the agent holds from before it started."""
+    process: Count = 0
+    """Differs at each start of the agent, so that two agents of one name can be told apart."""
+    rival: Count = 0
+    """Repeats a notice's, to show that this process is still running."""
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
@@ -179,6 +183,10 @@ class Notice(_Control):
     """Names the clock that gave `time_s`."""
     doubted: bool = False
     """The hello's clock has turned out to be wrong."""
+    rival: Count = 0
+    """The process that has taken the agent's name."""
+    barred: bool = False
+    """The hello's process is the later of two with one name."""
 
 
 def wire1_notice(problem: str, sensor: str | None) -> bytes:

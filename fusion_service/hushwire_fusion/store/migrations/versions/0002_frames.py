@@ -44,6 +44,7 @@ def upgrade() -> None:
             sa.Column("agent", name, primary_key=True),
             sa.Column("record", sa.Text, nullable=False),
         )
+    op.add_column("enrolments", sa.Column("twin_s", sa.Double))
     op.create_table(
         "sensor_settings",
         key("fleet"),
