@@ -1,0 +1,123 @@
+"""How soon live values go when the broker does, and come back when the service's clock has stepped."""
+
+import contextlib
+import json
+import os
+import random
+import statistics
+import tempfile
+import time
+from datetime import datetime
+from pathlib import Path
+from unittest import mock
+
+from benchmarks.measure import table
+from hushwire_testbed.brokers import start_broker
+from tests.support.relay import Relay
+from tests.support.rig import Rig, eventually
+
+LIBRARY = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+UPTIME = {"kind": "file", "path": "/proc/uptime", "pattern": r"^(\S+)"}
+CLOCK_ERRORS_S = 8, -20, 3600, 0
+WINDOW = 4
+
+
+def main(_data: Path | None) -> None:
+    faults = "killed", "connection reset", "cut silently"
+    table(
+        "Seconds from losing the broker to no live value",
+        ["Broker", "REST", "Metrics", "MQTT"],
+        map(outage, faults),
+    )
+    if LIBRARY:
+        header = ["Period s", "Live, median slots", "Longest", "Sums, median windows", "Longest"]
+        table("From a step of the service's clock", header, map(steps, (1.0, 0.1)))
+
+
+def first_true_s(probes):
+    """Seconds until each probe is true."""
+    began, found = time.monotonic(), {}
+    while len(found) < len(probes):
+        assert time.monotonic() < began + 120
+        found |= {probe: time.monotonic() - began for probe in probes if probe not in found and probe()}
+        time.sleep(0.01)
+    return [found[probe] for probe in probes]
+
+
+def outage(fault):
+    """Only the service's link goes through the relay. A killed broker has no subscribers to mislead."""
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        broker = stack.enter_context(start_broker(folder))
+        relay = stack.enter_context(Relay(("127.0.0.1", broker.port)))
+        config = {
+            "broker": {"port": broker.port if fault == "killed" else relay.port},
+            "republish": {"prefix": "out"},
+        }
+        rig = stack.enter_context(Rig(folder, broker=broker, config=config))
+        rig.fleet("f", period_s=1)
+        rig.agent_process("f", "pi", {"up": UPTIME})
+        link, retained = rig.link("out/#"), {}
+
+        def mqtt():
+            """As Home Assistant sees it: both the instance and the sensor must be available."""
+            retained.update((topic.split("/")[1], payload) for topic, payload, _ in link.poll(0))
+            is_available = retained.get("status") == retained.get("availability") == b"online"
+            return not is_available or json.loads(retained.get("estimates", "{}")).get("value") is None
+
+        def rest():
+            return all(each["value"] is None for each in rig.get("/f/estimates")["estimates"])
+
+        def metrics():
+            return "hushwire_estimate_value{" not in rig.http.get("/metrics").text
+
+        eventually(lambda: not (rest() or metrics() or mqtt()))
+        if fault == "killed":
+            broker.kill()
+            return fault, *first_true_s([rest, metrics]), "no broker"
+        relay.is_cut = True
+        if fault == "connection reset":
+            relay.drop()
+        return fault, *first_true_s([rest, metrics, mqtt])
+
+
+def steps(period_s):
+    with tempfile.TemporaryDirectory() as name, start_broker(folder := Path(name)) as broker:
+        (faketime := folder / "faketime").write_text("+0\n")
+        faking = {
+            "LD_PRELOAD": str(LIBRARY),
+            "FAKETIME_TIMESTAMP_FILE": str(faketime),
+            "FAKETIME_NO_CACHE": "1",
+            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        }
+        with mock.patch.dict(os.environ, faking):
+            rig = Rig(folder, broker=broker)
+        with rig:
+            rig.fleet("f", period_s=period_s)
+            rig.fleet("s", period_s=period_s, mode="sums", window=WINDOW)
+            rig.agent_process("f", "pi", {"up": UPTIME, "sum": UPTIME | {"fleet": "s"}})
+            recovery_s(rig, 0, period_s)
+            found, rng = [], random.Random(0)
+            for error_s in CLOCK_ERRORS_S:
+                time.sleep(rng.random())
+                (new := folder / "new").write_text(f"{error_s:+d}\n")
+                new.replace(faketime)
+                found.append(recovery_s(rig, error_s, period_s))
+    slots, windows = [s / period_s for s, _ in found], [s / period_s / WINDOW for _, s in found]
+    return period_s, statistics.median(slots), max(slots), statistics.median(windows), max(windows)
+
+
+def recovery_s(rig, error_s, period_s):
+    """Until REST has a reading, and until it has a window's estimate, from a slot of the new clock."""
+    since_s = time.time() + error_s
+
+    def is_live(fleet):
+        return any(
+            since_s - period_s
+            < datetime.fromisoformat(each["confirmed_until"]).timestamp()
+            < time.time() + error_s + period_s
+            for each in rig.get(f"/{fleet}/estimates")["estimates"]
+            if each["value"] is not None
+        )
+
+    return first_true_s([lambda: is_live("f"), lambda: is_live("s")])
