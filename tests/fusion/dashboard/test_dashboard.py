@@ -53,7 +53,7 @@ def page(browser):
 
 
 def traces(page, chart):
-    page.wait_for_selector(f"#{chart} .trace")
+    page.wait_for_selector(f"#{chart} .trace", state="attached")
     return page.evaluate("id => document.getElementById(id).data.map(trace => trace.y)", chart)
 
 

@@ -39,8 +39,12 @@ def test_a_fleet_is_handed_over_with_its_backlog_and_open_windows(store):
         send_sums(first, handed, range(8))
         assert 0 < store.reader.progress(handed).backlog < 8
         with closing(SolveQueue(lambda: None)) as solving, Instance(store, solving) as second:
-            first.step(now=8.0)
-            eventually(lambda: [second.step(now=8.0)] and not store.reader.progress(handed).backlog)
+            eventually(
+                lambda: (
+                    [each.step(now=8.0) for each in (first, second)]
+                    and not store.reader.progress(handed).backlog
+                )
+            )
             assert (list(first.ownership.fleets), list(second.ownership.fleets)) == (
                 [kept.name],
                 [handed.name],
