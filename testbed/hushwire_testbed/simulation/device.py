@@ -20,6 +20,10 @@ SYNC_PACES = 20
 FIRST_REDIAL_S = 0.25
 
 
+def longest_redial_s(pace_s: float) -> float:
+    return max(LONGEST_REDIAL_S, 10 * pace_s)
+
+
 class Device:
     """`dropped` counts the slots that a full buffer took. `pace_s` is the scenario's unit of time."""
 
@@ -166,7 +170,7 @@ class Device:
             if network.dial(self, self._keepalive_s):
                 return 1.0
             self._dial_at = true_s + self._redial_s * self._rng.uniform(0.5, 1)
-            longest_s = max(LONGEST_REDIAL_S, core.plan.redial_s if core.plan else 0, 10 * self._pace_s)
+            longest_s = max(longest_redial_s(self._pace_s), core.plan.redial_s if core.plan else 0)
             self._redial_s = min(2 * self._redial_s, longest_s)
         return self._dial_at - true_s
 

@@ -14,7 +14,7 @@ from hushwire.settings import FleetSettings
 from hushwire_agent.core.agent import Setup
 from hushwire_agent.core.data_plan import Allowance
 from hushwire_testbed.simulation import promises, sums
-from hushwire_testbed.simulation.device import Device
+from hushwire_testbed.simulation.device import Device, longest_redial_s
 from hushwire_testbed.simulation.faults import LONGEST_DELAY_S, PERIOD_PACES, Faults, Undo
 from hushwire_testbed.simulation.network import Network, Timeline
 from hushwire_testbed.simulation.probe import SUMS_FLEET
@@ -25,8 +25,6 @@ CALM_PACES = 80
 FAULTS = 10
 SEEDS_PER_SUMS_FLEET = 4
 WINDOW_PACES = 10
-RECOVERY_PACES = 40
-"""A redial or a hello can be 30 s away when the storm ends."""
 CLOSING_PACES = 2 * WINDOW_PACES + 2
 """From a window's start to the service's first tick after its grace."""
 
@@ -161,15 +159,18 @@ class _Scenario:
         probes = [probe for device in self._devices for probe in device.probes if probe.fleet == SUMS_FLEET]
 
         def check_since(since_s: float) -> int:
+            """Waits until a window that begins after this time has closed."""
+            self._wait(max(since_s + (WINDOW_PACES + CLOSING_PACES) * pace_s - self._timeline.now, 0))
             until_s = self._timeline.now - CLOSING_PACES * pace_s
             return sums.check_whole(stored, probes, server.clock, since_s, until_s)
 
-        self._tally["whole windows after the storm"] += check_since((STORM_PACES + RECOVERY_PACES) * pace_s)
+        redialled_s = STORM_PACES * pace_s + longest_redial_s(pace_s)
+        self._tally["whole windows after the storm"] += check_since(redialled_s + WINDOW_PACES * pace_s)
         for error_s in (self._rng.choice([20, 3600, 1e8]) * self._rng.uniform(-1, 1), 0):
+            self._wait(self._rng.uniform(0, WINDOW_PACES) * pace_s)
             server.set_clock(error_s)
             # The first window that begins a window after the step begins within two.
             since_s = self._timeline.now + WINDOW_PACES * pace_s
-            self._wait((2 * WINDOW_PACES + CLOSING_PACES + self._rng.uniform(0, 5)) * pace_s)
             self._tally["whole windows after a step"] += check_since(since_s)
         self._tally["sums in the window of their time"] += sums.check_times(stored, probes, self._skew_s)
 
