@@ -136,6 +136,7 @@ class IngestLoop:
                 if session != self._link.session:
                     session = self._link.session
                     owned.announce(now)
+                clock = self._wall.present
                 outgoing += self._step(owned, now)
                 self._committed_at = ended = time.monotonic()
                 self._publish(outgoing)
@@ -144,7 +145,9 @@ class IngestLoop:
                 if owned.ingested or ended - began > RECOVERY_S:
                     self._recover()
                 shortest_s, longest_s = COMMIT_INTERVAL_S
-                commit_at, received = ended + min(max(3 * (ended - started), shortest_s), longest_s), 0
+                # Loading the fleets after a step of the clock is no sign of load, and hellos will follow.
+                busy_s = ended - started if clock == self._wall.present else 0
+                commit_at, received = ended + min(max(3 * busy_s, shortest_s), longest_s), 0
                 wait_s = 0 if owned.has_more_work or is_packing else IDLE_TICK_S
             else:
                 wait_s = commit_at - started

@@ -84,7 +84,8 @@ def test_an_alarm_that_arrives_after_later_readings_is_closed(site):
     site.loses = lambda _: False
     site.connect()
     site.read(*[-20] * CALM, -21)
-    site.exchange([late])
+    enrolment = site.frames[-1].payload[1:2]  # the reboot has changed it
+    site.exchange([late._replace(payload=late.payload[:1] + enrolment + late.payload[2:])])
     assert site.alarms("value", state="closed") == site.alarms("value") == [(-10,)]
 
 
