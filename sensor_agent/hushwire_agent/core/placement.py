@@ -46,7 +46,11 @@ def set_clock(
     if was_guess:
         _place(outbox, fleets, jump_s, clock.time_s(now))
     elif has_stepped:
-        outbox.shift(lambda entry: step_slots(entry.channel.period_s))
+        shifts = {  # by each channel's last entry
+            e.channel: _shift(e, fleets.get(e.channel.fleet), step_slots(e.channel.period_s))
+            for e in outbox.entries.values()
+        }
+        outbox.shift(lambda entry: shifts[entry.channel])
 
 
 def _place(outbox: Outbox, fleets: Mapping[str, Membership], jump_s: float, time_s: float) -> None:
@@ -60,7 +64,10 @@ def _place(outbox: Outbox, fleets: Mapping[str, Membership], jump_s: float, time
     own = [e for e in outbox.entries.values() if e.key >= outbox.first_new_key]
     booted_s = min([time_s, *((e.last_slot - e.slots) * e.channel.period_s + jump_s for e in own)])
     excess_s = max([0, *(e.last_slot * e.channel.period_s - booted_s for e in earlier)])
-    shifts = {e.channel: _shift(e, fleets.get(e.channel.fleet), jump_s) for e in own}  # by each one's last
+    shifts = {  # by each channel's last entry
+        e.channel: _shift(e, fleets.get(e.channel.fleet), _whole_slots(jump_s, e.channel.period_s))
+        for e in own
+    }
 
     def placed(entry: Entry) -> tuple[int, bool]:
         if entry.key >= outbox.first_new_key:
@@ -70,10 +77,9 @@ def _place(outbox: Outbox, fleets: Mapping[str, Membership], jump_s: float, time
     outbox.revise(placed)
 
 
-def _shift(last: Entry, fleet: Membership | None, jump_s: float) -> int:
+def _shift(last: Entry, fleet: Membership | None, slots: int) -> int:
     """Readings at a period that has since changed must end before those at the new one begin."""
     period_s = last.channel.period_s
-    slots = _whole_slots(jump_s, period_s)
     if fleet and fleet.announcement and fleet.announcement.settings.period_s != period_s:
         return slots - ((last.last_slot + slots) * period_s >= fleet.announcement.time_s(fleet.first_slot))
     return slots
