@@ -146,7 +146,7 @@ runs = Table(
     Column("first_us", BigInteger, primary_key=True),
     Column("period_s", Double, nullable=False),
     Column("payload", LargeBinary, nullable=False),
-    Column("clock", Integer, nullable=False),
+    Column("clock", Integer, primary_key=True),
     sqlite_with_rowid=False,
 )
 

@@ -43,13 +43,13 @@ _decoded = lru_cache(maxsize=64)(decode_run)
 
 
 class Stored:
-    """One fleet's rows. As in the database, a run's key is its sensor and its two times."""
+    """One fleet's rows. As in the database, a run's key is its sensor, its times and its clock."""
 
     def __init__(self, record: FleetRecord) -> None:
         self.record = record
         self.periods_s = {self.settings.period_s}
         self.members: dict[str, Member] = {}
-        self._runs: defaultdict[int, dict[tuple[int, int], RunRow]] = defaultdict(dict)
+        self._runs: defaultdict[int, dict[tuple[int, ...], RunRow]] = defaultdict(dict)
         self.arrived: list[RunRow] = []
         """Also those whose key was taken."""
         self.jobs: list[tuple[Job, Stint]] = []
@@ -80,7 +80,7 @@ class Stored:
         self.arrived += changes.runs
         self.jobs += [(job, self._stints[len(self._stints) - 1]) for job in changes.jobs]
         for row in sorted(changes.runs):
-            self._runs[row.sensor].setdefault((row.last_us, row.sent_us), row)
+            self._runs[row.sensor].setdefault((row.last_us, row.sent_us, row.first_us, row.clock), row)
         self.members |= {member.name: replace(member) for member in changes.members.values()}
         self._enrolments |= changes.enrolments
         self._counters = changes.counters or self._counters

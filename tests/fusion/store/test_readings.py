@@ -142,3 +142,10 @@ def test_a_round_keeps_its_latest_state_and_a_window_its_first_answer(store):
     store.write(fleet, Changes(rounds=[opened, closed], windows=[WindowEstimate(4, (), (), False, "", 0, 0)]))
     assert store.reader.rounds(fleet, limit=5) == [closed]
     assert store.reader.windows(fleet, [3, 4]) == {4: first}
+
+
+def test_runs_of_two_clocks_are_both_kept_though_their_times_are_the_same(store):
+    fleet = store.fleet()
+    for clock in (1, 2, 2):
+        store.write(fleet, changes({0: [reading(5)._replace(clock=clock)]}))
+    assert count(store, schema.runs) == 2

@@ -24,7 +24,7 @@ def upgrade() -> None:
         key("first_us", sa.BigInteger),
         sa.Column("period_s", sa.Double, nullable=False),
         sa.Column("payload", sa.LargeBinary, nullable=False),
-        sa.Column("clock", sa.Integer, nullable=False),
+        key("clock"),
         sqlite_with_rowid=False,
     )
     op.create_table(
