@@ -11,6 +11,8 @@ LONGEST_STEP_BACK_S = 5.0
 """After a small step back of the clock the agent waits for it; after a larger one it starts afresh."""
 LEAST_STEP_S = 2.0
 """Readings stay where they are if the service's clock steps by less than this, or than a period."""
+STEP_BACK_MARGIN_SLOTS = 0.5
+"""Slots may be read again only if the service doubts the old clock, and a jump includes the agent's drift."""
 
 
 def set_clock(
@@ -28,7 +30,8 @@ def set_clock(
     jump_s, clock.id = clock.synchronise(time_s, asked_at, now), clock_id
 
     def step_slots(period_s: float) -> int:
-        is_large = has_stepped and abs(jump_s) - doubt_s > max(period_s, LEAST_STEP_S)
+        margin_s = STEP_BACK_MARGIN_SLOTS * period_s if jump_s < 0 else 0
+        is_large = has_stepped and abs(jump_s) - doubt_s > max(period_s, LEAST_STEP_S) + margin_s
         return round(jump_s / period_s) if is_large else 0
 
     for fleet in fleets.values():

@@ -9,6 +9,7 @@ import numpy as np
 from hushwire.protocol.sums import SUM_PRECISION, decode_sums
 from hushwire_fusion import weights
 from hushwire_fusion.records import WallClock
+from hushwire_fusion.series import slot_us
 from hushwire_testbed.simulation.probe import Probe
 from hushwire_testbed.simulation.promises import Broken
 from hushwire_testbed.simulation.server import EPOCH_S, Stored
@@ -45,7 +46,11 @@ def check_whole(
     for window in windows:
         start_s = 2 * window * period_s - error_s
         jobs = [job for job, stint in stored.jobs if (job.window, stint.clock) == (window, clock.id)]
-        readings = [_values(probe, start_s - period_s / 2, start_s + 1.5 * period_s) for probe in probes]
+        slots_us = [slot_us(round(EPOCH_S / period_s) + 2 * window + k, period_s) for k in range(2)]
+        readings = [
+            _first_reads(probe, slots_us, start_s - period_s / 2, start_s + 1.5 * period_s)
+            for probe in probes
+        ]
         counts = [(job.packets, job.expected) for job in jobs]
         if counts != [(len(probes), len(probes))] or set(map(len, readings)) != {2}:
             raise Broken(f"the window from {start_s:.1f} s is not whole: {counts} sums of {readings}")
@@ -54,6 +59,12 @@ def check_whole(
         if not (abs(possible - found) <= SUM_PRECISION * abs(found)).all(axis=1).any():
             raise Broken(f"the window from {start_s:.1f} s has the wrong sums: {found} of {readings}")
     return len(windows)
+
+
+def _first_reads(probe: Probe, slots_us: Sequence[int], since_s: float, until_s: float) -> list[float]:
+    """A clock that is corrected can repeat a slot, whose first reading counts."""
+    firsts = {probe.taken[value].slot_us: value for value in reversed(_values(probe, since_s, until_s))}
+    return [firsts[at_us] for at_us in slots_us if at_us in firsts]
 
 
 def _values(probe: Probe, since_s: float, until_s: float) -> list[float]:

@@ -52,6 +52,15 @@ def test_nor_does_a_step_of_the_clock_move_them_there():
     assert entry.last_slot * 10 == 1020 < fleet.first_slot * 2
 
 
+def test_a_step_back_that_the_service_may_not_doubt_repeats_no_slot():
+    fleet, clock = Membership("f", ["s"]), SlotClock(1000, 0)
+    set_clock(clock, {}, Outbox(), time_s=1000, clock_id=1, asked_at=0, now=0)
+    fleet.adopt(Announcement(settings=FleetSettings(period_s=10), origin_s=0, owner=1), 990.0)
+    fleet.events["s"].observe(100, 1.0)
+    set_clock(clock, {"f": fleet}, Outbox(), time_s=989, clock_id=2, asked_at=0, now=0)
+    assert not fleet.events["s"].observe(100, 2.0)
+
+
 def test_an_unacknowledged_stop_does_not_put_the_next_boots_clock_ahead():
     outbox = Outbox()
     outbox.add_stop(CHANNEL, 101, unplaced=False)
