@@ -144,9 +144,10 @@ runs = Table(
     Column("last_us", BigInteger, primary_key=True),
     Column("sent_us", BigInteger, primary_key=True),
     Column("first_us", BigInteger, primary_key=True),
+    # Key columns come first, or SQLite 3.40 reports the table as malformed.
+    Column("clock", Integer, primary_key=True),
     Column("period_s", Double, nullable=False),
     Column("payload", LargeBinary, nullable=False),
-    Column("clock", Integer, primary_key=True),
     sqlite_with_rowid=False,
 )
 

@@ -38,6 +38,7 @@ from hushwire_fusion.store.schema import (
 from hushwire_fusion.usage import Usage
 
 _MEMBERS_PER_QUERY = 10_000
+_run_columns = attrgetter(*runs.c.keys()[1:])
 _MEMBER_COLUMNS = ("number", "name", "agent", "online", "retired", "former_names", "heard_since_us")
 _LISTINGS = select(*fleets.c["id", "name", "retired", "revision"], progress.c.ties)
 _LISTINGS = _LISTINGS.where(progress.c.fleet == fleets.c.id).order_by(fleets.c.id)
@@ -127,7 +128,7 @@ class Writer:
         for old, new in changes.renames:
             sensor_settings.move(self._connection, fleet, old, new)
         insert(stints, changes.stints, replace=True)
-        insert(runs, sorted(changes.runs))  # in order, they visit each page once
+        insert(runs, sorted(map(_run_columns, changes.runs)))  # in order, they visit each page once
         self.packer.note_rows(fleet, changes.runs)
         insert(events, changes.events)
         self._owed.add(fleet, changes)

@@ -22,9 +22,9 @@ def upgrade() -> None:
         key("last_us", sa.BigInteger),
         key("sent_us", sa.BigInteger),
         key("first_us", sa.BigInteger),
+        key("clock"),
         sa.Column("period_s", sa.Double, nullable=False),
         sa.Column("payload", sa.LargeBinary, nullable=False),
-        key("clock"),
         sqlite_with_rowid=False,
     )
     op.create_table(
