@@ -164,7 +164,7 @@ class Outbox:
             if not (by := slots(entry)):
                 continue
             if entry.pinned or entry.key < self.first_new_key or entry.key in self._ever_sent:
-                self._unplace(entry)
+                self.unplace(entry)
             else:
                 entry.last_slot += by
                 self._changed[entry.key], self.revised = entry, True
@@ -173,14 +173,14 @@ class Outbox:
         """The times of earlier boots' entries turn out to be no better than a guess."""
         for entry in self.entries.values():
             if entry.key < self.first_new_key and not entry.unplaced:
-                self._unplace(entry)
+                self.unplace(entry)
 
     def drain(self) -> dict[int, Entry | None]:
         """What the journal has yet to learn, by key: an entry to write, or None to delete."""
         changed, self._changed, self.revised = self._changed, {}, False
         return {key: entry and replace(entry) for key, entry in changed.items()}
 
-    def _unplace(self, entry: Entry) -> None:
+    def unplace(self, entry: Entry) -> None:
         entry.unplaced = entry.pinned = self.revised = True
         self._changed[entry.key] = entry
         if self._newest.get(entry.channel) is entry:

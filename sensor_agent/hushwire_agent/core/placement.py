@@ -49,11 +49,11 @@ def set_clock(
     if was_guess:
         _place(outbox, fleets, jump_s, clock.time_s(now))
     elif has_stepped:
-        shifts = {  # by each channel's last entry
-            e.channel: _shift(e, fleets.get(e.channel.fleet), step_slots(e.channel.period_s))
-            for e in outbox.entries.values()
-        }
-        outbox.shift(lambda entry: shifts[entry.channel])
+        outbox.shift(lambda entry: step_slots(entry.channel.period_s))
+        # Each period rounds the step in its own way. Moving them again could hide earlier readings.
+        for entry in outbox.entries.values():
+            if _reaches_new_period(entry, fleets.get(entry.channel.fleet), 0):
+                outbox.unplace(entry)
 
 
 def _place(outbox: Outbox, fleets: Mapping[str, Membership], jump_s: float, time_s: float) -> None:
@@ -82,10 +82,14 @@ def _place(outbox: Outbox, fleets: Mapping[str, Membership], jump_s: float, time
 
 def _shift(last: Entry, fleet: Membership | None, slots: int) -> int:
     """Readings at a period that has since changed must end before those at the new one begin."""
-    period_s = last.channel.period_s
+    return slots - _reaches_new_period(last, fleet, slots)
+
+
+def _reaches_new_period(entry: Entry, fleet: Membership | None, slots: int) -> bool:
+    period_s = entry.channel.period_s
     if fleet and fleet.announcement and fleet.announcement.settings.period_s != period_s:
-        return slots - ((last.last_slot + slots) * period_s >= fleet.announcement.time_s(fleet.first_slot))
-    return slots
+        return (entry.last_slot + slots) * period_s >= fleet.announcement.time_s(fleet.first_slot)
+    return False
 
 
 def _whole_slots(jump_s: float, period_s: float) -> int:

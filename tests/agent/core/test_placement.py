@@ -41,7 +41,7 @@ def test_readings_at_an_old_period_are_not_moved_onto_those_at_the_new_one():
     assert entry.last_slot * 10 == 1000 < fleet.first_slot * 2
 
 
-def test_nor_does_a_step_of_the_clock_move_them_there():
+def test_readings_that_a_step_moves_into_a_new_period_become_a_guess():
     outbox, fleet, clock = Outbox(), Membership("f", ["s"]), SlotClock(1000, 0)
     set_clock(clock, {}, outbox, time_s=1000, clock_id=1, asked_at=0, now=0)
     outbox.limits["f"] = 100
@@ -49,7 +49,8 @@ def test_nor_does_a_step_of_the_clock_move_them_there():
     fleet.adopt(Announcement(settings=FleetSettings(period_s=2), origin_s=0, owner=1), 1000.0)
     set_clock(clock, {"f": fleet}, outbox, time_s=1028, clock_id=2, asked_at=0, now=0)
     (entry,) = outbox.entries.values()
-    assert entry.last_slot * 10 == 1020 < fleet.first_slot * 2
+    assert entry.last_slot * 10 == fleet.first_slot * 2
+    assert entry.unplaced
 
 
 def test_a_step_back_that_the_service_may_not_doubt_repeats_no_slot():
