@@ -42,6 +42,9 @@ def set_clock(
             fleet.shift(slots)
         elif -jump_s > max(2 * period_s, LONGEST_STEP_BACK_S):
             fleet.restart(clock.time_s(now))
+        elif has_stepped and abs(jump_s) > period_s:  # a half-read window belongs to another time
+            for summing in fleet.sums.values():
+                summing.forget_slots()
         # A repeated reading would stand twice, or its forecast would seem older than the one before.
         if has_stepped and not was_guess and (step_slots(period_s) or jump_s < -doubt_s):
             for sensor in fleet.events.values():
