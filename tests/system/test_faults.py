@@ -13,6 +13,7 @@ from tests.support.trial import Trial
 BROKER_QUEUE = 30
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(available() != "mosquitto", reason="needs mosquitto"),
     pytest.mark.timeout(240),
 ]

@@ -19,7 +19,7 @@ from tests.support.rig import Rig, eventually
 from tests.support.scripted import ScriptedFleet
 from tests.support.trial import Trial
 
-pytestmark = pytest.mark.timeout(240)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(240)]
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +102,7 @@ def test_only_the_owner_republishes_and_its_successor_takes_over_the_entities(ur
 
     def vouching():
         """The status topics that the entity has been said to depend on."""
-        return {json.loads(config)["availability"][0]["topic"] for config in payloads("homeassistant/")}
+        return {json.loads(config)["availability"][0]["topic"] for config in payloads("homeassistant/sensor/")}
 
     # An instance says that it is online after it has published whatever it has to.
     eventually(lambda: payloads("hushwire/status/").count(b"online") >= 2 and vouching())

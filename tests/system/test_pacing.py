@@ -20,6 +20,8 @@ from hushwire_testbed.study.mixtures import NORMAL
 AWKWARD = signals.awkward(np.random.default_rng(1), 2500, 2)
 INPUTS = Path(__file__).with_name("pacing_inputs")
 
+pytestmark = pytest.mark.slow
+
 
 def mse(estimates, values):
     return np.nanmean((estimates - values) ** 2)
