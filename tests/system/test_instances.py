@@ -102,7 +102,9 @@ def test_only_the_owner_republishes_and_its_successor_takes_over_the_entities(ur
 
     def vouching():
         """The status topics that the entity has been said to depend on."""
-        return {json.loads(config)["availability"][0]["topic"] for config in payloads("homeassistant/sensor/")}
+        return {
+            json.loads(config)["availability"][0]["topic"] for config in payloads("homeassistant/sensor/")
+        }
 
     # An instance says that it is online after it has published whatever it has to.
     eventually(lambda: payloads("hushwire/status/").count(b"online") >= 2 and vouching())
