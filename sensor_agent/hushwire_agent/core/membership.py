@@ -30,6 +30,7 @@ class Membership:
         self.sums: dict[str, SumsSensor] = {}
         self.channels: dict[str, Channel] = {}
         self.without_row: set[str] = set()
+        self._restarted_s = 0.0
 
     def slot_at(self, time_s: float) -> int | None:
         """The slot to read at this time, if any."""
@@ -65,13 +66,16 @@ class Membership:
 
     def restart(self, time_s: float) -> None:
         """Read from the first slot that an earlier boot, with its clock a little fast, cannot have read."""
-        if self.announcement:
-            margin_s = min(MARGIN_SLOTS * self.announcement.settings.period_s, LONGEST_MARGIN_S)
-            self.first_slot = math.ceil(self.announcement.position(time_s + margin_s))
+        self.first_slot, self._restarted_s = self._first_slot_after(time_s), time_s
         for sensor in self.events.values():
             sensor.forget_slots()
         for summing in self.sums.values():
             summing.forget_slots()
+
+    def correct_guess(self, slots: int, jump_s: float) -> None:
+        """A jump of less than a slot can still show that this boot began after its first slot did."""
+        self.shift(slots)
+        self.first_slot = max(self.first_slot, self._first_slot_after(self._restarted_s + jump_s))
 
     def shift(self, slots: int) -> None:
         """Renumber the slots read so far."""
@@ -109,6 +113,12 @@ class Membership:
                 self.events[sensor].trigger.restore(state)
             elif sensor in self.sums:
                 self.sums[sensor].restore(state)
+
+    def _first_slot_after(self, time_s: float) -> int:
+        if self.announcement is None:
+            return self.first_slot
+        margin_s = min(MARGIN_SLOTS * self.announcement.settings.period_s, LONGEST_MARGIN_S)
+        return math.ceil(self.announcement.position(time_s + margin_s))
 
     def _own_limits(self) -> dict[str, Limits]:
         own = {name: sensor.trigger.watch.own for name, sensor in self.events.items()}

@@ -37,7 +37,7 @@ def set_clock(
     for fleet in fleets.values():
         period_s = fleet.announcement.settings.period_s if fleet.announcement else math.inf
         if was_guess:
-            fleet.shift(_whole_slots(jump_s, period_s))
+            fleet.correct_guess(_whole_slots(jump_s, period_s), jump_s)
         elif slots := step_slots(period_s):
             fleet.shift(slots)
         elif -jump_s > max(2 * period_s, LONGEST_STEP_BACK_S):

@@ -17,7 +17,7 @@ REAL_OBSERVE, REAL_POINTS = Trigger.observe, history.stored_points
 REAL_SUM = SumsSensor.observe
 
 
-@pytest.mark.parametrize("seed", [*range(40), 96, 414, 465, 585, 801, 814, 1666, 2185])
+@pytest.mark.parametrize("seed", [*range(40), 96, 414, 465, 585, 801, 814, 1666, 2185, 2432])
 def test_the_promises_hold(seed):
     assert simulate(seed)["readings in history"] > 30
 
