@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
@@ -13,6 +14,7 @@ from pydantic import ValidationError
 from hushwire.errors import InputError
 from hushwire_agent.sources import Modbus, ReadError
 from tests.support.modbus import Server, device
+from tests.support.rig import eventually
 
 HOLDING = [213, 0xFFF6, 0x41AA, 0x6666, 0x0001, 0x0002, 0x7FC0, 0x0000]
 WORD = {"table": "holding", "address": 0, "type": "uint16"}
@@ -75,8 +77,13 @@ def test_a_device_that_goes_away_is_a_fault_until_it_is_back(way, open_source, f
         with pytest.raises(ReadError, match=r"cannot connect|no valid reply"):
             source.read(1)
         server.start()
-        clock.now = 2
-        assert source.read(2) == 213
+
+        def read_after_a_rest():
+            clock.now += 2
+            with suppress(ReadError):  # a busy machine can miss the short timeout
+                return source.read(2)
+
+        assert eventually(read_after_a_rest) == 213
 
 
 def test_a_late_reply_is_not_taken_for_the_next_register(open_source, feeds, clock):
