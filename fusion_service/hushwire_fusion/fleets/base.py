@@ -13,7 +13,7 @@ from hushwire.alarms import NO_LIMITS, Limits
 from hushwire.errors import MalformedPacket
 from hushwire.protocol import topics
 from hushwire.protocol.control import Announcement, FleetNotice, Group, Presence
-from hushwire.protocol.frames import Message, Part, ticks_at
+from hushwire.protocol.frames import TICK_US, Message, Part, ticks_at
 from hushwire.protocol.rounds import Decision, Summary
 from hushwire.settings import FleetSettings
 from hushwire_fusion.fleets.recalls import Recalls
@@ -86,7 +86,7 @@ class Fleet(ABC):
 
     def announce(self, owner: int, now: float) -> None:
         """Call every agent to say hello. `owner` is a number that no earlier call used."""
-        self._owner, self._changes.heard_since_us = owner, (now_us := ticks_at(now) * 10_000)
+        self._owner, self._changes.heard_since_us = owner, (now_us := ticks_at(now) * TICK_US)
         for member in self.roster.members.values():
             if member.heard_since_us > now_us:  # by a clock that was ahead
                 member.heard_since_us, self.roster.changed[member.number] = 0, member

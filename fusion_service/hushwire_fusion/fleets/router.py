@@ -27,7 +27,6 @@ log = logging.getLogger(__name__)
 OUTDATED = (
     "this agent speaks wire 1, and the service wire 2; upgrade the agent, which keeps its events until then"
 )
-_TICK_US = 10_000
 # News goes to all a fleet's agents in one step, and most of them get the same bytes.
 _encode_ack = functools.lru_cache(maxsize=256)(frames.encode_ack)
 
@@ -143,7 +142,7 @@ class Router:
         causes = sum([part.cause for part in frame.parts])
         share, overhead_bytes, has_news = 1 / (causes or 1), len(payload), False
         # Frames of one tick keep their order.
-        sent = Sent(_TICK_US * frame.ticks + 2 * frame.seq % _TICK_US, clock)
+        sent = Sent(frames.TICK_US * frame.ticks + 2 * frame.seq % frames.TICK_US, clock)
         for part, channel, slot, (fleet, member) in zip(frame.parts, channels, slots, senders, strict=True):
             has_news |= fleet.take_part(member, channel.period_s, slot, sent, part, share)
             fleet.counters["payload_bytes"] += len(part.payload)
@@ -254,7 +253,7 @@ class Router:
             absent = [sensor for sensor in group.sensors if sensor not in fleet.roster.present]
             notice = fleet.greet(agent, group, probe=probe)
             for member in filter(None, map(fleet.roster.present.get, absent)):
-                member.heard_since_us = _TICK_US * frames.ticks_at(now)
+                member.heard_since_us = frames.TICK_US * frames.ticks_at(now)
             return None if notice == FleetNotice() else notice
         # A probe ties no fleets together, so another instance may well be serving this one.
         return None if probe and group.fleet in self.known else FleetNotice(error=self._absence(group.fleet))

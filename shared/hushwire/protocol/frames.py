@@ -26,6 +26,7 @@ _HAS_USAGE = 0x10
 _CAUSE, _OLD_EVENT = 1, 2
 _FRAME = struct.Struct(">BBHI")
 _ACK = struct.Struct(">BBI")
+TICK_US = 10_000
 _TICKS = 2**32
 
 
