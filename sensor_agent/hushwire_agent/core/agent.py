@@ -88,7 +88,7 @@ class Agent:
         # A Pi without a clock battery boots in the past, but no earlier than the readings that it holds.
         read_s = (entry.last_slot * entry.channel.period_s for entry in held if entry.kind != Kind.STOP)
         self.clock = SlotClock(max([wall_s, *read_s]), now)
-        self.clock.id = self._saved_clock = saved.get(CLOCK, 0)
+        self.clock.id = saved.get(CLOCK, 0)
         plan = setup.data_plan
         self.plan = plan and DataPlan(plan, setup.prices(plan), self.meter, now, saved.get(PLAN))
         self.paused = False
@@ -107,7 +107,8 @@ class Agent:
             rng=rng,
             on_settings=self._follow_settings,
         )
-        self._session.barred = self._saved_barred = saved.get(BARRED, 0)
+        self._session.barred = saved.get(BARRED, 0)
+        self._saved_ids = self._ids()
         self._sums: list[Message] = []
         self._follow_settings()
         for name, fleet in self.fleets.items():
@@ -221,20 +222,20 @@ class Agent:
                 state[KEEPALIVE], self.keepalive.revised = lesson, False
         if state or self._usage.unsaved:
             state[USAGE] = self._usage.state(now)
-        if plan := self.plan:
-            plan.settle(now)  # so that the messages about to leave are paid for in the journal
-            if (balance := plan.last_balance if last else plan.balance_to_save()) is not None:
-                state[PLAN] = balance
-        if self.clock.id != self._saved_clock:
-            state[CLOCK] = self._saved_clock = self.clock.id
-        if self._session.barred != self._saved_barred:
-            state[BARRED] = self._saved_barred = self._session.barred
-        sync = self.outbox.revised or PLAN in state or CLOCK in state or BARRED in state
-        return Writes(self.outbox.drain(), state, sync)
+        urgent: dict[str, Any] = {key: id_ for key, id_ in self._ids().items() if id_ != self._saved_ids[key]}
+        self._saved_ids |= urgent
+        if (plan := self.plan) and (balance := plan.balance_to_save(last=last)) is not None:
+            urgent[PLAN] = balance
+        sync = self.outbox.revised or bool(urgent)
+        return Writes(self.outbox.drain(), state | urgent, sync)
 
     def state(self) -> dict[str, Any]:
         """By fleet, its settings and what its sensors have learned."""
         return {name: state for name, fleet in self.fleets.items() if (state := fleet.state())}
+
+    def _ids(self) -> dict[str, int]:
+        """The state that is saved as soon as it changes."""
+        return {CLOCK: self.clock.id, BARRED: self._session.barred}
 
     def _has_read_all(self, now: float) -> bool:
         time_s = self.clock.time_s(now)

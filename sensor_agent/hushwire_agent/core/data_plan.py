@@ -32,10 +32,10 @@ HISTORY_SHARE = 0.6
 
 BACKLOG_LEVEL = 0.25
 """A backlog may use the bucket down to this part of what lies above the reserve."""
+BACKLOG_BRAKE = 0.25
+"""While there is a backlog the share is this much smaller, or live frames would leave it nothing."""
 ALARM_BYTES = 2000
 """An alarm's frame also carries the latest of the readings that have waited, and is acknowledged."""
-BACKLOG_BRAKE = 0.25
-"""Meanwhile the share is this much smaller, or live frames would leave a backlog nothing."""
 
 _SPANS_S = {"minute": 60, "hour": 3600, "day": 86_400, "month": 31 * 86_400}
 _BYTES = {"b": 1, "byte": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9}
@@ -118,14 +118,15 @@ class DataPlan:
         depth = max(burst, _SHALLOWEST * self._reserve)
         self._bucket = Bucket(depth, (self._reserve + depth) / 2 if balance is None else min(balance, depth))
         self._rate = (allowance.amount - depth) / allowance.span_s
-        self._span = depth - self._reserve
-        self._meter, self._metered, self._earned_at = meter, 0, now
+        self._headroom = depth - self._reserve
+        self._meter, self._settled, self._earned_at = meter, 0, now
         self._saved = math.inf
         self._history_bits = self._history_slots = 0.0
 
     @property
     def balance(self) -> float:
-        return self._bucket.balance
+        """Less all that the meter has counted, also since the last `settle`."""
+        return self._bucket.balance - (self._spent() - self._settled)
 
     @property
     def may_dial(self) -> bool:
@@ -134,7 +135,7 @@ class DataPlan:
     @property
     def has_recovered(self) -> bool:
         """Whether an agent that fell silent has saved enough to stay for a while."""
-        return self.balance >= self._reserve + self._span / 2
+        return self.balance >= self._reserve + self._headroom / 2
 
     @property
     def affords_alarm(self) -> bool:
@@ -143,11 +144,11 @@ class DataPlan:
 
     @property
     def is_short(self) -> bool:
-        return self.balance < self._reserve + BACKLOG_LEVEL * self._span
+        return self.balance < self._reserve + BACKLOG_LEVEL * self._headroom
 
     def share(self, *, has_backlog: bool) -> float:
         """Of each sensor's readings, those that may cause a frame."""
-        lean = self._bucket.lean(self._span / LEAN, target=self._reserve + self._span / 2)
+        lean = self._bucket.lean(self._headroom / LEAN, target=self._reserve + self._headroom / 2)
         return (
             self._rate
             / self._prices.frame
@@ -172,17 +173,16 @@ class DataPlan:
     @property
     def backlog_bytes(self) -> float:
         """What the next frame may spend on readings that have waited."""
-        kept = 2 * self._prices.parting if self.stopping else self._reserve + BACKLOG_LEVEL * self._span
+        kept = 2 * self._prices.parting if self.stopping else self._reserve + BACKLOG_LEVEL * self._headroom
         room = self.balance - kept
         return room if self.in_bytes or room <= 0 else math.inf
 
     def settle(self, now: float) -> None:
         """Earn for the time since the last call, and pay for what the meter has counted."""
-        meter = self._meter
-        metered = meter.wire_bytes if self.in_bytes else meter.sent + meter.received
+        spent = self._spent()
         self._bucket.add(self._rate * (now - self._earned_at))
-        self._bucket.add(self._metered - metered)
-        self._metered, self._earned_at = metered, now
+        self._bucket.add(self._settled - spent)
+        self._settled, self._earned_at = spent, now
 
     def affords(self, wire_bytes: int, messages: int) -> bool:
         """Whether this can be spent, with enough left to say goodbye."""
@@ -200,17 +200,18 @@ class DataPlan:
             return math.inf
         return affordable * slots
 
-    @property
-    def last_balance(self) -> float:
-        """What an agent that stops cleanly leaves to the next."""
-        return max(self.balance - self._prices.parting, 0.0)
-
-    def balance_to_save(self) -> float | None:
+    def balance_to_save(self, *, last: bool) -> float | None:
         """A new figure for the journal, if one is due. It stays a connection's price below the true balance,
-        so that whatever was spent before a power cut has been written off already.
+        so that whatever was spent before a power cut has been written off already. The `last` figure, at a
+        clean stop, leaves out only the goodbye.
         """
-        safe, step = max(self.balance - self._prices.connection, 0.0), self._span / 10
+        if last:
+            return max(self.balance - self._prices.parting, 0.0)
+        safe, step = max(self.balance - self._prices.connection, 0.0), self._headroom / 10
         if safe - 2 * step <= self._saved <= safe:
             return None
         self._saved = max(safe - step, 0.0)
         return self._saved
+
+    def _spent(self) -> int:
+        return self._meter.wire_bytes if self.in_bytes else self._meter.messages

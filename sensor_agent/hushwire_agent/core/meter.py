@@ -19,6 +19,10 @@ class Meter:
     def wire_bytes(self) -> int:
         return self.uplink_bytes + self.downlink_bytes
 
+    @property
+    def messages(self) -> int:
+        return self.sent + self.received
+
     def connect(self, now: float) -> None:
         self.uplink_bytes += costs.session_bytes(tls=self.tls)
         self._quiet_since = now

@@ -67,5 +67,5 @@ class UsageReporter:
             before.serial,
             before.running_s + round(now - self._started_at),
             before.wire_bytes + meter.wire_bytes,
-            before.messages + meter.sent + meter.received,
+            before.messages + meter.messages,
         )

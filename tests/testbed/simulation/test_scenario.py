@@ -58,7 +58,7 @@ def fill_gaps(times_us, found, settings):
             "its time|lost",
         ),
         (live, "stale_slots", lambda *_: 10**9, "should be"),
-        (DataPlan, "settle", lambda plan, _now: plan._bucket.add(1e9), "was exceeded"),
+        (DataPlan, "_spent", lambda _: 0, "was exceeded"),
         (Budget, "threshold", lambda *_: 0.0, "over budget"),
         (SumsSensor, "observe", sum_wrongly, "wrong sums"),
         (SumsSensor, "forget_slots", lambda _: None, "not whole"),
