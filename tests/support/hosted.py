@@ -1,6 +1,7 @@
 """A relay that holds MQTT 3.1.1 clients to the documented limits of AWS IoT Core and Azure Event Grid."""
 
-from collections import defaultdict
+import time
+from collections import Counter, defaultdict
 
 from tests.support.relay import Relay
 
@@ -10,12 +11,14 @@ CONNECT, PUBLISH, SUBSCRIBE, UNSUBSCRIBE = 1, 3, 8, 10
 class HostedRelay(Relay):
     """It hangs up on a client that passes a limit, and notes why in `breaches`.
 
+    Publishes past 100 a second are dropped without a word, and counted in `throttled`.
     While `refusing`, it answers every subscription with a failure. `keepalives` has those it let in.
     """
 
     def __init__(self, address):
         self.breaches, self.keepalives, self.refusing = [], [], False
         self._unread, self._filters = defaultdict(bytes), defaultdict(set)
+        self.throttled, self._published = 0, Counter()
         super().__init__(address)
 
     def _pass(self, source, data):
@@ -36,6 +39,11 @@ class HostedRelay(Relay):
             self._require((keepalive_s := int.from_bytes(body[8:10])) <= 1160, "keepalive")
             self._require(len(_text(body, 10)) <= 128, "client id")
             self.keepalives.append(keepalive_s)
+        elif kind == PUBLISH:
+            self._published[second := (client, int(time.monotonic()))] += 1
+            if self._published[second] > 100:
+                self.throttled += 1
+                return False
         elif kind in (SUBSCRIBE, UNSUBSCRIBE):
             filters, at = set(), 2
             while at < len(body):

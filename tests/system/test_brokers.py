@@ -1,6 +1,7 @@
 """Real agents and the real service, on other brokers and under the hosted ones' limits."""
 
 import contextlib
+import json
 import os
 import shutil
 import ssl
@@ -114,6 +115,26 @@ def test_many_fleets_and_long_names_fit_the_hosted_limits(hosted, relay, count):
     assert outcome == Outcome.OK, said
     hosted.agent_thread(fleets[0], "a" * 64, sensors)
     await_readings(hosted, *fleets)
+    assert relay.breaches == []
+
+
+@pytest.mark.brokers
+@pytest.mark.timeout(400)
+def test_a_burst_that_passes_the_hosted_rate_loses_nothing_for_good(tmp_path, relay):
+    """At its start the service announces 150 fleets at once, and then it republishes them all."""
+    fleets = {f"f{number}": {"period_s": 1} for number in range(150)}
+    config = {"fleets": fleets, "republish": {"interval_s": 1}}
+    with Rig(tmp_path, broker=relay, config=config) as rig:
+        link, live = rig.link("hushwire/estimates/#"), set()
+        rig.agent_thread("f0", "pi", {f"in-{fleet}": AIR | {"fleet": fleet} for fleet in fleets})
+        await_readings(rig, *fleets)
+
+        def are_all_live():
+            live.update(m.topic for m in link.poll(0.1) if json.loads(m.payload)["value"] is not None)
+            return len(live) == len(fleets)
+
+        eventually(are_all_live)
+    assert relay.throttled
     assert relay.breaches == []
 
 
