@@ -25,12 +25,11 @@ def serve(config: Path | None) -> None:
 
     Without CONFIG: a broker on 127.0.0.1:1883, hushwire.db in this folder, and http://127.0.0.1:8000.
     """
-    from hushwire.config import load
     from hushwire_fusion import server
-    from hushwire_fusion.config import FusionConfig
+    from hushwire_fusion.config import load_config
 
     log_to_stderr()
-    server.serve(load(FusionConfig, config) if config else FusionConfig())
+    server.serve(*load_config(config))
 
 
 @main.command()
@@ -55,7 +54,6 @@ def restore(file: Path, config: Path | None, replace: bool) -> None:
 
 
 def _database(config: Path | None) -> str:
-    from hushwire.config import load
-    from hushwire_fusion.config import FusionConfig
+    from hushwire_fusion.config import load_config
 
-    return (load(FusionConfig, config) if config else FusionConfig()).database_location()
+    return load_config(config)[0].database_location()

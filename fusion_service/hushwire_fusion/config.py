@@ -7,7 +7,8 @@ from urllib.parse import parse_qs, urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from hushwire.config import Name, Strict, secret
+from hushwire.config import Name, Strict, checked, read_toml, secret
+from hushwire.errors import InputError
 from hushwire.mqtt.connect import BrokerConfig
 from hushwire.settings import FleetSettings
 from hushwire_fusion.fleets.base import MOST_SENSORS
@@ -136,3 +137,16 @@ class FusionConfig(Strict):
 
     def database_location(self) -> str:
         return secret(self.database_file, "HUSHWIRE_DATABASE") or self.database
+
+
+def load_config(path: Path | None) -> tuple[FusionConfig, dict[str, InputError]]:
+    """The config without its unusable fleets, and what is wrong with each. They must not stop the others."""
+    values, unusable = read_toml(path) if path else {}, {}
+    if isinstance(tables := values.get("fleets"), dict):
+        for name in list(tables):
+            try:
+                checked(FusionConfig, {"fleets": {name: tables[name]}}, str(path))
+            except InputError as error:
+                unusable[name] = error
+                del tables[name]
+    return checked(FusionConfig, values, str(path)), unusable

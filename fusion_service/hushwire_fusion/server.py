@@ -7,7 +7,7 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
@@ -22,6 +22,7 @@ from hushwire_fusion.ingest.loop import IngestLoop
 from hushwire_fusion.outputs.base import Runner, Source
 from hushwire_fusion.outputs.influxdb import InfluxOutput
 from hushwire_fusion.outputs.mqtt import MqttOutput
+from hushwire_fusion.outputs.mqtt_status import Status, Watchdog
 from hushwire_fusion.outputs.webhook import Webhook
 from hushwire_fusion.store.catalogue import Catalogue
 from hushwire_fusion.store.database import open_database, sole_service
@@ -40,18 +41,18 @@ class Task(Protocol):
     def stop(self) -> None: ...
 
 
-def serve(config: FusionConfig) -> None:
+def serve(config: FusionConfig, unusable_fleets: Mapping[str, InputError]) -> None:
     """Run until SIGINT or SIGTERM."""
     location = config.database_location()
     with sole_service(location):
         engine = open_database(location)
         try:
-            _serve(config, engine)
+            _serve(config, unusable_fleets, engine)
         finally:
             engine.dispose()
 
 
-def _serve(config: FusionConfig, engine: Engine) -> None:
+def _serve(config: FusionConfig, unusable_fleets: Mapping[str, InputError], engine: Engine) -> None:
     catalogue, service = Catalogue(engine, config.limits.fleets), IngestLoop(config, engine)
     deliverers = [
         InfluxOutput(output, engine, service)
@@ -65,7 +66,9 @@ def _serve(config: FusionConfig, engine: Engine) -> None:
     listener = _listen(config.http)
     port = listener.getsockname()[1]
     outputs = list(_outputs(config, Source(catalogue, backend.snapshots, service), backend.reader, port))
-    backend.unapplied.update(_apply_fleets(config, catalogue))
+    for name, error in (*unusable_fleets.items(), *_apply_fleets(config, catalogue)):
+        backend.unapplied[name] = f"[fleets.{name}] in the config was not applied: {error}"
+        log.error("%s", backend.unapplied[name])
     server = uvicorn.Server(
         uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
     )
@@ -80,22 +83,22 @@ def _serve(config: FusionConfig, engine: Engine) -> None:
         server.run([listener])
 
 
-def _apply_fleets(config: FusionConfig, catalogue: Catalogue) -> Iterator[tuple[str, str]]:
+def _apply_fleets(config: FusionConfig, catalogue: Catalogue) -> Iterator[tuple[str, InputError]]:
     """Yields each fleet whose table the store refuses, and why. That must not keep the others down."""
     for name, settings in config.fleets.items():
         try:
             fleet = catalogue.put(name, settings, time.time(), from_config=True)
             catalogue.sensors.configure(fleet, settings.sensors)
         except InputError as error:
-            problem = f"[fleets.{name}] in the config was not applied: {error}"
-            log.error("%s", problem)
-            yield name, problem
+            yield name, error
 
 
-def _outputs(config: FusionConfig, source: Source, reader: Reader, port: int) -> Iterator[Runner]:
+def _outputs(config: FusionConfig, source: Source, reader: Reader, port: int) -> Iterator[Task]:
     if republish := config.republish:
-        output = MqttOutput(republish, config.broker, port, reader)
+        status = Status(republish.prefix, port)
+        output = MqttOutput(republish, config.broker, status, reader)
         yield Runner(output, source, republish.interval_s, republish.fleets)
+        yield Watchdog(config.broker, status, source.owner)
 
 
 @contextmanager

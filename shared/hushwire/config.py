@@ -49,11 +49,14 @@ def checked(model: type[Model], values: Mapping[str, Any], where: str) -> Model:
 
 
 def load(model: type[Model], path: Path) -> Model:
+    return checked(model, read_toml(path), str(path))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        values = tomllib.loads(read_text(path))
+        return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from error
-    return checked(model, values, str(path))
 
 
 def read_text(path: Path) -> str:

@@ -22,12 +22,13 @@ def rig(tmp_path_factory):
     catalogue = Catalogue(engine)
     catalogue.retire(catalogue.put("remade", FleetSettings(), 0, from_config=True))
     catalogue.put("remade", FleetSettings(mode="sums", period_s=5), 0)
-    for name in "slower", "spoilt":
+    for name in "slower", "spoilt", "mistyped":
         catalogue.put(name, FleetSettings(), 0, from_config=True)
     engine.dispose()
     with closing(sqlite3.connect(folder / "hushwire.db")) as connection, connection:
         connection.execute("""UPDATE fleets SET settings = '{"budget": 7}' WHERE name = 'spoilt'""")
     fleets = {"remade": {}, "spoilt": {}, "slower": {"period_s": 60}}
+    fleets |= {"mistyped": {"buget": 0.2}, "unborn": {"budget": 7}, "number": 5}
     with Rig(folder, config={"fleets": fleets}) as rig:
         yield rig
 
@@ -38,6 +39,13 @@ def test_no_stored_fleet_keeps_the_service_from_starting(rig):
     assert fleets["remade"]["mode"] == "sums"
     assert "[fleets.remade] in the config was not applied" in fleets["remade"]["warning"]
     assert "[fleets.spoilt] in the config was not applied" in rig.service.log.read_text()
+
+
+def test_no_mistake_in_a_fleet_s_table_keeps_the_service_from_starting(rig):
+    assert rig.get("/mistyped")["warning"].endswith("fleets.mistyped.buget: unknown key")
+    assert rig.http.get("/v1/fleets/unborn").status_code == 404
+    log = rig.service.log.read_text()
+    assert all(cause in log for cause in ("fleets.unborn.budget: ", "fleets.number: "))
 
 
 def test_an_agent_stops_sending_frames_to_a_fleet_that_has_become_sums(rig):

@@ -22,7 +22,7 @@ from hushwire_fusion.ingest.owned_fleets import OwnedFleets
 from hushwire_fusion.ingest.solve_queue import SolveQueue
 from hushwire_fusion.ingest.wall_clock import WatchedClock
 from hushwire_fusion.query.times import iso_time
-from hushwire_fusion.store.attendance import Attendance
+from hushwire_fusion.store.attendance import FRESH_S, Attendance
 from hushwire_fusion.store.database import cause
 from hushwire_fusion.store.writer import Writer
 
@@ -45,7 +45,6 @@ RETRY_S = (1.0, 8.0)
 """The wait after a database failure. It grows while writes keep failing, as each try makes agents resend."""
 RECOVERY_S = 5.0
 """After a failure the service is healthy once it has stored readings, or has had none to store so long."""
-STALL_S = 15.0
 PROBE_INTERVAL_S = 1.5
 ANSWER_S = 2.5
 """With these two, a broker that falls silent is noticed within five seconds."""
@@ -78,8 +77,8 @@ class IngestLoop:
             return problem
         if self._failure or self._committed_at is None:
             return self._failure or "the service is starting"
-        if time.monotonic() - self._committed_at > STALL_S:
-            return f"the database has not answered for {STALL_S:.0f} s"
+        if time.monotonic() - self._committed_at > FRESH_S:
+            return f"the database has not answered for {FRESH_S:g} s"
         return None
 
     @property

@@ -93,13 +93,15 @@ class Runner:
 
     def run(self) -> None:
         connection: int | None = None
-        due = 0.0
+        due, problem = 0.0, None
         with closing(self._output):
             while not self._stopping:
                 left_s = LONGEST_WAIT_S if connection is None else max(due - time.monotonic(), 0)
                 before, connection = connection, self._output.wait(min(left_s, LONGEST_WAIT_S))
                 if connection != before:
                     self._feeds, due = {}, 0.0
+                if problem != self._source.owner.problem:  # that cannot wait for the next interval
+                    due, problem = 0.0, self._source.owner.problem
                 if connection is not None and time.monotonic() >= due:
                     self._output.write(self._update())
                     due = time.monotonic() + self._interval_s

@@ -1,21 +1,19 @@
 """Republishes estimates as retained messages on the service's broker."""
 
 import contextlib
-import hashlib
-import socket
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Set
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from hushwire.mqtt.connect import BrokerConfig, Dialler
-from hushwire.mqtt.link import Link
+from hushwire.mqtt.connect import BrokerConfig
 from hushwire.protocol import topics
 from hushwire.protocol.frames import Message
 from hushwire_fusion.config import RepublishConfig
 from hushwire_fusion.outputs.base import FleetUpdate, Output, Update
 from hushwire_fusion.outputs.echoes import Echoes
 from hushwire_fusion.outputs.home_assistant import Discovery
+from hushwire_fusion.outputs.mqtt_status import Status, presence
 from hushwire_fusion.query.encoding import as_json
 from hushwire_fusion.query.feed import Change
 from hushwire_fusion.store.reader import Reader
@@ -24,17 +22,12 @@ _KEEPALIVE_S = 30
 
 
 class MqttOutput(Output):
-    """Has a connection of its own. The HTTP `port` tells instances on one machine apart."""
+    """Has a connection of its own."""
 
-    def __init__(self, config: RepublishConfig, broker: BrokerConfig, port: int, reader: Reader) -> None:
-        self._config, self._reader = config, reader
-        # The same after a restart, so the broker sends the old connection's will before the new one speaks.
-        instance = hashlib.sha256(f"{socket.gethostname()}:{port}".encode()).hexdigest()[:8]
-        self._status_topic = topics.status(config.prefix, instance)
-        self._will = _presence(self._status_topic, online=False)
-        dialler = Dialler(broker, f"hushwire-out-{instance}", self._will)
-        self._link = Link(dialler, keepalive_s=_KEEPALIVE_S, longest_retry_s=5)
-        self._retained = RetainedTopics(config, self._status_topic)
+    def __init__(self, config: RepublishConfig, broker: BrokerConfig, status: Status, reader: Reader) -> None:
+        self._config, self._status, self._reader = config, status, reader
+        self._link = status.link(broker, "out", _KEEPALIVE_S)
+        self._retained = RetainedTopics(config, status.topic)
         self._link.subscribe(self._retained.subscriptions)
         self._fresh_starts, self._knows_retired = 0, False
 
@@ -49,13 +42,13 @@ class MqttOutput(Output):
         session = self._link.session
         messages = self._link.poll(timeout_s)
         if self._link.session != session:
-            self._retained = RetainedTopics(self._config, self._status_topic)
+            self._retained = RetainedTopics(self._config, self._status.topic)
             self._fresh_starts, self._knows_retired = self._fresh_starts + 1, False
         self._fresh_starts += self._retained.receive(messages)
         return self._fresh_starts if self._link.connected else None
 
     def close(self) -> None:
-        self._link.publish([self._will])  # a clean disconnection sends no will
+        self._link.publish([self._status.offline])  # a clean disconnection sends no will
         self._link.close()
 
 
@@ -106,7 +99,7 @@ class RetainedTopics:
         for fleet, message in by_topic.values():
             self._echoes.expect(fleet, message)
         messages = [message for _, message in by_topic.values()]
-        status = _presence(self._status_topic, online=update.healthy)
+        status = presence(self._status_topic, online=update.healthy)
         if status != self._sent_status:  # last, so that no value from before an outage is shown as live
             messages.append(status)
         elif status != self._heard_status:  # first, where a rate limit lets it through
@@ -130,7 +123,7 @@ class RetainedTopics:
             yield from self._discovery.create(fleet.name, fleet.settings, new)
         yield Message(topics.estimate(self._prefix, fleet.name, sensor), as_json(new), retain=True)
         if old is None or online != (old["value"] is not None):
-            yield _presence(topics.availability(self._prefix, fleet.name, sensor), online=online)
+            yield presence(topics.availability(self._prefix, fleet.name, sensor), online=online)
 
     def _clear_except(self, fleet: str, kept: Set[str]) -> Iterator[Message]:
         """An empty retained message clears a topic."""
@@ -140,7 +133,3 @@ class RetainedTopics:
                 yield from self._discovery.delete(fleet, sensor)
             yield Message(topics.availability(self._prefix, fleet, sensor), b"", retain=True)
             yield Message(topics.estimate(self._prefix, fleet, sensor), b"", retain=True)
-
-
-def _presence(topic: str, *, online: bool) -> Message:
-    return Message(topic, b"online" if online else b"offline", retain=True)
