@@ -6,18 +6,36 @@ import subprocess
 import tomllib
 from typing import get_args
 
+import click
 import pytest
 from click.testing import CliRunner
 
 from hushwire.config import checked
 from hushwire.mqtt.connect import BrokerConfig
 from hushwire.settings import FleetSettings
+from hushwire_agent import cli as agent_cli
 from hushwire_agent.config import AgentConfig
 from hushwire_agent.sources import SourceConfig
-from hushwire_fusion.config import FusionConfig, HttpConfig, Limits
-from hushwire_testbed.cli import main
+from hushwire_fusion import cli as fusion_cli
+from hushwire_fusion.config import FusionConfig, HttpConfig, Limits, OutputConfig, RepublishConfig
+from hushwire_fusion.store.sensor_settings import SensorSettings
+from hushwire_testbed import cli as testbed_cli
 from tests.support.manual import PAGES, ROOT, blocks
 from tests.support.rig import Rig, eventually
+
+PROGRAMS = {
+    "hushwire": testbed_cli.main,
+    "hushwire-agent": agent_cli.main,
+    "hushwire-fusion": fusion_cli.main,
+}
+
+
+def code_in_manual():
+    """Each code block and each span in backticks, on lines of its own."""
+    spans = [
+        re.findall(r"```(?:sh|toml)\n(.*?)```|```.*?```|`(.*?)`", p.read_text(), re.DOTALL) for p in PAGES
+    ]
+    return "\n".join(block or span.replace("\n", " ") for page in spans for block, span in page)
 
 
 def examples(language):
@@ -43,7 +61,7 @@ def test_a_python_example_prints_what_its_comments_say(code, capsys):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not on the PATH")
-def test_the_rest_page_s_requests_succeed(tmp_path):
+def test_the_rest_page_s_requests_succeed_and_it_names_every_route(tmp_path):
     scripts = [script for script in blocks("docs/rest.md", "sh") if "/stream" not in script]
     with Rig(tmp_path) as rig:
         for fleet, sensor in (("greenhouse", "north-wall"), ("meters", "main")):
@@ -55,10 +73,13 @@ def test_the_rest_page_s_requests_succeed(tmp_path):
             script = script.replace("2027-01-01", rig.get("/greenhouse")["origin"][:10])
             done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, capture_output=True, text=True)
             assert done.returncode == 0, done.stdout + done.stderr
+        routes = rig.http.get("/openapi.json").json()["paths"]
     assert len(scripts) >= 3
+    named = re.findall(r"[…/][\w/{}]*", (ROOT / "docs/rest.md").read_text())
+    assert routes.keys() <= {route.replace("…", "/v1/fleets/{fleet}") for route in named}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
@@ -69,18 +90,24 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_every_option_of_a_command_that_is_shown_exists():
-    scripts = [script for page in PAGES for script in blocks(page, "sh")]
-    commands = re.findall(r"^hushwire ((?:testbed )?[a-z]+)([^#\n]*)", "".join(scripts), re.MULTILINE)
-    for name, arguments in commands:
-        usage = CliRunner().invoke(main, [*name.split(), "--help"])
-        assert usage.exit_code == 0
-        assert all(option in usage.output for option in re.findall(r"--[a-z-]+", arguments))
-    assert len(commands) >= 5
+    command = rf"(?:^|/)({'|'.join(PROGRAMS)}) ((?:testbed )?[a-z][a-z-]+)([^#\n]*)"
+    shown = re.findall(command, code_in_manual(), re.MULTILINE)
+    for program, name, arguments in shown:
+        usage = CliRunner().invoke(PROGRAMS[program], [*name.split(), "--help"])
+        assert usage.exit_code == 0, (program, name)
+        assert all(option in usage.output for option in re.findall(r"--[a-z-]+", arguments)), arguments
+    assert {program for program, _, _ in shown} == PROGRAMS.keys()
+
+
+def test_every_command_is_documented():
+    commands = {name for group in PROGRAMS.values() for name in group.list_commands(click.Context(group))}
+    assert commands <= set(re.findall(r"[\w-]+", code_in_manual()))
 
 
 def test_every_key_is_documented():
     sources = get_args(get_args(SourceConfig)[0])
-    models = [FleetSettings, FusionConfig, HttpConfig, Limits, AgentConfig, BrokerConfig, *sources]
-    pages = [(ROOT / "docs" / page).read_text() for page in ("configuration.md", "sources.md")]
-    words = set(re.findall(r"\w+", " ".join(pages)))
-    assert {key for model in models for key in model.model_fields} <= words
+    outputs = get_args(get_args(OutputConfig)[0])
+    tables = [FleetSettings, SensorSettings, HttpConfig, Limits, RepublishConfig, BrokerConfig]
+    models = [FusionConfig, AgentConfig, *tables, *sources, *outputs]
+    keys = {key for model in models for key in model.model_fields}
+    assert keys <= set(re.findall(r"\w+", code_in_manual()))
