@@ -6,13 +6,23 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from hushwire.errors import InputError
 
 NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 """A fleet, agent or sensor name: safe as one level of a topic, a URL path or a file name."""
+
+
+def _checked_host(host: str) -> str:
+    if not all(0 < len(label) < 64 for label in host.removesuffix(".").split(".")):
+        raise ValueError("a host name has 1 to 63 characters between its dots")
+    return host
+
+
+Host = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:%-]{1,253}$"), AfterValidator(_checked_host)]
+"""A host name or an IP address. Python's resolver raises UnicodeError, and not OSError, for any other."""
 
 Model = TypeVar("Model", bound=BaseModel)
 

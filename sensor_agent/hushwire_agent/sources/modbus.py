@@ -9,6 +9,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from hushwire.config import Host
 from hushwire.errors import InputError
 from hushwire_agent.sources.feeds import Feeds
 from hushwire_agent.sources.numbers import number
@@ -26,7 +27,7 @@ class Modbus(Blocking):
     """`table` and `type` have no defaults, since a wrong guess at either still gives a number."""
 
     kind: Literal["modbus"] = "modbus"
-    host: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_.:%-]{1,253}$")
+    host: Host | None = None
     port: int = Field(default=502, ge=1, le=65_535)
     framing: Literal["tcp", "rtu"] = "tcp"
     serial: Path | None = None
@@ -49,7 +50,7 @@ class Modbus(Blocking):
             raise ValueError("set either host, for Modbus TCP, or serial, for Modbus RTU")
         if stray := self.model_fields_set & (_SERIAL_KEYS if self.host else _TCP_KEYS):
             raise ValueError(f"{min(stray)} does not go with {'host' if self.host else 'serial'}")
-        if self.serial and self.device_id == 0:
+        if self.device_id == 0 and (self.serial or self.framing == "rtu"):
             raise ValueError("device_id 0 is the broadcast, which no device answers")
         return self
 

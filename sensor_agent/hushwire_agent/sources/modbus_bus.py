@@ -21,7 +21,7 @@ REST_TIMEOUTS = 3
 a late RTU reply, which does not say what it answers, is not taken for the next register's."""
 
 _KEPT_OPEN = threading.Semaphore(32)
-"""An open client holds a thread and several descriptors. Beyond these, a connection lasts for one read."""
+"""An open TCP client holds a thread and some descriptors. Beyond these, a connection lasts for one read."""
 
 _REFUSALS = {
     1: "it does not have this table",
@@ -43,14 +43,14 @@ class TcpLine(NamedTuple):
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
 
-    def connect(self) -> ModbusTcpClient:
+    def client(self) -> ModbusTcpClient:
         framer = FramerType.RTU if self.framing == "rtu" else FramerType.SOCKET
-        client = ModbusTcpClient(
+        return ModbusTcpClient(
             self.host, port=self.port, framer=framer, timeout=self.reply_timeout_s, retries=0
         )
-        if not client.connect():
-            raise ReadError(f"cannot connect to {self}; check host and port, and that Modbus TCP is enabled")
-        return client
+
+    def why_unreachable(self) -> str:
+        return f"cannot connect to {self}; check host and port, and that Modbus TCP is enabled"
 
 
 class SerialLine(NamedTuple):
@@ -63,8 +63,8 @@ class SerialLine(NamedTuple):
     def __str__(self) -> str:
         return str(self.path)
 
-    def connect(self) -> ModbusSerialClient:
-        client = ModbusSerialClient(
+    def client(self) -> ModbusSerialClient:
+        return ModbusSerialClient(
             str(self.path),
             baudrate=self.baud,
             parity=self.parity[0].upper(),
@@ -72,16 +72,14 @@ class SerialLine(NamedTuple):
             timeout=self.reply_timeout_s,
             retries=0,
         )
-        if client.connect():
-            return client
-        # pymodbus does not say why.
+
+    def why_unreachable(self) -> str:
+        """pymodbus does not say."""
         if not self.path.exists():
-            raise ReadError(f"there is no {self}; check that the adapter is plugged in")
+            return f"there is no {self}; check that the adapter is plugged in"
         if not os.access(self.path, os.R_OK | os.W_OK):
-            raise ReadError(f"this user may not open {self}; add it to the port's group, usually dialout")
-        raise ReadError(
-            f"{self} is held by another program or agent, or is no serial port with these settings"
-        )
+            return f"this user may not open {self}; add it to the port's group, usually dialout"
+        return f"{self} is held by another program or agent, or is no serial port with these settings"
 
 
 class Bus:
@@ -91,7 +89,7 @@ class Bus:
         self.line = line
         self._clock = clock
         self._lock = threading.Lock()
-        self._client: ModbusTcpClient | ModbusSerialClient | None = None
+        self._client = line.client()
         self._kept_open = _KEPT_OPEN.acquire(blocking=False)
         self._resting: dict[int, tuple[float, str]] = {}
 
@@ -105,13 +103,13 @@ class Bus:
             try:
                 reply = self._ask(device_id, table, address, count)
             except (ReadError, ModbusException, OSError) as error:
-                self._disconnect()
+                self._client.close()
                 cause = f"no valid reply from {device}; check device_id, the wiring and the line's settings"
                 cause = str(error) if isinstance(error, ReadError) else cause
                 self._resting[device_id] = self._clock() + REST_TIMEOUTS * self.line.reply_timeout_s, cause
                 raise ReadError(cause) from None
             if not self._kept_open:
-                self._disconnect()
+                self._client.close()
         if isinstance(reply, PDUexception):
             cause = _REFUSALS.get(reply.exception_code, f"exception {reply.exception_code}")
             raise ReadError(f"{device} refused {table} {address}: {cause}")
@@ -123,22 +121,25 @@ class Bus:
 
     def close(self) -> None:
         with self._lock:
-            self._disconnect()
+            self._client.close()
             if self._kept_open:
                 self._kept_open = False
                 _KEPT_OPEN.release()
 
     def _ask(self, device_id: int, table: str, address: int, count: int) -> ModbusPdu:
-        client = self._client = self._client or self.line.connect()
+        client, was_open = self._client, self._client.connected
+        if not client.connect():
+            raise ReadError(self.line.why_unreachable())
         request = {
             "holding": client.read_holding_registers,
             "input": client.read_input_registers,
             "coil": client.read_coils,
             "discrete": client.read_discrete_inputs,
         }[table]
-        return request(address, count=count, device_id=device_id)
-
-    def _disconnect(self) -> None:
-        if client := self._client:
-            self._client = None
-            client.close()
+        try:
+            return request(address, count=count, device_id=device_id)
+        except ModbusException:
+            if client.connected or not was_open:
+                raise
+        # A device that has restarted, or has forgotten an idle connection, resets it at the next request.
+        return self._ask(device_id, table, address, count)

@@ -1,10 +1,11 @@
 import asyncio
+import gc
 import struct
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import pytest
 from hypothesis import given
@@ -14,11 +15,19 @@ from pydantic import ValidationError
 from hushwire.errors import InputError
 from hushwire_agent.sources import Modbus, ReadError
 from tests.support.modbus import Server, device
-from tests.support.rig import eventually
+from tests.support.relay import Relay
 
 HOLDING = [213, 0xFFF6, 0x41AA, 0x6666, 0x0001, 0x0002, 0x7FC0, 0x0000]
 WORD = {"table": "holding", "address": 0, "type": "uint16"}
 WAYS = ["tcp", "rtu-over-tcp", "serial"]
+
+
+@pytest.fixture(autouse=True)
+def no_collection_pauses():
+    """The server runs in this process. A full collection of the suite's heap can outlast a short timeout."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture(params=WAYS)
@@ -74,16 +83,25 @@ def test_a_device_that_goes_away_is_a_fault_until_it_is_back(way, open_source, f
         source = open_source("modbus", feeds, **server.options, **WORD, reply_timeout_s=0.5)
         assert source.read(0) == 213
         server.stop()
-        with pytest.raises(ReadError, match=r"cannot connect|no valid reply"):
+        with pytest.raises(ReadError, match="no valid reply" if way == "serial" else "cannot connect"):
             source.read(1)
         server.start()
+        clock.now = 2
+        assert source.read(2) == 213
 
-        def read_after_a_rest():
-            clock.now += 2
-            with suppress(ReadError):  # a busy machine can miss the short timeout
-                return source.read(2)
 
-        assert eventually(read_after_a_rest) == 213
+@pytest.mark.parametrize("way", WAYS[:2])
+def test_a_connection_that_the_device_has_forgotten_costs_no_reading(way, open_source, feeds):
+    with (
+        Server(way, [device(1, HOLDING)]) as server,
+        Relay(("127.0.0.1", server.options["port"]), idle_s=0.5) as relay,
+    ):
+        source = open_source(
+            "modbus", feeds, **server.options | {"port": relay.port}, **WORD, reply_timeout_s=0.5
+        )
+        assert source.read(0) == 213
+        time.sleep(0.6)
+        assert (source.read(1), relay.forgotten) == (213, 1)
 
 
 def test_a_late_reply_is_not_taken_for_the_next_register(open_source, feeds, clock):
@@ -117,6 +135,8 @@ def test_a_whole_number_comes_back_exactly(value, order):
     ("options", "cause"),
     [
         ({"host": None}, "either host"),
+        ({"host": "192.168..5"}, "between its dots"),
+        ({"framing": "rtu", "device_id": 0}, "broadcast"),
         ({"baud": 19_200}, "baud does not go with host"),
         ({"type": None}, "needs its type"),
         ({"table": "coil"}, "type is for registers"),
