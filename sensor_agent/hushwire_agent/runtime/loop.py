@@ -131,6 +131,8 @@ class AgentLoop:
         self._follow_silences(now)
         if not link.connected:
             agent.disconnected(now)
+        outage = None if link.connected else link.problem or "the agent is not connected to its broker"
+        self._feeds.subscriptions.set_outage(outage)
         for message in received:
             self._feeds.deliver(*message)
             agent.receive(message, now)

@@ -4,6 +4,7 @@ import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import chain
 from typing import ClassVar
 
 from paho.mqtt.matcher import MQTTMatcher
@@ -28,19 +29,24 @@ class Subscriptions:
     def __init__(self) -> None:
         self._inboxes: dict[str, list[Inbox[bytes]]] = {}
         self._tree = MQTTMatcher()  # type: ignore[no-untyped-call]
+        self._topics: list[str] | None = None
+        self._outage: str | None = None
 
     def add(self, topic: str, inbox: Inbox[bytes]) -> None:
         self._inboxes.setdefault(topic, []).append(inbox)
-        self._tree[topic] = topic
+        self._tree[topic], self._topics = topic, None
+        inbox.outage = self._outage
 
     @property
     def topics(self) -> list[str]:
         """Without those that another covers: a broker may send a copy for each, which would double a sum."""
-        return [
-            topic
-            for topic in self._inboxes
-            if not any(_covers(other, topic) for other in self._matching(topic))
-        ]
+        if self._topics is None:  # they are asked for on every turn of a loop
+            self._topics = [
+                topic
+                for topic in self._inboxes
+                if not any(_covers(other, topic) for other in self._matching(topic))
+            ]
+        return self._topics
 
     def deliver(self, topic: str, payload: bytes, retained: bool) -> None:
         """Never raises or blocks. A retained message is of unknown age, so it is no reading."""
@@ -52,8 +58,10 @@ class Subscriptions:
                     inbox.put(payload)
 
     def set_outage(self, outage: str | None) -> None:
-        for inboxes in self._inboxes.values():
-            for inbox in inboxes:
+        """Say why no message can come, or None once they can."""
+        if outage != self._outage:
+            self._outage = outage
+            for inbox in chain(*self._inboxes.values()):
                 inbox.outage = outage
 
     def _matching(self, topic: str) -> Iterator[str]:
@@ -75,14 +83,13 @@ class Follower:
         dialler = Dialler(broker, f"hw-source-{secrets.token_hex(6)}")
         self._link = Link(dialler, keepalive_s=KEEPALIVE_S, longest_retry_s=LONGEST_RETRY_S)
         self._lock = threading.Lock()
-        self._changed = self._closing = False
+        self._closing = False
         self._thread = threading.Thread(target=self._follow, name=f"follow {dialler.address}", daemon=True)
         self._thread.start()
 
     def add(self, topic: str, inbox: Inbox[bytes]) -> None:
         with self._lock:
             self._subscriptions.add(topic, inbox)
-            self._changed = True
         self._link.wake()
 
     def close(self) -> None:
@@ -91,15 +98,11 @@ class Follower:
         self._thread.join()
 
     def _follow(self) -> None:
-        outage = None
         with closing(self._link) as link:
             while not self._closing:
                 messages = link.poll(1.0)
                 with self._lock:
-                    if self._changed:
-                        link.subscribe(self._subscriptions.topics)
-                    if self._changed or outage != link.problem:
-                        self._subscriptions.set_outage(outage := link.problem)
-                    self._changed = False
+                    link.subscribe(self._subscriptions.topics)
+                    self._subscriptions.set_outage(link.problem)
                     for topic, payload, retained in messages:
                         self._subscriptions.deliver(topic, payload, retained)

@@ -1,6 +1,7 @@
 """Sensors at a broker other than the agent's own."""
 
 import contextlib
+import math
 import threading
 
 import pytest
@@ -8,7 +9,8 @@ import pytest
 from hushwire.protocol.frames import Message
 from hushwire_agent.sources import ReadError
 from hushwire_testbed.brokers import start_broker
-from tests.support.rig import eventually
+from tests.support.relay import Relay
+from tests.support.rig import Rig, eventually
 
 
 def outcome(source):
@@ -59,3 +61,15 @@ def test_it_has_a_password_of_its_own(open_source, feeds, connect, closed, monke
         publish_until(
             connect(closed.by_password("plug")), "tele/plug/W", b"5", lambda: expected in str(outcome(source))
         )
+
+
+def test_a_sum_at_the_agents_own_broker_is_a_fault_while_the_link_is_down(tmp_path):
+    with Rig(tmp_path) as rig, Relay(("127.0.0.1", rig.broker.port)) as relay:
+        rig.fleet("rain", period_s=0.05, budget=1)
+        tips = {"gauge": {"kind": "mqtt", "topic": "rain/tips", "reduce": "sum"}}
+        agent = rig.agent_thread("rain", "pi", tips, broker={"port": relay.port}).agent
+        publish_until(rig.link(), "rain/tips", b"1", lambda: rig.states("rain") == {"gauge": "measured"})
+        relay.is_cut = True
+        relay.drop()
+        gauge = agent.fleets["rain"].events["gauge"]
+        eventually(lambda: math.isnan(gauge.last_kept()[1]), timeout_s=30)  # sooner than max_age_s
