@@ -72,9 +72,11 @@ class Victoria(Child):
 class Scripted(ThreadingHTTPServer):
     """`answer(lines)` gives a status and a text. `lines` has those that were taken."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/write?db=site"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}/write?db=site"
         self.lines, self.requests, self.answer = [], [], lambda _lines: (204, "")
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 

@@ -1,4 +1,4 @@
-"""Delivers history to InfluxDB 1 or 2, or VictoriaMetrics: at least once, from the store, in a thread."""
+"""Delivers history to InfluxDB or VictoriaMetrics: at least once, from the store, in a thread."""
 
 import gzip
 import logging

@@ -34,10 +34,10 @@ class Unavailable(Exception):
 
 
 class Rejected(Exception):
-    """The destination will never take this body. `answer` is in its own words, less any secret."""
+    """The destination will never take this body. Its `answer` may repeat a secret, so show only the error."""
 
-    def __init__(self, status: int, answer: str) -> None:
-        super().__init__(f"HTTP {status} {answer[:_SHOWN_CHARACTERS]}".strip())
+    def __init__(self, problem: str, answer: str) -> None:
+        super().__init__(problem)
         self.answer = answer
 
 
@@ -90,9 +90,9 @@ class Sender:
         except http.client.HTTPException:
             raise self.fail("the answer is not HTTP") from None
         if status in _BAD_BODY:
-            raise Rejected(status, answer)
+            raise Rejected(self._shown(status, answer), answer)
         if not 200 <= status < 300:
-            raise self.fail(f"HTTP {status} {answer[:_SHOWN_CHARACTERS]}".strip())
+            raise self.fail(self._shown(status, answer))
         self.recover()
 
     def fail(self, problem: str) -> Unavailable:
@@ -127,13 +127,17 @@ class Sender:
             if url.scheme == "https"
             else http.client.HTTPConnection(url.netloc, timeout=TIMEOUT_S)
         )
+        target = (url.path or "/") + (url.query and f"?{url.query}")
         with closing(connection):
-            connection.request("POST", url._replace(scheme="", netloc="").geturl(), body, self._headers)
+            connection.request("POST", target, body, self._headers)
             response = connection.getresponse()
-            answer = response.read(_ANSWER_BYTES).decode(errors="replace")
-        for text in sorted(filter(None, self._secrets), key=len, reverse=True):  # an answer may repeat them
+            return response.status, response.read(_ANSWER_BYTES).decode(errors="replace")
+
+    def _shown(self, status: int, answer: str) -> str:
+        """One short line, without the secrets that an answer may repeat."""
+        for text in sorted(filter(None, self._secrets), key=len, reverse=True):
             answer = answer.replace(text, "…")
-        return response.status, " ".join(answer.split())
+        return f"HTTP {status} {' '.join(answer.split())[:_SHOWN_CHARACTERS]}".strip()
 
 
 def _url(config: Destination) -> str:

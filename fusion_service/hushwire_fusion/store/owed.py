@@ -9,6 +9,7 @@ in. An owner that does not name the destination deletes that row, so naming it a
 import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from enum import IntEnum
 from itertools import chain
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import Connection, Engine, delete, exists, select
 
+from hushwire.errors import InputError
 from hushwire_fusion.records import Changes, FleetRecord
 from hushwire_fusion.series import LAST_US
 from hushwire_fusion.store import bulk
@@ -94,11 +96,15 @@ class Owed:
         query = select(fleets, is_new.label("is_new")).order_by(fleets.c.id)
         query = query.where(is_new | exists().where(*rows, owed.c.number > _COUNTED_IN))
         with self._engine.connect() as connection:
-            found = [(fleet_record(row), row["is_new"]) for row in connection.execute(query).mappings()]
-        for fleet, new in found:
-            if new and is_mine(fleet):
-                self._count_in(fleet)
-        return [fleet for fleet, _ in found if is_mine(fleet)]
+            found = connection.execute(query).mappings().all()
+        mine = []
+        for row in found:
+            with suppress(InputError):  # its stored settings are unusable, which its owner logs
+                if is_mine(fleet := fleet_record(row)):
+                    mine.append(fleet)
+                    if row["is_new"]:
+                        self._count_in(fleet)
+        return mine
 
     def load(self, fleet: FleetRecord) -> Debt:
         query = select(owed.c.number, owed.c.spans).where(

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sqlalchemy import func, select
+from sqlalchemy import func, select, update
 
 from hushwire.config import checked
 from hushwire.errors import InputError
@@ -16,7 +16,7 @@ from hushwire_fusion.outputs.influxdb import InfluxOutput
 from hushwire_fusion.query.history import History
 from hushwire_fusion.records import Changes, WindowEstimate
 from hushwire_fusion.store.owed import MOST_SPANS, joined
-from hushwire_fusion.store.schema import owed
+from hushwire_fusion.store.schema import fleets, owed
 from hushwire_fusion.store.writer import Writer
 from tests.fusion.store.test_upgrade import release  # noqa: F401
 from tests.support.destinations import Scripted
@@ -95,13 +95,13 @@ def test_what_an_owner_stored_without_naming_the_output_is_not_missed(store, des
 
 @on_sqlite
 def test_a_dead_destination_is_owed_little_and_then_gets_everything(store, destination):
-    fleets = store.fleet(), store.fleet()
+    both = store.fleet(), store.fleet()
     output, destination.answer = deliverer(store, destination), lambda _: (503, "away")
     for start in range(0, 120, 40):
-        for fleet in fleets:
+        for fleet in both:
             write(store, fleet, *(changes({0: [reading(slot)]}) for slot in range(start, start + 40, 4)))
         assert output.deliver()
-        assert owed_bytes(store) <= len(fleets) * MOST_SPANS * 32
+        assert owed_bytes(store) <= len(both) * MOST_SPANS * 32
     assert output.sender.problem == "HTTP 503 away"
     destination.answer = lambda _: (204, "")
     assert seconds(drained(output, destination)) == sorted([*range(0, 120, 4)] * 2)
@@ -133,6 +133,35 @@ def test_only_a_line_that_is_refused_alone_is_given_up(store, destination):
     )
     assert seconds(drained(output, destination)) == [0, 1, 2, 3, 4, 6, 7, 8]
     assert (output.sender.problem, output.sender.sent, output.sender.rejected) == (None, 8, 1)
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    ("status", "answer"),
+    [
+        (400, "partial write: points beyond retention policy dropped=1"),
+        (422, "partial write: dropped 1 points outside retention policy dropped=1 for database: site"),
+    ],
+    ids=["InfluxDB 1", "InfluxDB 2"],
+)
+def test_a_partial_write_is_understood_though_the_url_is_a_secret(
+    store, destination, monkeypatch, caplog, status, answer
+):
+    monkeypatch.setenv("HUSHWIRE_OUTPUT_INFLUXDB_URL", destination.url)
+    write(store, store.fleet(), changes({0: [reading(slot) for slot in range(9)]}))
+    output, destination.answer = deliverer(store, destination, url=None), lambda _: (status, answer)
+    drained(output, destination)
+    assert (len(destination.requests), output.sender.sent, output.sender.rejected) == (1, 8, 1)
+    assert "partial …: " in caplog.text
+
+
+@on_sqlite
+def test_a_fleet_with_unusable_settings_holds_up_no_other(store, destination):
+    broken = store.fleet()
+    write(store, store.fleet(), changes({0: [reading(1)]}))
+    with store.engine.begin() as connection:
+        connection.execute(update(fleets).where(fleets.c.id == broken.id).values(settings={"budget": -1}))
+    assert seconds(drained(deliverer(store, destination), destination)) == [1]
 
 
 @on_sqlite
