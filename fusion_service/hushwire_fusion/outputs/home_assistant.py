@@ -7,7 +7,6 @@ from hushwire.protocol import topics
 from hushwire.protocol.frames import Message
 from hushwire.settings import FleetSettings
 from hushwire_fusion.config import RepublishConfig
-from hushwire_fusion.outputs.alarm_entity import alarm_entity
 from hushwire_fusion.query.encoding import as_json
 from hushwire_fusion.query.latest import Estimate
 
@@ -31,8 +30,10 @@ _UNITS = {
 """Only units that leave little doubt, spelled as Home Assistant spells them. A `%` could be many things."""
 _DEVICE_CLASSES = {unit: name for name, units in _UNITS.items() for unit in units.split()}
 _SPELLINGS = {"m3": "m³", "m3/h": "m³/h", "l": "L", "l/min": "L/min", "lux": "lx", "W/m2": "W/m²"}
-_METERED = {"energy": "energy_storage", "water": "volume_storage", "gas": "volume_storage"}
-"""What each class of meter is when its fleet is a gauge, as for a battery or a tank."""
+_METERS = ("energy", "reactive_energy", "gas", "water", "volume")
+"""Home Assistant takes these classes only as totals."""
+_STORES = {"energy": "energy_storage", "water": "volume_storage"}
+"""What a meter's unit measures in a gauge, as for a battery or a tank."""
 _OFTEN_LEVELS = ("L", "gal")
 
 # The templates hold no name or label, so none can be run as one.
@@ -40,6 +41,8 @@ _ATTRIBUTES = (
     "{{ {'bound': value_json.bound, 'basis': value_json.state, 'location': value_json.location} | tojson }}"
 )
 _IS_ON = "{{ None if value_json.value is none else 'ON' if value_json.value else 'OFF' }}"
+_HAS_ALARM = "{{ 'ON' if value_json.alarm else 'OFF' }}"
+_ALARM_ATTRIBUTES = "{{ {'kind': value_json.alarm} | tojson }}"
 
 
 class Classes(NamedTuple):
@@ -54,7 +57,9 @@ def classes(settings: FleetSettings, chosen: str | None = None) -> Classes:
         return Classes("°", chosen, "measurement_angle")
     unit, kind = _SPELLINGS.get(settings.unit, settings.unit), settings.kind
     device_class = chosen or _DEVICE_CLASSES.get(unit)
-    if device_class not in _METERED:
+    if device_class == "monetary":  # it allows no other state class
+        return Classes(unit, device_class, "total")
+    if device_class not in _METERS:
         if kind == "total":
             return Classes(unit or None, chosen, "total_increasing")
         return Classes(unit or None, device_class, "measurement")
@@ -62,7 +67,7 @@ def classes(settings: FleetSettings, chosen: str | None = None) -> Classes:
         return Classes(unit, device_class, "total_increasing")
     if chosen:  # a meter that also runs backwards
         return Classes(unit, chosen, "total")
-    return Classes(unit, _METERED[device_class], "measurement")
+    return Classes(unit, _STORES[device_class], "measurement")
 
 
 class Discovery:
@@ -100,7 +105,15 @@ class Discovery:
         is_state = settings.kind == "state"
         found = classes(settings, None if is_state else chosen)._asdict()
         entities = {"value": common | found | {"value_template": "{{ value_json.value }}"}}
-        entities["alarm"] = alarm_entity(entities["value"], self._status_topic)
+        entities["alarm"] = common | {
+            "name": f"{common['name']} alarm",
+            "unique_id": f"{common['unique_id']}/alarm",
+            "device_class": "problem",
+            "value_template": _HAS_ALARM,
+            "json_attributes_template": _ALARM_ATTRIBUTES,
+            # It stays available with no value, since that may be the alarm.
+            "availability": [{"topic": self._status_topic}],
+        }
         if is_state:
             own = {"unique_id": f"{common['unique_id']}/state", "value_template": _IS_ON}
             entities["state"] = common | own | {"device_class": chosen}
