@@ -42,9 +42,8 @@ class Access:
 
     def role(self, request: Request) -> Role | None:
         """None for a stranger. Refuses what a browser sends on behalf of another site's page."""
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if self._tokens and scheme.lower() == "bearer":
-            return self._holder(request, token.strip(), lambda known: known)
+        if self._tokens and (token := bearer_token(request)) is not None:
+            return self._holder(request, token, lambda known: known)
         if _is_from_another_origin(request):
             raise HTTPException(403, "a page on another origin may not use this service")
         if self._tokens:
@@ -72,6 +71,11 @@ class Access:
                 return role
         self._guesses.note_wrong(address, proof + expected(""))
         return None
+
+
+def bearer_token(request: Request) -> str | None:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
 
 
 def _checked(token: str, role: Role) -> str:

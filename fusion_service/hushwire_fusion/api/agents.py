@@ -80,7 +80,7 @@ class _Device:
 
     @property
     def state(self) -> State:
-        states = {estimate["state"] for _, estimate in self.estimates} - {"offline"}
+        states = {_state(estimate) for _, estimate in self.estimates} - {"offline"}
         if states == {"stale"}:
             return "silent"
         return "online" if states or any(members.online for _, members in self.sums) else "offline"
@@ -154,8 +154,14 @@ def _devices(backend: Backend, fleets: list[FleetRecord]) -> dict[str, _Device]:
     return devices
 
 
+def _state(estimate: Estimate) -> str:
+    """A sensor that waits for its first reading is no problem, until its device's silence is an alarm."""
+    is_new = estimate["state"] == "stale" and estimate["age_s"] is None and not estimate["alarm"]
+    return "new" if is_new else estimate["state"]
+
+
 def _problems(estimate: Estimate) -> list[str]:
-    found: list[str] = [estimate["state"]] if estimate["state"] in ("fault", "stale") else []
+    found = [state] if (state := _state(estimate)) in ("fault", "stale") else []
     if estimate["alarm"] in ("above", "below"):
         found.append("alarm")
     if estimate["limited_by"] == "data_plan":

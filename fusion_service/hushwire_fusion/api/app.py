@@ -1,6 +1,7 @@
 """The FastAPI application."""
 
 import asyncio
+import warnings
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -38,6 +39,9 @@ def create_app(config: FusionConfig, backend: Backend) -> FastAPI:
 
     The server sets `state.is_stopping`, by which streams and solves know to end.
     """
+    # FastAPI causes this warning for any body, and hides it while it sets routes up. Our models are
+    # built later, on first use.
+    warnings.filterwarnings("ignore", "The 'alias' attribute", module="pydantic")
     access = Access(config.http, backend.clock)
     app = FastAPI(
         title="hushwire",

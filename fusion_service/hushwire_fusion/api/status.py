@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Request, Response
 from pydantic import BaseModel, Field
 
-from hushwire_fusion.api.access import COOKIE, SESSION_S, Access, Role
-from hushwire_fusion.api.backend import TheBackend
+from hushwire_fusion.api.access import COOKIE, SESSION_S, Access, Role, bearer_token
+from hushwire_fusion.api.backend import Delivery, TheBackend
 from hushwire_fusion.api.guard import unauthorized
 
 router = APIRouter(tags=["service"])
@@ -21,13 +21,18 @@ class OutputHealth(BaseModel):
 class Health(BaseModel):
     status: Literal["ok", "degraded"] = Field(description="`degraded` while nothing can be ingested.")
     problem: str | None = Field(
-        None, description="Why. Only a caller who may read is told.", examples=["connecting to the broker"]
+        default=None,
+        description="Why. Only a caller who may read is told.",
+        examples=["connecting to the broker"],
     )
     clock: str | None = Field(
-        None, description="The last step of the service's clock, for a caller who may read."
+        default=None, description="The last step of the service's clock, for a caller who may read."
+    )
+    config: list[str] | None = Field(
+        default=None, description="What in the config was not applied, and why, for a caller who may read."
     )
     outputs: dict[str, OutputHealth] | None = Field(
-        None, description="By name, for a caller who may read. They do not change `status`."
+        default=None, description="By name, for a caller who may read. They do not change `status`."
     )
 
 
@@ -47,20 +52,19 @@ TheAccess = Annotated[Access, Depends(_access)]
 @router.get("/healthz", response_model_exclude_none=True, responses={503: {"model": Health}})
 async def get_health(request: Request, response: Response, backend: TheBackend) -> Health:
     """Whether this instance is ingesting. It needs no token."""
-    outputs = {
-        each.name: OutputHealth(
-            status="failing" if each.problem else "ok", problem=each.problem, behind_s=round(each.behind_s, 1)
-        )
-        for each in backend.deliveries
-        if request.state.role
-    } or None
-    clock = backend.owner.clock_news if request.state.role else None
-    if problem := backend.owner.problem:
-        response.status_code = 503
-        return Health(
-            status="degraded", problem=problem if request.state.role else None, clock=clock, outputs=outputs
-        )
-    return Health(status="ok", clock=clock, outputs=outputs)
+    problem = backend.owner.problem
+    response.status_code = 503 if problem else 200
+    health = Health(status="degraded" if problem else "ok")
+    if request.state.role:
+        health.problem, health.clock = problem, backend.owner.clock_news
+        health.config = list(backend.unapplied.values()) or None
+        health.outputs = {each.name: _output_health(each) for each in backend.deliveries} or None
+    return health
+
+
+def _output_health(output: Delivery) -> OutputHealth:
+    status: Literal["ok", "failing"] = "failing" if output.problem else "ok"
+    return OutputHealth(status=status, problem=output.problem, behind_s=round(output.behind_s, 1))
 
 
 @router.get("/v1/session")
@@ -74,9 +78,7 @@ async def sign_in(request: Request, response: Response, access: TheAccess) -> Se
     """Trade the bearer token for a cookie that scripts cannot read. It lasts a week."""
     if access.needs_token:
         # A cookie cannot renew itself, or it would never expire.
-        if not request.state.role or not request.headers.get("authorization", "").lower().startswith(
-            "bearer"
-        ):
+        if not request.state.role or bearer_token(request) is None:
             raise unauthorized()
         secure = request.headers.get("origin", request.url.scheme).startswith("https")
         cookie = access.cookie(request.state.role)

@@ -148,8 +148,11 @@ class AlarmWriter:
             change = update(alarms).where(alarms.c.id == bindparam("of_alarm"))
             self._connection.execute(change, [_values(alarm) | {"of_alarm": alarm.id} for alarm in changed])
         if new := sorted((alarm for alarm in revised if alarm.id is None), key=lambda a: a.opened_us):
-            insertion = alarms.insert().values(fleet=fleet).returning(alarms.c.id, alarms.c.is_open)
-            for number, is_open in sorted(self._connection.execute(insertion, list(map(_values, new)))):
+            # SQLite has RETURNING only from 3.35. Ids rise, and no one else adds to this fleet's alarms.
+            last = self._connection.scalar(select(func.max(alarms.c.id))) or 0
+            self._connection.execute(alarms.insert().values(fleet=fleet), list(map(_values, new)))
+            added = select(*alarms.c["id", "is_open"]).where(alarms.c.id > last, alarms.c.fleet == fleet)
+            for number, is_open in self._connection.execute(added.order_by(alarms.c.id)).all():
                 events += [(number, True)] if is_open else [(number, True), (number, False)]
         if events:
             rows = [{"fleet": fleet, "alarm": number, "is_opening": opens} for number, opens in events]

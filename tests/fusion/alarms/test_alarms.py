@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from random import Random
 
 import pytest
+from sqlalchemy import event
 
 from hushwire.protocol.frames import Message
 from hushwire_agent.core.data_plan import Allowance
@@ -218,6 +219,24 @@ def test_limits_that_cannot_work_are_refused(site):
         answer = site.request("PUT", path, json=body)
         assert answer.is_client_error
         assert cause in answer.json()["detail"]
+
+
+@on_sqlite
+def test_a_request_with_a_body_causes_no_warning(store, recwarn):
+    with Site(store) as site:
+        site.request("PATCH", "/v1/fleets/f", json={"budget": 0.2}).raise_for_status()
+    assert not [str(each.message) for each in recwarn if "pydantic" in each.filename]
+
+
+@on_sqlite
+def test_alarms_need_nothing_that_sqlite_3_34_lacks(site):
+    statements = []
+    event.listen(site.store.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
+    site.restart_service()
+    site.read(-10, -10)
+    assert site.alarms("kind") == [("above",)]
+    assert any("INSERT INTO alarms" in statement for statement in statements)
+    assert not any("RETURNING" in statement for statement in statements)
 
 
 class Receiver(HTTPServer):

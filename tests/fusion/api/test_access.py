@@ -77,7 +77,8 @@ def test_the_cookie_hides_the_token_and_keeps_its_role(http):
     assert READ_TOKEN not in cookie
     assert http.get("/v1/fleets").is_success
     assert http.delete("/v1/fleets/cellar").status_code == 403
-    assert http.post("/v1/session").status_code == 401
+    for headers in ({}, {"Authorization": "Bearers"}):
+        assert http.post("/v1/session", headers=headers).status_code == 401
     http.delete("/v1/session")
     assert http.get("/v1/fleets").status_code == 401
 

@@ -7,7 +7,7 @@ from hushwire.protocol.control import Presence
 from hushwire.settings import FleetSettings
 from hushwire_agent.core.agent import Agent, Setup
 from hushwire_agent.core.data_plan import Allowance
-from tests.support.instance import Instance, rest
+from tests.support.instance import Instance, Speaker, rest
 from tests.support.pair import Pair
 from tests.support.rig import eventually
 from tests.support.scripted import ScriptedFleet
@@ -34,6 +34,21 @@ def run(store, began_s, saved, *, crash):
             exchange(agent.stop(now), now)
             journal.update(agent.drain(now, last=True).state)
     return agent.meter, json.loads(json.dumps(journal))
+
+
+def test_a_new_device_has_no_problem_until_its_silence_has_lasted(store):
+    fleet = store.fleet("f", heartbeat_slots=4)
+
+    def shown(now):
+        agent = rest(store, now)("/../agents/pi")
+        return agent["state"], agent["problems"]
+
+    with Instance(store) as instance:
+        Speaker(fleet).join(instance)
+        assert shown(1) == ("online", [])
+        for now in range(2, 16, 2):
+            instance.step(now=now)
+        assert shown(16) == ("silent", ["silent"])
 
 
 def test_usage_is_the_agent_s_own_count_through_restarts_of_both_sides(store):
