@@ -7,6 +7,7 @@ beyond k + 1. Small numbers are short and no number is very long. A `signed` one
 
 import functools
 from collections.abc import Iterable
+from itertools import repeat
 
 from hushwire.errors import MalformedPacket
 
@@ -23,6 +24,12 @@ def unfolded(code: int) -> int:
     return -(code >> 1) - 1 if code & 1 else code >> 1
 
 
+@functools.lru_cache(maxsize=1024)
+def _code(value: int, order: int) -> str:
+    digits = format(value + (1 << order), "b")
+    return digits.zfill(2 * len(digits) - order - 1)
+
+
 class BitWriter:
     def __init__(self) -> None:
         self._parts: list[str] = []
@@ -31,15 +38,13 @@ class BitWriter:
         self._parts.append(format(value, "b").zfill(width))
 
     def number(self, value: int, order: int = 0) -> None:
-        digits = format(value + (1 << order), "b")
-        self._parts.append(digits.zfill(2 * len(digits) - order - 1))
+        self._parts.append(_code(value, order))
 
     def numbers(self, values: Iterable[int], order: int = 0) -> None:
-        for value in values:
-            self.number(value, order)
+        self._parts += map(_code, values, repeat(order))
 
     def signed(self, value: int, order: int = 0) -> None:
-        self.number(folded(value), order)
+        self._parts.append(_code(folded(value), order))
 
     def finish(self) -> bytes:
         """Zeros fill the last byte."""

@@ -6,7 +6,7 @@ Every conversion here is correctly rounded, so all machines get the same bits.
 import functools
 import math
 from collections.abc import Iterable, Sequence
-from decimal import Decimal
+from decimal import Context, Decimal
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ LARGEST_WHOLE = 2**62
 SMALLEST_BOUND, LARGEST_BOUND = 1e-300, 1e300
 
 _ZERO, _NONE = 0, 1  # a bound's digits are otherwise 10 to 99
+_CONTEXT = Context(prec=28)  # a user's module may change the thread's own
 
 
 class Grid(NamedTuple):
@@ -34,44 +35,75 @@ class Grid(NamedTuple):
     rounding: float
 
 
+class _Decimal(NamedTuple):
+    """digits × 10^exponent. One that is `short` must be kept exactly."""
+
+    digits: int
+    exponent: int
+    short: bool
+
+
 def on_grid(readings: Sequence[float], resolution: float | None = None) -> Grid | None:
     """The coarsest grid that keeps every short reading exactly, or else that of `resolution`.
 
     None if the readings differ too much in size to share one. A single reading always has a grid.
     """
     decimals = list(map(_shortest, readings))
-    long = [abs(value) for value, (_, _, exact) in zip(readings, decimals, strict=True) if not exact]
-    step, coarsest = 1, None
     if resolution:
-        step, coarsest, _ = _shortest(resolution)
-    elif long and all(earlier <= later for earlier, later in pairwise(readings)):
+        step, exponent, _ = _shortest(resolution)
+        grid = _bounded(readings, _grid(decimals, exponent, step), step * 10.0**exponent)
+    elif all([decimal.short for decimal in decimals]):
+        grid = _grid(decimals, min([own for digits, own, _ in decimals if digits], default=0))
+    else:
+        grid = _rounded_grid(readings, decimals)
+    if grid and max(map(abs, grid.wholes)) < LARGEST_WHOLE:
+        return grid
+    return on_grid(readings) if len(readings) == 1 else None
+
+
+def _rounded_grid(readings: Sequence[float], decimals: Sequence[_Decimal]) -> Grid | None:
+    """For readings of which some have too many digits to keep."""
+    long = sorted(abs(value) for value, decimal in zip(readings, decimals, strict=True) if not decimal.short)
+    if all(earlier <= later for earlier, later in pairwise(readings)):
         # This may be a total. Rounded each by itself, whatever run it is in, its readings never fall.
         decimals = [
-            _shortest(float(f"{x:.{EXACT_DIGITS}g}")) if not d[2] else d
-            for x, d in zip(readings, decimals, strict=True)
+            decimal if decimal.short else _shortest(float(f"{value:.{EXACT_DIGITS}g}"))
+            for value, decimal in zip(readings, decimals, strict=True)
         ]
-    elif long:
+        coarsest = _last_place(long[-1], EXACT_DIGITS)
+        exponents = [own for digits, own, _ in decimals if digits]
+    else:
         coarsest = _rounded_exponent(readings)
-        if coarsest > Decimal(sorted(long)[(len(long) - 1) // 2]).adjusted() + 1 - FEWEST_DIGITS:
+        if coarsest > _last_place(long[(len(long) - 1) // 2], FEWEST_DIGITS):
             return None
         # Among computed readings, a long one that is whole is so only by chance.
-        decimals = [(digits, own, abs(digits) < 10**EXACT_DIGITS) for digits, own, _ in decimals]
-    kept = [] if resolution else [exponent for digits, exponent, exact in decimals if exact and digits]
-    exponent = min(kept if coarsest is None else [*kept, coarsest], default=0)
-    wholes = [_nearest(digits, own - exponent, step) for digits, own, _ in decimals]
-    if coarsest is None and long:
-        coarsest = Decimal(max(long)).adjusted() + 1 - EXACT_DIGITS
-    half_step = step * 10.0 ** (coarsest or 0) / 2
+        exponents = [coarsest, *(own for digits, own, _ in decimals if 0 < abs(digits) < 10**EXACT_DIGITS)]
+    return _bounded(readings, _grid(decimals, min(exponents)), 10.0**coarsest)
+
+
+def _grid(decimals: Sequence[_Decimal], exponent: int, step: int = 1) -> Grid:
+    """The nearest multiples of step × 10^exponent, with no trailing zeros in common, and no rounding yet."""
+    wholes = [
+        digits * 10 ** (own - exponent)
+        if own >= exponent and step == 1
+        else _nearest(digits, own - exponent, step)
+        for digits, own, _ in decimals
+    ]
     while (common := math.gcd(*wholes)) and not common % 10:
         wholes, exponent = [whole // 10 for whole in wholes], exponent + 1
+    return Grid(wholes, exponent, 0.0)
+
+
+def _bounded(readings: Sequence[float], grid: Grid, step: float) -> Grid | None:
+    """The grid with its rounding: at least half the `step`, unless no reading has moved."""
     try:
-        error = max(abs(a - b) for a, b in zip(readings, as_floats(wholes, exponent), strict=True))
+        error = max(abs(a - b) for a, b in zip(readings, as_floats(grid.wholes, grid.exponent), strict=True))
     except OverflowError:
-        error = math.inf
-    rounding = error and max(error, half_step)
-    if max(map(abs, wholes)) < LARGEST_WHOLE and rounding < LARGEST_BOUND:
-        return Grid(wholes, exponent, rounding and rounded_up(rounding))
-    return on_grid(readings) if len(readings) == 1 else None
+        return None
+    if not error:
+        return grid
+    rounding = max(error, step / 2)
+    return grid._replace(rounding=rounded_up(rounding)) if rounding < LARGEST_BOUND else None
 
 
 def as_floats(wholes: Iterable[int], exponent: int) -> list[float]:
@@ -80,6 +112,7 @@ def as_floats(wholes: Iterable[int], exponent: int) -> list[float]:
     return [whole / scale for whole in wholes] if exponent < 0 else [float(whole * scale) for whole in wholes]
 
 
+@functools.lru_cache(maxsize=256)
 def rounded_down(bound: float) -> float:
     """To two digits."""
     if bound < SMALLEST_BOUND:
@@ -123,18 +156,27 @@ def _bound(digits: int, exponent: int) -> float:
 
 
 @functools.lru_cache(maxsize=1024)
-def _shortest(value: float) -> tuple[int, int, bool]:
-    """The digits and exponent of the shortest decimal, and whether it is short enough to keep exactly."""
-    mantissa, _, power = f"{Decimal(repr(value)).normalize():e}".partition("e")
+def _shortest(value: float) -> _Decimal:
+    """The shortest decimal that stands for the value."""
+    mantissa, _, power = repr(value).partition("e")
     whole, _, fraction = mantissa.partition(".")
-    exact = len(fraction) < EXACT_DIGITS or (value.is_integer() and abs(value) <= LARGEST_EXACT_WHOLE)
-    return int(whole + fraction), int(power) - len(fraction), exact
+    if not (text := (whole + fraction).rstrip("0")).lstrip("-"):
+        return _Decimal(0, 0, True)
+    digits = int(text)
+    short = abs(digits) < 10**EXACT_DIGITS or (value.is_integer() and abs(value) <= LARGEST_EXACT_WHOLE)
+    return _Decimal(digits, int(power or 0) + len(whole) - len(text), short)
+
+
+def _last_place(size: float | Decimal, digits: int) -> int:
+    """The exponent of the last of so many significant digits."""
+    return Decimal(size).adjusted() + 1 - digits
 
 
 def _rounded_exponent(readings: Sequence[float]) -> int:
-    exponent = Decimal(max(map(abs, readings))).adjusted() + 1 - EXACT_DIGITS
-    if change := max((abs(later / 2 - earlier / 2) for earlier, later in pairwise(readings)), default=0):
-        return max(exponent, (2 * Decimal(change)).adjusted() + 1 - ROUNDED_DIGITS)
+    exponent = _last_place(max(map(abs, readings)), EXACT_DIGITS)
+    # Halved, since the change between two floats may be no float.
+    if half := max(abs(later / 2 - earlier / 2) for earlier, later in pairwise(readings)):
+        return max(exponent, _last_place(_CONTEXT.multiply(2, Decimal(half)), ROUNDED_DIGITS))
     return exponent
 
 
@@ -145,6 +187,7 @@ def _nearest(digits: int, exponent: int, step: int) -> int:
     return (2 * numerator + denominator) // (2 * denominator) * step
 
 
+@functools.lru_cache(maxsize=256)
 def _two_digits(bound: float) -> tuple[int, int]:
     text = f"{bound:.1e}"
     return int(text[0] + text[2]), int(text[4:]) - 1

@@ -69,7 +69,8 @@ def bends_for(changes: Sequence[float], threshold: float, lowest: float, highest
     """The path nearest to these changes from the reading, one a knot, that keeps within the two limits."""
     step = _step(threshold)
     fewest, most = _levels(step, lowest, highest)
-    levels = [round(min(max(change / step, fewest), most)) for change in changes]
+    steps = [change / step for change in changes]
+    levels = [fewest if count < fewest else most if count > most else round(count) for count in steps]
     while levels and levels[-1] == (levels[-2] if len(levels) > 1 else 0):
         levels.pop()
     bends, level, rise = [], 0, 0

@@ -1,3 +1,4 @@
+import decimal
 import itertools
 import math
 from itertools import chain
@@ -158,3 +159,10 @@ def test_a_computed_total_never_falls_however_it_is_cut_into_runs(rises, length)
     parts = (total[start : start + length] for start in range(0, len(total), length))
     heard = [value for part in parts for run in runs_of(part) for value in run.values()]
     assert heard == sorted(heard)
+
+
+def test_the_threads_decimal_context_rounds_nothing():
+    """A `python` source's module is imported in the agent's thread, and may set it."""
+    readings = [1013.25017, 1013.27019]
+    with decimal.localcontext(prec=4):
+        assert over_the_wire(runs_of(readings))[:2] == (readings, [0, 0])
