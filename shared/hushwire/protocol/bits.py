@@ -79,6 +79,9 @@ class BitReader:
 
     def number(self, order: int = 0) -> int:
         at = self._at
+        if order < _SHORT_BITS and (known := _short_codes(order).get(self._bits[at : at + _SHORT_BITS])):
+            self._at = at + known[1]
+            return known[0]
         start = self._bits.find("1", at, at + MOST_DIGITS)
         if start < 0:
             raise MalformedPacket("it is cut short, or holds too large a number")

@@ -210,7 +210,7 @@ def _read_spans(bits: BitReader, slots: int) -> list[int]:
 
 def _read_forecast(bits: BitReader, flags: int, exponent: int) -> Forecast:
     threshold = decimals.read_bound(bits, exponent)
-    heartbeat_slots, knots = bits.numbers(2)
+    heartbeat_slots, knots = bits.number(), bits.number()
     if knots > len(KNOTS) or not (limit := _LIMITS.get(flags & _LIMIT)):
         raise MalformedPacket("a forecast has too many knots, or an unknown limit")
     bends = list(map(unfolded, bits.numbers(knots))) if knots else ()
