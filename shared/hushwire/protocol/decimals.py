@@ -52,7 +52,7 @@ def on_grid(readings: Sequence[float], resolution: float | None = None) -> Grid 
     if resolution:
         step, exponent, _ = _shortest(resolution)
         grid = _bounded(readings, _grid(decimals, exponent, step), step * 10.0**exponent)
-    elif all([decimal.short for decimal in decimals]):
+    elif all(decimal.short for decimal in decimals):
         grid = _grid(decimals, min([own for digits, own, _ in decimals if digits], default=0))
     else:
         grid = _rounded_grid(readings, decimals)
