@@ -57,7 +57,7 @@ def create_app(config: FusionConfig, backend: Backend) -> FastAPI:
     app.state.is_stopping = lambda: False
     app.state.streams = asyncio.Semaphore(stream.MOST_STREAMS)
     app.state.lanes = solve.Lanes(config.limits.solves)
-    app.state.registry = metrics.new_registry(backend, config.limits.metric_sensors)
+    app.state.registry, app.state.metric_sensors = metrics.new_registry(), config.limits.metric_sensors
     app.add_middleware(Guard, access=access, solve_bytes=config.limits.solve_bytes)
     app.add_middleware(metrics.Stopwatch, registry=app.state.registry)
     errors.handle_errors(app)
