@@ -36,6 +36,11 @@ class Era(NamedTuple):
     def start_s(self) -> float:
         return max(self.time_s(self.first_slot), self.changed_s)
 
+    @property
+    def origin_slot(self) -> int:
+        """Its slot 0, counted in whole periods of Unix time."""
+        return round(self.origin_s / self.period_s)
+
     def time_s(self, slot: int) -> float:
         return self.origin_s + slot * self.period_s
 

@@ -13,12 +13,20 @@ from sqlalchemy.exc import SQLAlchemyError
 from hushwire.errors import InputError
 from hushwire_fusion.config import InfluxConfig
 from hushwire_fusion.outputs.base import Owner
-from hushwire_fusion.outputs.line_protocol import MOST_LINES, Page, pages, series_key
+from hushwire_fusion.outputs.line_protocol import (
+    MOST_LINES,
+    Page,
+    event_pages,
+    run_pages,
+    series_key,
+    window_pages,
+)
 from hushwire_fusion.outputs.sender import Rejected, Sender, Unavailable
 from hushwire_fusion.query.latest import SIGNAL
 from hushwire_fusion.records import FleetRecord
+from hushwire_fusion.series import Series
 from hushwire_fusion.store.database import cause
-from hushwire_fusion.store.owed import Captions, Origin, Owed, Spans
+from hushwire_fusion.store.owed import Captions, Origin, Owed, Span, Spans
 from hushwire_fusion.store.reader import Reader
 
 log = logging.getLogger(__name__)
@@ -31,6 +39,8 @@ SENSOR_LINES = 10 * MOST_LINES
 _HEADERS = {"Content-Type": "text/plain; charset=utf-8", "Content-Encoding": "gzip"}
 _PARTIAL_WRITE = re.compile(r"partial write.* dropped=([1-9]\d*)")
 _WARNING_INTERVAL_S = 60.0
+_SENSORS_AT_ONCE = 250
+_SHORT_SLOTS = 500
 
 Key = tuple[int, int]
 
@@ -120,20 +130,38 @@ class InfluxOutput:
     def _pages(self, fleet: FleetRecord, spans: Spans) -> Iterator[tuple[Key, Page]]:
         """Begins after the sensor that was served last."""
         served_last = self._served_last.get(fleet.id, (-1, -1))
+        keys = sorted(spans, key=lambda key: (key <= served_last, key))
         tags = {"fleet": fleet.name, "unit": fleet.schedule.settings.unit}
-        captions: dict[int, Captions] = {}
-        for key in sorted(spans, key=lambda key: (key <= served_last, key)):
-            origin, sensor = key
-            if origin != Origin.WINDOWS and sensor not in captions:
-                captions = self._owed.captions(fleet, sensor)
-            if not (named := Captions(SIGNAL) if origin == Origin.WINDOWS else captions.get(sensor)):
-                del spans[key]  # the sensor is no longer in the store
-                continue
-            start, count = series_key(self._config.measurement, tags | named._asdict()), 0
-            for page in (p for span in spans[key] for p in pages(self._reader, fleet, *key, span, start)):
-                yield key, page
-                if (count := count + len(page.lines)) >= SENSOR_LINES:
-                    break
+        for at in range(0, len(keys), _SENSORS_AT_ONCE):
+            batch = {key: spans[key] for key in keys[at : at + _SENSORS_AT_ONCE]}
+            captions = self._owed.captions(fleet, [sensor for _, sensor in batch])
+            at_hand = self._reader.unpacked_readings(fleet, _short_ranges(batch, fleet))
+            for key, own in batch.items():
+                origin, sensor = key
+                if not (named := Captions(SIGNAL) if origin == Origin.WINDOWS else captions.get(sensor)):
+                    del spans[key]  # the sensor is no longer in the store
+                    continue
+                start, count = series_key(self._config.measurement, tags | named._asdict()), 0
+                for page in self._pages_of(fleet, key, own, start, at_hand.get(sensor)):
+                    yield key, page
+                    if (count := count + len(page.lines)) >= SENSOR_LINES:
+                        break
+
+    def _pages_of(
+        self, fleet: FleetRecord, key: Key, spans: list[Span], start: str, at_hand: Series | None
+    ) -> Iterator[Page]:
+        """Every reading of one sensor's spans, in order. `at_hand` has its runs, if they have been read."""
+        (origin, sensor), reader = key, self._reader
+        for span in spans:
+            if origin == Origin.WINDOWS:
+                yield from window_pages(reader, fleet, span, start)
+            elif origin == Origin.EVENTS:
+                yield from event_pages(reader.wire1_events(fleet, sensor), fleet.eras[0], span, start)
+            elif at_hand is None:
+                yield from run_pages(reader.readings(fleet, sensor).between(*span), start)
+            else:
+                yield from run_pages([at_hand.between(*span)], start)
+            yield Page([], span[1] + 1)
 
     def _send(self, lines: list[str]) -> None:
         """Gives up only lines that are refused while the destination takes others. Raises Unavailable."""
@@ -172,3 +200,13 @@ class InfluxOutput:
         if time.monotonic() >= self._warn_at:
             self._warn_at = time.monotonic() + _WARNING_INTERVAL_S
             log.warning("output %s refused readings, which it will not get: %s", self.sender.name, refusal)
+
+
+def _short_ranges(spans: Spans, fleet: FleetRecord) -> dict[int, Span]:
+    """By sensor, from its first owed run to its last, where that is not worth its own queries."""
+    longest_us = _SHORT_SLOTS * fleet.schedule.settings.period_s * 1e6
+    return {
+        sensor: (own[0][0], own[-1][1])
+        for (origin, sensor), own in spans.items()
+        if origin == Origin.RUNS and own[-1][1] - own[0][0] <= longest_us
+    }

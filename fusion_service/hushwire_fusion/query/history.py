@@ -1,6 +1,7 @@
 """A sensor's past: the value, bound and state at any slot, and the readings themselves."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,8 @@ from hushwire_fusion.query.live import Point
 from hushwire_fusion.records import FleetRecord
 from hushwire_fusion.series import LAST_US, Kind, Series, Times, slot_of, slot_us, slots_us
 from hushwire_fusion.store.reader import Reader
-from hushwire_fusion.wire1 import READING
 
 _STATES = np.array(["stale", "offline", "inferred", "fault", "measured"], object)
-_EVENTS_PER_QUERY = 2000
 _READINGS_AT_ONCE = 1024
 """A page takes only the start of a block."""
 
@@ -37,7 +36,6 @@ class History:
         self._latest = reader.latest(fleet, sensor, now)
         self._old_slots = self._events.slots()
         self._first_era = fleet.era(0)
-        self._old_origin = round(self._first_era.origin_s / self._first_era.period_s)
 
     def clocks(self, start_s: float, end_s: float) -> list[Clock]:
         """The periods at which the sensor was read in this range. The first starts where its history does."""
@@ -84,25 +82,23 @@ class History:
 
     def _add_old_points(self, points: list[Point], slots: range, found: Series) -> None:
         """Release 0.1's events speak for every slot that no later reading precedes."""
-        last_event_us = slot_us(self._old_origin + self._old_slots[-1], self._first_era.period_s)
+        origin = self._first_era.origin_slot
+        last_event_us = slot_us(origin + self._old_slots[-1], self._first_era.period_s)
         count = int(np.count_nonzero(found.time_us < last_event_us))
-        old = range(slots.start - self._old_origin, slots.stop - self._old_origin, slots.step)[:count]
+        old = range(slots.start - origin, slots.stop - origin, slots.step)[:count]
         if old:
             inferred = wire1_history.points(self._events.around(old), old, self._settings.stale_slots)
             for index, point in enumerate(inferred):
                 points[index] = points[index] if points[index].confirmed else point
 
     def _old_readings(self, start_us: int, end_us: int) -> Iterator[Reading]:
-        period_s, slot = self._first_era.period_s, self._old_slots.start
-        slot = max(slot, slot_of(start_us, period_s) - self._old_origin)
-        while slot in self._old_slots and (events := self._events.onwards(slot, _EVENTS_PER_QUERY)):
-            # Two boots can speak in one slot, so a full query is cut between slots.
-            slot = events[-1].slot + (len(events) < _EVENTS_PER_QUERY or events[-1].slot == slot)
-            for event in events:
-                if (time_us := slot_us(self._old_origin + event.slot, period_s)) > end_us:
-                    return
-                if event.slot < slot and event.kind == READING and event.body and time_us >= start_us:
-                    yield Reading(time_us, period_s, event.body.value, event.body.threshold)
+        period_s, origin = self._first_era.period_s, self._first_era.origin_slot
+        pages = self._events.readings(slot_of(start_us, period_s) - origin) if self._old_slots else ()
+        for slot, body in chain.from_iterable(pages):
+            if (time_us := slot_us(origin + slot, period_s)) > end_us:
+                return
+            if time_us >= start_us:
+                yield Reading(time_us, period_s, body.value, body.threshold)
 
 
 def stored_points(times_us: Times, found: Series, settings: FleetSettings) -> list[Point]:

@@ -14,7 +14,7 @@ from hushwire_fusion.series import LAST_US, Kind, Times, slot_us, slots_us
 from hushwire_fusion.store.reader import Reader
 
 _EVENTS_AT_ONCE = 10_000
-_WINDOWS_AT_ONCE = 900  # each is a parameter of the query, and old SQLite takes 999
+_WINDOWS_AT_ONCE = 1000
 
 
 class Samples(NamedTuple):
@@ -50,9 +50,8 @@ class SensorSource:
         self._old_end_us = -1
         if slots := reader.wire1_events(fleet, sensor).slots():
             era = fleet.era(0)
-            origin = round(era.origin_s / era.period_s)
-            self.first_us = min(self.first_us, slot_us(origin + slots[0], era.period_s))
-            self._old_end_us = slot_us(origin + slots[-1], era.period_s)
+            self.first_us = min(self.first_us, slot_us(era.origin_slot + slots[0], era.period_s))
+            self._old_end_us = slot_us(era.origin_slot + slots[-1], era.period_s)
             self._old = History(reader, fleet, sensor, now)
 
     def between(self, start_us: int, end_us: int) -> Iterator[Samples]:
@@ -88,7 +87,7 @@ class SignalSource:
         ends_us = [*(round(era.start_s * 1e6) - 1 for era in eras[1:]), LAST_US]
         for era, era_end_us in zip(eras, ends_us, strict=True):
             span_us = max(start_us, round(era.start_s * 1e6)), min(end_us, era_end_us, self._now_us)
-            origin = round(era.origin_s / era.period_s)
+            origin = era.origin_slot
             first, last = ((round(us / 1e6 / era.period_s) - origin) // size for us in span_us)
             numbers = range(first, min(last + 1, self._windows))
             for at in range(0, len(numbers), _WINDOWS_AT_ONCE):

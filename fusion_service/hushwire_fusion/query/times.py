@@ -24,7 +24,7 @@ def iso_times(times_s: Sequence[float] | Floats, period_s: float) -> list[Time]:
     return times
 
 
-@functools.lru_cache(maxsize=64)  # all the estimates of a fleet have much the same time
+@functools.lru_cache(maxsize=4096)  # a fleet's estimates all name slots of its last few heartbeats
 def iso_time(time_s: float, period_s: float) -> Time:
     return iso_times([time_s], period_s)[0]
 

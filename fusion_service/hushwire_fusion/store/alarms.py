@@ -23,6 +23,7 @@ from hushwire_fusion.records import Alarm, AlarmKind
 from hushwire_fusion.series import RunRow
 from hushwire_fusion.store import bulk
 from hushwire_fusion.store.schema import (
+    SETTINGS_OF_SENSOR,
     alarm_events,
     alarms,
     fleets,
@@ -43,10 +44,7 @@ _NAMED = (
     .add_columns(*sensor_settings.c["label", "location"])
     .join_from(alarms, fleets, fleets.c.id == alarms.c.fleet)
     .outerjoin(sensors, (sensors.c.fleet == alarms.c.fleet) & (sensors.c.number == alarms.c.sensor))
-    .outerjoin(
-        sensor_settings,
-        (sensor_settings.c.fleet == sensors.c.fleet) & (sensor_settings.c.name == sensors.c.name),
-    )
+    .outerjoin(sensor_settings, SETTINGS_OF_SENSOR)
 )
 
 

@@ -8,7 +8,7 @@ in. An owner that does not name the destination deletes that row, so naming it a
 
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from enum import IntEnum
 from itertools import chain
@@ -22,14 +22,13 @@ from hushwire_fusion.records import Changes, FleetRecord
 from hushwire_fusion.series import LAST_US
 from hushwire_fusion.store import bulk
 from hushwire_fusion.store.catalogue import fleet_record
-from hushwire_fusion.store.schema import events, fleets, owed, sensor_settings, sensors
+from hushwire_fusion.store.schema import SETTINGS_OF_SENSOR, events, fleets, owed, sensor_settings, sensors
 
 MOST_SPANS = 4
 """For each sensor. Past this the nearest are joined, and what lies between them is sent again."""
 
 _COUNTED_IN = 0
 _ROWS_PER_LOAD = 5000
-_SENSORS_PER_QUERY = 500
 _ROUNDING = 2
 """Spans that are this near have nothing between them."""
 
@@ -129,14 +128,13 @@ class Owed:
                 bulk.insert(connection, owed, fleet.id, rows, replace=False)
                 connection.commit()
 
-    def captions(self, fleet: FleetRecord, first: int) -> dict[int, Captions]:
-        """A page of sensors by number, from `first` on. Retired ones are included."""
-        named = (sensor_settings.c.fleet == sensors.c.fleet) & (sensor_settings.c.name == sensors.c.name)
+    def captions(self, fleet: FleetRecord, numbers: Collection[int]) -> dict[int, Captions]:
+        """Retired sensors are included."""
         query = select(sensors.c.number, sensors.c.name, *sensor_settings.c["label", "location"])
-        query = query.outerjoin_from(sensors, sensor_settings, named)
-        query = query.where(sensors.c.fleet == fleet.id, sensors.c.number >= first).order_by(sensors.c.number)
+        query = query.outerjoin_from(sensors, sensor_settings, SETTINGS_OF_SENSOR)
+        query = query.where(sensors.c.fleet == fleet.id, sensors.c.number.in_(numbers))
         with self._engine.connect() as connection:
-            return {row[0]: Captions(*row[1:]) for row in connection.execute(query.limit(_SENSORS_PER_QUERY))}
+            return {number: Captions(*texts) for number, *texts in connection.execute(query).all()}
 
     def _count_in(self, fleet: FleetRecord) -> None:
         has_events = exists().where(events.c.fleet == sensors.c.fleet, events.c.sensor == sensors.c.number)

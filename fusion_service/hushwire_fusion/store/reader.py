@@ -1,5 +1,7 @@
 """Reading what owners have stored. Any instance and thread may."""
 
+import functools
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -7,11 +9,13 @@ from sqlalchemy import BigInteger, Column, Engine, ScalarSelect, Select, bindpar
 
 from hushwire.protocol.runs import Run, decode_run
 from hushwire_fusion.records import AlarmKind, FleetRecord, Round, WindowEstimate
+from hushwire_fusion.series import Series
 from hushwire_fusion.store import alarms
 from hushwire_fusion.store.agents import AgentReader
 from hushwire_fusion.store.attendance import Attendance
-from hushwire_fusion.store.readings import Readings
+from hushwire_fusion.store.readings import Readings, unpacked_readings
 from hushwire_fusion.store.schema import (
+    SETTINGS_OF_SENSOR,
     backlog,
     fleets,
     is_doubted,
@@ -25,9 +29,7 @@ from hushwire_fusion.store.schema import (
 from hushwire_fusion.store.wire1_events import Wire1Events
 
 AHEAD_S = 1.0
-"""An agent's clock may be so much ahead, and two slots more. A run from further in the future is not its
-latest.
-"""
+"""An agent's clock may be so much ahead, and two slots more. A run beyond that is not its latest."""
 DOUBTED_CLOCK = "the service's clock was wrong, so this window's time is unknown"
 
 
@@ -38,22 +40,17 @@ def _of_latest(column: Column[Any]) -> ScalarSelect[Any]:
     return found.order_by(runs.c.last_us.desc(), runs.c.sent_us.desc()).limit(1).scalar_subquery()
 
 
-_LATEST = select(
-    sensors.c.name, sensors.c.online, *map(_of_latest, runs.c["last_us", "period_s", "payload", "sent_us"])
+_LATEST = (
+    select(*sensors.c["name", "online", "agent", "heard_since_us"], *sensor_settings.c["label", "location"])
+    .add_columns(alarms.of_sensor(), alarms.of_agent())
+    .add_columns(*map(_of_latest, runs.c["last_us", "sent_us", "period_s", "payload"]))
+    .outerjoin_from(sensors, sensor_settings, SETTINGS_OF_SENSOR)
 )
-_LATEST = _LATEST.add_columns(
-    *sensors.c["heard_since_us", "agent"], *sensor_settings.c["label", "location"]
-).outerjoin_from(
-    sensors,
-    sensor_settings,
-    (sensor_settings.c.fleet == sensors.c.fleet) & (sensor_settings.c.name == sensors.c.name),
-)
-_LATEST = _LATEST.add_columns(alarms.of_sensor(), alarms.of_agent())
 _HEARD_SINCE = select(progress.c.heard_since_us).where(progress.c.fleet == bindparam("of_fleet"))
 
 
 class Latest(NamedTuple):
-    """A sensor, and its latest run if it has any."""
+    """A sensor, and the last slot of its latest run if it has any."""
 
     name: str
     online: bool
@@ -134,6 +131,11 @@ class Reader:
     def readings(self, fleet: FleetRecord, sensor: int) -> Readings:
         return Readings(self._engine, fleet.id, sensor)
 
+    def unpacked_readings(
+        self, fleet: FleetRecord, ranges_us: Mapping[int, tuple[int, int]]
+    ) -> dict[int, Series]:
+        return unpacked_readings(self._engine, fleet.id, ranges_us)
+
     def wire1_events(self, fleet: FleetRecord, sensor: int) -> Wire1Events:
         return Wire1Events(self._engine, fleet.id, sensor)
 
@@ -188,17 +190,23 @@ class Reader:
         with self._engine.connect() as connection:
             since_us = connection.scalar(_HEARD_SINCE, until) or 0
             rows = connection.execute(query.where(sensors.c.fleet == fleet.id), until).all()
-        return [
-            Latest(
-                name,
-                online and not fleet.retired,
-                last_us or 0,
-                own_s or period_s,
-                payload and decode_run(payload),
-                *facts,
-            )._replace(heard=attended and (sent_us or 0) >= max(since_us, own_since_us))
-            for name, online, last_us, own_s, payload, sent_us, own_since_us, *facts in rows
-        ]
+        found, is_served = [], not fleet.retired
+        for name, online, agent, own_since_us, label, location, alarm, is_silent, *latest in rows:
+            last_us, sent_us, own_s, payload = latest
+            heard = attended and (sent_us or 0) >= max(since_us, own_since_us)
+            run = last_us or 0, own_s or period_s, payload and _last_slot(payload)
+            found.append(
+                Latest(name, online and is_served, *run, agent, label, location, alarm, is_silent, heard)
+            )
+        return found
+
+
+@functools.lru_cache(maxsize=2**14)
+def _last_slot(payload: bytes) -> Run:
+    """A run cut to its last slot. Most sensors are silent between two requests, and decoding is slow."""
+    run = decode_run(payload)
+    spans = (0, 1) if run.ends_in_gap else ()
+    return run._replace(slots=min(run.slots, 1), spans=spans, step=0, differences=())
 
 
 def _tuples(record: dict[str, Any]) -> dict[str, Any]:

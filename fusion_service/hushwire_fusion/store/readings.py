@@ -1,12 +1,13 @@
-"""Reading one sensor's runs and blocks. Any instance and thread may.
+"""Reading sensors' runs and blocks. Any instance and thread may.
 
 Runs are read before blocks, so that none is missed while the packer moves it. Each query is a walk along a
 primary key, and its cost does not grow with the sensor's past.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 from sqlalchemy import BigInteger, ColumnElement, Engine, Table, bindparam, func, select
@@ -48,6 +49,47 @@ _FIRSTS = (
     select(func.min(runs.c.first_us)).where(*_named(runs)),
     select(blocks.c.first_us).where(*_named(blocks)).order_by(blocks.c.last_us).limit(1),
 )
+
+
+def _of_many(table: Table) -> tuple[ColumnElement[bool], ...]:
+    named = table.c.fleet == bindparam("fleet"), table.c.sensor.in_(bindparam("sensors", expanding=True))
+    return *named, table.c.last_us >= _START, table.c.first_us <= _END
+
+
+_RUNS_OF_MANY = select(*runs.c["sensor", "first_us", "last_us", "period_s", "payload", "clock"])
+_RUNS_OF_MANY = _RUNS_OF_MANY.where(*_of_many(runs)).order_by(
+    *runs.c["sensor", "last_us", "sent_us", "first_us"]
+)
+_BLOCKS_OF_MANY = select(*blocks.c["sensor", "first_us", "last_us"]).where(*_of_many(blocks))
+
+
+def unpacked_readings(
+    engine: Engine, fleet: int, ranges_us: Mapping[int, tuple[int, int]]
+) -> dict[int, Series]:
+    """The runs that reach into a short range for each of many sensors, at the cost of one sensor's queries.
+
+    A sensor is left out if a block reaches into its range too.
+    """
+    if not ranges_us:
+        return {}
+    starts_us, ends_us = zip(*ranges_us.values(), strict=True)
+    wanted = {"fleet": fleet, "sensors": list(ranges_us), "start": min(starts_us), "end": max(ends_us)}
+    with engine.connect() as connection:
+        doubted = connection.scalars(_DOUBTED, wanted).all()
+        loose = connection.execute(_RUNS_OF_MANY, wanted).all()
+        packed = connection.execute(_BLOCKS_OF_MANY, wanted).all()
+
+    def is_in_range(row: Sequence[Any]) -> bool:
+        (start_us, end_us), first_us, last_us = ranges_us[row[0]], row[1], row[2]
+        return bool(first_us <= end_us and start_us <= last_us)
+
+    in_blocks = {block.sensor for block in packed if is_in_range(block)}
+    rows: dict[int, list[Sequence[Any]]] = {sensor: [] for sensor in ranges_us if sensor not in in_blocks}
+    for run in filter(is_in_range, loose):
+        if run[0] in rows:
+            rows[run[0]].append(run[2:])
+    found = series.from_runs_of_each(list(rows.values()))
+    return {sensor: series.judged([own], doubted) for sensor, own in zip(rows, found, strict=True)}
 
 
 class Readings:

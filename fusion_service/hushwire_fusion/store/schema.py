@@ -261,6 +261,8 @@ commands = Table(
     sqlite_autoincrement=True,
 )
 
+SETTINGS_OF_SENSOR = (sensor_settings.c.fleet == sensors.c.fleet) & (sensor_settings.c.name == sensors.c.name)
+
 
 def is_doubted(table: Table, fleet: object) -> ColumnElement[bool]:
     """Whether a row of this fleet was timed by a clock that is now contradicted."""

@@ -4,14 +4,15 @@ Each query is a walk along the primary key that no planner can mistake, so its c
 table.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from sqlalchemy import BigInteger, ColumnElement, Engine, ScalarSelect, bindparam, cast, func, select
 
 from hushwire_fusion.store.schema import events
-from hushwire_fusion.wire1 import Event, decode_event
+from hushwire_fusion.wire1 import READING, Body, Event, decode_event
 
+_EVENTS_PER_QUERY = 2000
 _SLOT, _LAST, _STEP = (bindparam(name, type_=BigInteger) for name in ("slot", "last", "step"))
 _NAMED = events.c.fleet == bindparam("fleet"), events.c.sensor == bindparam("sensor")
 
@@ -45,10 +46,17 @@ class Wire1Events:
             first, last = connection.execute(_ENDS, self._named).one()
         return range(0) if first is None else range(first, last + 1)
 
-    def onwards(self, first_slot: int, limit: int) -> list[Event]:
-        query = _IN_ORDER.where(events.c.slot >= first_slot).limit(limit)
-        with self._engine.connect() as connection:
-            return _in_order(connection.execute(query, self._named))
+    def readings(self, first_slot: int) -> Iterator[list[tuple[int, Body]]]:
+        """From this slot on, with their slots. Two boots can speak in one slot, and no page splits it."""
+        while True:
+            query = _IN_ORDER.where(events.c.slot >= first_slot).limit(_EVENTS_PER_QUERY)
+            with self._engine.connect() as connection:
+                found = _in_order(connection.execute(query, self._named))
+            if not found:
+                return
+            last_slot = found[-1].slot
+            first_slot = last_slot + (len(found) < _EVENTS_PER_QUERY or last_slot == first_slot)
+            yield [(e.slot, e.body) for e in found if e.slot < first_slot and e.kind == READING and e.body]
 
     def around(self, slots: range) -> list[Event]:
         """In order, events that include the one before and the one after each of `slots`.

@@ -82,6 +82,28 @@ def test_the_past_then_new_and_late_readings_arrive_once_each(store, destination
     assert len(drained(deliverer(store, destination, name="new"), destination)) == 6
 
 
+def test_short_runs_of_many_sensors_go_out_as_history_shows_them(store, destination):
+    fleet = store.fleet()
+    write(store, fleet, changes({sensor: [reading(0)] for sensor in range(300)}))
+    drained(output := deliverer(store, destination), destination)
+    coarse = row(3, run_of([7, 7, 7], coarseness=1.0))
+    new = {sensor: [row(2, run_of([sensor, None])), reading(9)] for sensor in range(300)}
+    write(store, fleet, changes(new | {1: [coarse, reading(2)], 2: [reading(900)]}))
+    settle(store.writer, fleet, [3])
+    lines = drained(output, destination)
+
+    def sent(sensor):
+        return [line.split(" ", 1)[1] for line in lines if f"sensor=s{sensor} " in line]
+
+    assert sent(1) == [
+        f"value={v} {k}000000000"
+        for k, v in enumerate(["7.0,bound=1.0", "0.5,bound=0.0", "7.0,bound=1.0"], 1)
+    ]
+    assert sent(2) == ["value=225.0,bound=0.0 900000000000"]
+    for sensor in (0, *range(3, 300)):
+        assert sent(sensor) == [f"value={sensor}.0,bound=0.0 1000000000", "value=2.25,bound=0.0 9000000000"]
+
+
 def test_what_an_owner_stored_without_naming_the_output_is_not_missed(store, destination):
     fleet = store.fleet()
     write(store, fleet, changes({0: [reading(1)]}))
