@@ -71,11 +71,8 @@ class Journal:
             try:
                 channel = Channel(checked_name(fleet.decode()), checked_name(sensor.decode()), period_s)
                 channel = channels.setdefault(channel, channel)
-                entries.append(
-                    _sound(
-                        Entry(key, channel, Kind(kind), last_slot, slots, unplaced > 0, data, unplaced > 1)
-                    )
-                )
+                entry = Entry(key, channel, Kind(kind), last_slot, slots, unplaced > 0, data, unplaced > 1)
+                entries.append(_sound(entry))
             except (ValueError, TypeError, AttributeError, zlib.error):
                 unreadable += 1
         if unreadable:
@@ -208,14 +205,12 @@ def _last_key(db: sqlite3.Connection) -> int:
 def _sound(entry: Entry) -> Entry:
     """Raises ValueError or TypeError for an entry that could not be sent."""
     period_s = entry.channel.period_s
-    timed = (
-        0.01 <= period_s <= 86_400
-        and 0 <= entry.last_slot * period_s < 1e11
-        and isinstance(entry.last_slot, int)
-    )
-    if not (timed and isinstance(entry.data, bytes)) or (
-        entry.has_readings and not 0 < len(entry.values()) == entry.slots <= MOST_SLOTS
-    ):
+    if tuple(map(type, (entry.last_slot, entry.slots, entry.data))) != (int, int, bytes):
+        raise TypeError
+    if not (0.01 <= period_s <= 86_400 and 0 <= entry.last_slot * period_s < 1e11):
+        raise ValueError
+    values = entry.values() if entry.has_readings else ()
+    if not len(values) == entry.slots <= MOST_SLOTS or (entry.has_readings and not values):
         raise ValueError
     return entry
 

@@ -132,6 +132,8 @@ def test_a_damaged_file_is_set_aside(path, offset):
         "kind = 1",
         "kind = 9",
         "slots = 2",
+        "slots = 1.5, kind = 2",
+        "slots = NULL, kind = 2",
         "period_s = 0",
         "last_slot = NULL",
         "sensor = x'ff'",
