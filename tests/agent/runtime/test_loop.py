@@ -90,12 +90,6 @@ def held(core):
     return slots_in(core.outbox.entries.values())
 
 
-def has_arrived(rig, fleet, guessed):
-    """Slots that an agent guessed with no link may move a little once it hears the service's clock."""
-    stored = measured(rig, fleet)
-    return any({slot + shift for slot in guessed} <= stored for shift in range(-3, 4))
-
-
 def test_sigterm_sends_the_last_readings_and_says_goodbye(rig):
     rig.fleet("stop", period_s=PERIOD_S, heartbeat_slots=60_000)
     process = rig.agent_process("stop", "pi", STEADY)
@@ -242,9 +236,10 @@ def test_agents_of_one_name_serve_different_fleets_and_a_merged_config_adopts_th
     with agent(rig, "north", linked=False) as north, agent(rig, "south", linked=False) as south:
         eventually(lambda: min(len(held(north)), len(held(south))) >= 20)
 
+    time.sleep(10 * PERIOD_S)  # guessed slots move back only if they may reach into the next boot's
     both = {fleet: MOVING["air"] | {"fleet": fleet, "sensor": "air"} for fleet in fleets}
     with running(AgentLoop(checked(AgentConfig, rig.agent_config(None, "pi", both), "test"))):
-        eventually(lambda: has_arrived(rig, "north", held(north)) and has_arrived(rig, "south", held(south)))
+        eventually(lambda: held(north) <= measured(rig, "north") and held(south) <= measured(rig, "south"))
         for fleet in fleets:
             await_reading(rig, fleet)
     assert not journal_path(rig, "south").exists()
