@@ -34,6 +34,7 @@ LONGEST_GATHERING_S = 2.0
 STATE_INTERVAL_S = 900.0
 """Learned state is saved this often; also on a clean stop, and when a fleet's settings change."""
 SLOTS_PER_BUFFERED_EVENT = 100
+"""`buffer_events` counts heartbeats, and none as shorter than this."""
 PLAN = "/data_plan"
 USAGE = "/usage"
 KEEPALIVE = "/keepalive"
@@ -92,7 +93,7 @@ class Agent:
         plan = setup.data_plan
         self.plan = plan and DataPlan(plan, setup.prices(plan), self.meter, now, saved.get(PLAN))
         self.paused = False
-        """The plan has run dry. The agent has said goodbye, and wants no link until it has saved up."""
+        """The plan's balance is spent. The agent has said goodbye, and wants no link until it has grown."""
         self.frame_at: float | None = None
         """When the frame that a sensor has asked for will leave at the latest."""
         self.keepalive = Keepalive(setup.keepalive_s, self.plan, saved.get(KEEPALIVE))
@@ -174,7 +175,7 @@ class Agent:
 
     def tick(self, now: float) -> list[Message]:
         """Call this after readings and messages, at `frame_at`, and about once a second."""
-        self.meter.wait(now, self.keepalive_s)
+        self.meter.wait(now, self.keepalive.seconds)
         if plan := self.plan:
             plan.settle(now)
             if self.paused and (plan.has_recovered or (plan.affords_alarm and self._framer.has_alarm)):
@@ -183,11 +184,11 @@ class Agent:
         if self._sums:
             messages, self._sums = messages + self._sums, []
         due = self.frame_at is not None and (now >= self.frame_at or self._has_read_all(now))
-        if due or (self.welcome and (self._framer.urgent or self._framer.is_draining)):
+        if due or ((self._framer.urgent or self._framer.is_draining) and self.welcome):
             messages += self._frames(now)
         if self._framer.repeats.pending and self.welcome:
             messages += [Message(self._session.frames_topic, p) for p in self._framer.repeats.take_due(now)]
-        if self._session.handshake.state is State.OFFLINE:
+        if not (messages or plan) or self._session.handshake.state is State.OFFLINE:
             return []
         if plan and not plan.affords(sum(map(self.meter.size, messages)), len(messages)):
             return self._pause(now)
@@ -195,7 +196,7 @@ class Agent:
         return messages
 
     def stop(self, now: float) -> list[Message]:
-        """The last frame. Send `goodbye()` once the outbox is empty, or patience runs out."""
+        """The last frame. Send `goodbye()` once the outbox is empty, or after a short wait."""
         unplaced = not self.clock.synchronised
         for fleet in self.fleets.values():
             for name, sensor in fleet.events.items():
@@ -218,8 +219,7 @@ class Agent:
         state: dict[str, Any] = {}
         if last or now >= self._save_at or self.keepalive.revised:
             state, self._save_at = self.state(), now + STATE_INTERVAL_S
-            if (lesson := self.keepalive.state()) or self.keepalive.revised:
-                state[KEEPALIVE], self.keepalive.revised = lesson, False
+            state[KEEPALIVE], self.keepalive.revised = self.keepalive.state(), False
         if state or self._usage.unsaved:
             state[USAGE] = self._usage.state(now)
         urgent: dict[str, Any] = {key: id_ for key, id_ in self._ids().items() if id_ != self._saved_ids[key]}
@@ -278,7 +278,7 @@ class Agent:
         self.clock.shortest_period_s = min((settings.period_s for _, settings in known), default=math.inf)
         self._session.handshake.shortest_period_s = self.clock.shortest_period_s
         self._session.has_sums = any(fleet.sums for fleet, _ in known)
-        self.keepalive.heartbeat_s = heartbeat_s
+        self.keepalive.follow(heartbeat_s)
         if self.plan:
             self.plan.readings_per_s = sum(len(f.events) / settings.period_s for f, settings in known) or 1.0
         for fleet, settings in known:

@@ -1,7 +1,7 @@
 """Holding a device to its data plan.
 
 A bucket of depth B that earns (P − B) in each span cannot pay out more than P in any span. Its lower part is
-a *reserve*, which pays for a new connection. The balance above that leans on the share of readings that may
+a *reserve*, which pays for a new connection. The balance above that scales the share of readings that may
 cause frames, so thresholds widen long before anything has to be refused.
 """
 
@@ -189,9 +189,7 @@ class DataPlan:
         return self.balance - (wire_bytes if self.in_bytes else messages) >= self._prices.parting
 
     def bits_for(self, slots: int, exact_bits: int) -> float:
-        """The bits that these slots' differences may take: no limit, while the plan can carry exact
-        history.
-        """
+        """The bits that these slots' differences may take: any, while the plan can carry exact history."""
         kept = math.exp(-slots / _REMEMBERED_SLOTS)
         self._history_bits = kept * self._history_bits + exact_bits
         self._history_slots = kept * self._history_slots + slots

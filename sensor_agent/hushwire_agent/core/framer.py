@@ -32,6 +32,7 @@ HEARTBEATS_PER_ACK = 2
 LEAST_BACKLOG_BYTES = 500
 """A frame and its acknowledgement cost about 300 bytes, so a backlog waits for more room than that."""
 MOST_READING_BYTES = 8
+"""A generous size for one coded reading, by which a backlog is cut to the plan's room."""
 ACK_WAIT_S = 10.0
 
 
@@ -70,7 +71,9 @@ class Framer:
         self.usage = usage
         self.held: set[tuple[str, str]] = set()
         self.heartbeat_s = math.inf
-        self.has_backlog = self.ask_next = False
+        self.has_backlog = False
+        self.ask_next = False
+        """The next frame should ask for an acknowledgement, and so carry summaries."""
         self.urgent = False
         """A frame should leave at once, and be acknowledged."""
         self.repeats = Repeats()
@@ -177,7 +180,8 @@ class Framer:
 
     def _is_filling(self) -> bool:
         """No frame can empty a fleet whose sensors are refused."""
-        return bool((fleets := self._outbox.half_full) and fleets - {fleet for fleet, _ in self.held})
+        fleets = self._outbox.fuller_than(1 / 2)
+        return bool(fleets and set(fleets) - {fleet for fleet, _ in self.held})
 
     def _room_bytes(self, *, for_alarm: bool = False) -> float:
         """A crossing may lie in the latest of the readings that have waited."""
@@ -186,10 +190,8 @@ class Framer:
     def _parts(self, entries: list[Entry], ticks: int, sensor: EventsSensor | None = None) -> list[Part]:
         """Consecutive entries as runs. With a `sensor`, the last run renews its forecast."""
         last = entries[-1]
-        index, age = (
-            self._channels[last.channel],
-            frames.slot_at(ticks, last.channel.period_s) - last.last_slot,
-        )
+        index = self._channels[last.channel]
+        age = frames.slot_at(ticks, last.channel.period_s) - last.last_slot
         if last.kind == Kind.OLD_EVENT:
             return [Part(index, age, last.data, None)]
         if last.kind == Kind.STOP:

@@ -23,7 +23,7 @@ SHORTEST_SILENCE_S = 1.5
 JITTER = 0.02
 """Silences that differ by no more than this share count as equally long."""
 ANSWERS_REMEMBERED = 20_000
-"""After about so many pings, or 4 MB, a lesson is dropped: the device may be on another network by then."""
+"""After about so many pings, or 4 MB, the timeout is forgotten: the device may have changed network."""
 
 
 class Keepalive:
@@ -34,11 +34,10 @@ class Keepalive:
     """
 
     def __init__(self, chosen_s: int | None, plan: DataPlan | None, saved: dict[str, float] | None) -> None:
-        self.heartbeat_s = 0.0
         self.broker_cap_s = 65_535
         self.revised = False
         """Something was learned that has not been saved."""
-        self._chosen_s, self._plan = chosen_s, plan
+        self._chosen_s, self._plan, self._heartbeat_s = chosen_s, plan, 0.0
         self._fatal_s = float(saved["fatal_s"]) if saved else math.inf
         self._answers = int(saved["answers"]) if saved else 0
         if not self._fatal_s >= SHORTEST_SILENCE_S:
@@ -47,12 +46,16 @@ class Keepalive:
         self._active_at: float | None = None
         self._held_s = self._doubted_s = 0.0
         """This connection's longest silences before it was last heard from, and since."""
+        self._choose()
 
     @property
     def seconds(self) -> int:
-        usual_s = self._chosen_s or min(max(self.heartbeat_s or math.inf, USUAL_S[0]), USUAL_S[1])
-        usual_s = max(usual_s, self._affordable_s(needed=bool(self._chosen_s)))
-        return min(math.ceil(min(usual_s, self._holding_s())), self.broker_cap_s)
+        return min(self._wanted_s, self.broker_cap_s)
+
+    def follow(self, heartbeat_s: float) -> None:
+        """Take the shortest heartbeat of the agent's fleets, or 0 while none is known."""
+        self._heartbeat_s = heartbeat_s
+        self._choose()
 
     def state(self) -> dict[str, float] | None:
         return {"fatal_s": self._fatal_s, "answers": self._answers} if self._fatal_s < math.inf else None
@@ -70,6 +73,7 @@ class Keepalive:
             self._answers += 1
             if self._answers >= ANSWERS_REMEMBERED:
                 self._fatal_s, self.revised = math.inf, True
+                self._choose()
         self._held_s, self._doubted_s = max(self._held_s, self._doubted_s), 0.0
 
     def lose(self, now: float) -> None:
@@ -92,10 +96,16 @@ class Keepalive:
         if fatal_s >= (1 - JITTER) * self._fatal_s:
             return
         self._fatal_s, self._answers, self.revised = fatal_s, 0, True
+        self._choose()
         remedy = f"the keepalive is now {self.seconds} s"
         if self._holding_s() == math.inf:
             remedy = "the data plan cannot pay for the pings that would hold it"
         log.warning("the network forgets a connection that is idle for %.0f s; %s", fatal_s, remedy)
+
+    def _choose(self) -> None:
+        usual_s = self._chosen_s or min(max(self._heartbeat_s or math.inf, USUAL_S[0]), USUAL_S[1])
+        usual_s = max(usual_s, self._affordable_s(needed=bool(self._chosen_s)))
+        self._wanted_s = math.ceil(min(usual_s, self._holding_s()))
 
     def _holding_s(self) -> float:
         """A keepalive that may hold the connection. Infinite if none is needed, or none can be paid for."""

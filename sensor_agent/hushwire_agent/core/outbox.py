@@ -6,14 +6,14 @@ is waiting, or in flight under the sequence number of the frame that took it.
 
 import zlib
 from array import array
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import chain
 from typing import NamedTuple
 
-from hushwire.protocol.frames import SEQUENCE_NUMBERS
+from hushwire.protocol.frames import is_stored
 
 ENTRY_SLOTS = 256
 """The journal writes a growing entry whole each time, so none grows beyond this."""
@@ -68,7 +68,7 @@ class Outbox:
         self.first_new_key = self._next_key = max(self.entries, default=0) + 1
         self.revised = False
         """Entries have moved in time since the last `drain`."""
-        self._slots: Counter[str] = Counter()
+        self._slots: defaultdict[str, int] = defaultdict(int)
         for entry in self.entries.values():
             self._slots[entry.channel.fleet] += entry.slots
         self._newest: dict[Channel, Entry] = {}
@@ -76,15 +76,14 @@ class Outbox:
         self._flight: dict[int, list[Entry]] = {}
         self._changed: dict[int, Entry | None] = {}
 
-    @property
-    def half_full(self) -> set[str]:
-        """The fleets that have used half their room."""
-        return {fleet for fleet, limit in self.limits.items() if 2 * self._slots[fleet] > limit}
+    def fuller_than(self, share: float) -> list[str]:
+        """The fleets that have used more than this share of their room."""
+        return [fleet for fleet, limit in self.limits.items() if self._slots[fleet] > share * limit]
 
     @property
     def crowded(self) -> bool:
         """Whether to ask for an acknowledgement before readings that have arrived push others out."""
-        filling = {fleet for fleet, limit in self.limits.items() if 4 * self._slots[fleet] > limit}
+        filling = self.fuller_than(1 / 4)
         return bool(filling) and any(
             entry.channel.fleet in filling for entry in chain(*self._flight.values())
         )
@@ -126,11 +125,7 @@ class Outbox:
 
     def acknowledge(self, stored: Sequence[tuple[int, int]]) -> bool:
         """Forget the frames in these rows. True if one sent before them was lost, and so waits again."""
-        arrived = {
-            seq
-            for seq in self._flight
-            if any((seq - first) % SEQUENCE_NUMBERS < count for first, count in stored)
-        }
+        arrived = {seq for seq in self._flight if is_stored(seq, stored)}
         lost = False
         while arrived:
             entries = self._flight.pop(seq := next(iter(self._flight)))

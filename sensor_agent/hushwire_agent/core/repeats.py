@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hushwire.protocol.frames import SEQUENCE_NUMBERS
+from hushwire.protocol.frames import is_stored
 
 WAIT_S = (2.0, 60.0)
 """The wait before a repeat doubles, from the first to the second."""
@@ -27,9 +27,7 @@ class Repeats:
         self.pending = dict([*self.pending.items(), (seq, _Pending(payload, now, WAIT_S[0]))][-MOST_FRAMES:])
 
     def acknowledge(self, stored: Sequence[tuple[int, int]]) -> None:
-        for seq in list(self.pending):
-            if any((seq - first) % SEQUENCE_NUMBERS < count for first, count in stored):
-                del self.pending[seq]
+        self.pending = {seq: frame for seq, frame in self.pending.items() if not is_stored(seq, stored)}
 
     def take_due(self, now: float) -> list[bytes]:
         due = {seq: frame for seq, frame in self.pending.items() if now >= frame.sent_at + frame.wait_s}

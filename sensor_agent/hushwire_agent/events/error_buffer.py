@@ -16,11 +16,11 @@ UNREST_GAIN = 0.1
 """*Unrest* is the mean step of the error in thresholds, over about ten readings."""
 _HASTE = 0.07
 """For a pure drift. It was chosen on recorded fleets, whose cost changes little from 0.05 to 0.15."""
-_CALM = 0.45
+_SILENCE = 0.45
 """A drift that moves u thresholds a slot stays inside the threshold for about this over u² slots."""
 _LEAST_UNREST = 0.003
 """Squared. It keeps the expected silence under 150 slots."""
-_UNCUT = 1.05
+_TRUNCATION = 1.05
 """The threshold cuts errors short, so a drift measures a persistence this much under one."""
 _MEMORY = 400
 """The readings over which persistence is measured."""
@@ -30,9 +30,7 @@ _RATIOS = 2 ** (np.array(RUNGS)[:, None] / RUNGS_PER_OCTAVE)
 
 
 class ErrorBuffer:
-    """The last `size` errors, each with the one that it inherited from the slot before, or 0 after
-    a frame.
-    """
+    """The last `size` errors, each with the one that it inherited from the slot before: 0 after a frame."""
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -44,7 +42,7 @@ class ErrorBuffer:
 
     @property
     def haste(self) -> float:
-        """An error e at age a is sent when e² (1 + haste · (a − 1 + calm_slots)) ≥ threshold².
+        """An error e at age a is sent when e² (1 + haste · (a − 1 + silence_ahead)) ≥ threshold².
 
         An error that persists will be paid for again in each slot until the next message, which is further
         off the longer the silence has lasted and the calmer the signal is.
@@ -98,12 +96,12 @@ class ErrorBuffer:
 
     def _replay(self, errors: Floats, inherited: Floats, heartbeat_slots: int) -> list[int]:
         """The crossings of each rung, by errors that are measured in the reference."""
-        persistence = min(_UNCUT * self.persistence, 1.0)
+        persistence = min(_TRUNCATION * self.persistence, 1.0)
         surprises = (errors - persistence * inherited).tolist()
         steps = np.minimum(np.abs(errors - inherited) / _RATIOS, 1)
         usual = steps.mean(axis=1, keepdims=True)
         unrest = usual + [np.convolve(row, _FADING)[: len(errors)] for row in steps - usual]
-        weights = (1 + self.haste * calm_slots(unrest)) / _RATIOS**2
+        weights = (1 + self.haste * silence_ahead(unrest)) / _RATIOS**2
         hastes = (self.haste / _RATIOS[:, 0] ** 2).tolist()
         return [
             _crossings(surprises, row.tolist(), haste, persistence, heartbeat_slots)
@@ -132,6 +130,6 @@ def _crossings(
     return crossings
 
 
-def calm_slots(unrest: Size) -> Size:
-    """How long a silence is likely to go on, when errors move by `unrest` thresholds a slot on average."""
-    return _CALM / (unrest * unrest + _LEAST_UNREST)
+def silence_ahead(unrest: Size) -> Size:
+    """The slots that a silence is likely to go on, when errors move by `unrest` thresholds a slot."""
+    return _SILENCE / (unrest * unrest + _LEAST_UNREST)

@@ -23,9 +23,7 @@ class EventsSensor:
         self.least_heartbeat_slots = 0
         """What the data plan can pay for."""
         self.defers_recovery = False
-        """While the plan is short, the end of a fault waits for the next frame. Until then nothing is
-        claimed.
-        """
+        """While the plan is short, the end of a fault waits for the next frame."""
         self.read_slot: int | None = None
         self._heartbeat_slots = settings.silence_slots
         self._value = math.nan
@@ -95,9 +93,7 @@ class EventsSensor:
         return forecast
 
     def renew_unsent(self) -> None:
-        """Go on as if a frame had left, so that a sensor with no link learns from errors of the
-        usual size.
-        """
+        """Go on as if a frame had left, so that a sensor with no link learns from errors of usual size."""
         caused, self.due = self.due, False
         self._faulted &= self._failures > 0
         if self.trigger.age and not self._faulted:

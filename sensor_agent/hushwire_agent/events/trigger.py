@@ -11,7 +11,7 @@ from hushwire.threshold import Learner
 from hushwire.threshold.bucket import Bucket
 from hushwire.threshold.channels import MAX_SENSORS
 from hushwire_agent.events.domain import Domain
-from hushwire_agent.events.error_buffer import UNREST_GAIN, ErrorBuffer, calm_slots
+from hushwire_agent.events.error_buffer import UNREST_GAIN, ErrorBuffer, silence_ahead
 from hushwire_agent.events.limits import LimitWatch
 from hushwire_agent.forecasters.base import Forecaster
 from hushwire_agent.forecasters.constant import Constant
@@ -100,7 +100,7 @@ class Trigger:
             self._unrest += UNREST_GAIN * (
                 (surprise / threshold if surprise < threshold else 1) - self._unrest
             )
-            size *= math.sqrt(1.0 + haste * (self.age - 1 + calm_slots(self._unrest)))
+            size *= math.sqrt(1.0 + haste * (self.age - 1 + silence_ahead(self._unrest)))
         if self._learner:
             self._learner.add(size)
         return is_alarm or (size >= threshold and error != 0.0)

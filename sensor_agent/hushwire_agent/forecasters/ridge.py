@@ -26,10 +26,10 @@ _TRUST_MEMORY = 2000
 """These two are the readings over which examples, and the record of each trust, fade."""
 _PERIOD_FROM = 64
 _PERIOD_EVERY = 2048
-"""The search for a cycle is dear, and is repeated at most this many readings apart."""
+"""The search for a cycle is slow, and is repeated at most this many readings apart."""
 _MISS_COST = 1.5
 _LEVERAGE_COST = 0.001
-"""Keeps one wild past from deciding the fit."""
+"""Keeps one example with extreme features from deciding the fit."""
 _TRUSTS = np.array([0.5, 0, 0.25, 0.75, 1])  # a tie goes to the first
 _MISSED = 0.7
 """In squared thresholds: a forecast that is this wrong is as good as renewed."""
@@ -70,15 +70,16 @@ class Ridge:
 
     def __init__(self, history: History) -> None:
         self._history = history
-        self._searched = self._fitted = 0
-        self._cycle = np.zeros(1)
+        self._searched, self._fitted = 0, history.count
+        """The history's count at the last search for a cycle, and at the last fit."""
+        self._period, self._cycle = 0, np.zeros(1)
         self.weights: Floats = np.zeros((len(KNOTS), _FEATURES))
         self.trust = 0.0
         self._gram: Floats = np.zeros((len(KNOTS), _FEATURES, _FEATURES))
         self._moment: Floats = np.zeros((len(KNOTS), _FEATURES))
         self._losses: Floats = np.zeros(len(_TRUSTS))
         self._renewals: list[int] = []
-        self._examples, self._fitted, self._period = 0.0, self._history.count, 0
+        self._examples = 0.0
 
     def state(self) -> dict[str, Any]:
         return {"weights": self.weights.round(4).tolist(), "trust": self.trust}

@@ -20,7 +20,8 @@ def find_period(readings: Floats) -> int:
     if large == 0:
         return 0
     moves = np.clip(moves, -large, large) / large
-    spectrum = np.fft.rfft(moves - moves.mean(), 2 << len(moves).bit_length() - 1 << 1)
+    padded = 2 ** (len(moves).bit_length() + 1)  # twice as long at least, so that no lag wraps round
+    spectrum = np.fft.rfft(moves - moves.mean(), padded)
     correlation = np.fft.irfft(np.abs(spectrum) ** 2)[: len(moves) // 2]
     start = max(int(np.argmax(correlation < 0)), _SHORTEST)
     peak = start + int(np.argmax(correlation[start:]))

@@ -32,7 +32,7 @@ class FaultLog:
 
     def note(self, sensor: str, error: str | None, now: float) -> None:
         history = self._histories.get(sensor)
-        if error == (history and history.logged):
+        if error == (history.logged if history else None):
             return
         if history is None or now >= history.window_ends:
             history = self._histories[sensor] = _History(now + WINDOW_S)

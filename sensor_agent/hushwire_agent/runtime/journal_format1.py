@@ -1,6 +1,4 @@
-"""Reading a journal of format 1, which release 0.1 wrote: one fleet's events in wire format 1, and
-its state.
-"""
+"""Reading release 0.1's journal, of format 1: one fleet's state, and its events in wire format 1."""
 
 import json
 import sqlite3

@@ -27,7 +27,9 @@ WRITE_INTERVAL_S = 0.5
 """Readings that no frame takes are written at most this often, and at most this late."""
 LONGEST_REDIAL_S = 60.0
 PARTING_S = 2.0
+"""A clean stop waits so long for the last acknowledgement."""
 PATIENCE_S = 10.0
+"""A connection on which no service has answered for so long is logged."""
 
 Medium = Callable[[list[Message]], list[Message]]
 """Stands between the core and the broker, for the testbed to emulate a channel."""
@@ -199,21 +201,19 @@ def _resume(setup: Setup, journal: Journal, wall_s: float) -> Agent:
     """An agent with the journal's readings, and as much of its saved state as can be restored."""
     held, state = journal.entries(), journal.state()
     # A journal that cannot be written would give every restart the same balance to spend.
-    least = {PLAN: 0.0} if journal.behind or PLAN in state else {}
-    state |= least if journal.behind else {}
+    if journal.behind:
+        state[PLAN] = 0.0
     for saved, part in ((state, "what was learned"), (_unlearned(state), "the fleets' settings")):
         try:
             return Agent(setup, Random(), wall_s, time.monotonic(), held, saved)
         except Exception as error:  # damaged state can fail in any way
             log.error("cannot restore %s (%s), and will do without", part, type(error).__name__)
-    return Agent(setup, Random(), wall_s, time.monotonic(), held, least)
+    return Agent(setup, Random(), wall_s, time.monotonic(), held, {PLAN: 0.0} if PLAN in state else {})
 
 
 def _unlearned(state: dict[str, Any]) -> dict[str, Any]:
-    """Only the fleets' settings, which let an agent take readings before it has a link, and the plan's
-    balance.
-    """
+    """Without what sensors and the keepalive have learned. The fleets' settings let an agent read offline."""
     kept: dict[str, Any] = {
         key: value | {"learned": {}} if isinstance(value, dict) else value for key, value in state.items()
     }
-    return kept | ({KEEPALIVE: None} if KEEPALIVE in state else {})
+    return kept | {KEEPALIVE: None}

@@ -20,13 +20,14 @@ MOST_FRAME_BYTES: Final = 100_000
 MOST_FRAME_SLOTS: Final = 500_000
 MOST_FRAME_PARTS: Final = 20_000
 SEQUENCE_NUMBERS: Final = 2**16
+TICKS_PER_S: Final = 100
+TICK_US: Final = 1_000_000 // TICKS_PER_S
 
 _WANTS_ACK = 0x01
 _HAS_USAGE = 0x10
 _CAUSE, _OLD_EVENT = 1, 2
 _FRAME = struct.Struct(">BBHI")
 _ACK = struct.Struct(">BBI")
-TICK_US = 10_000
 _TICKS = 2**32
 
 
@@ -73,11 +74,16 @@ class Ack(NamedTuple):
 
 
 def ticks_at(time_s: float) -> int:
-    return math.floor(time_s * 100)
+    return math.floor(time_s * TICKS_PER_S)
 
 
 def slot_at(ticks: int, period_s: float) -> int:
-    return math.floor(ticks / (100 * period_s))
+    return math.floor(ticks / (TICKS_PER_S * period_s))
+
+
+def is_stored(seq: int, stored: Sequence[tuple[int, int]]) -> bool:
+    """Whether an acknowledgement's rows include this frame."""
+    return any((seq - first) % SEQUENCE_NUMBERS < count for first, count in stored)
 
 
 def part_of(channel: int, age: int, run: Run, *, cause: bool = False) -> Part:
@@ -152,7 +158,6 @@ def decode_ack(payload: bytes, now: float) -> Ack:
     rows, groups = bits.numbers(2)
     stored = [(bits.fixed(16), bits.number(4)) for _ in range(rows)]
     decisions = [rounds.read_decision(bits) for _ in range(groups)]
-    bits.align()
     return Ack(enrolment, _nearest(ticks, now), stored, decisions)
 
 

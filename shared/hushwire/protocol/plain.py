@@ -1,6 +1,4 @@
-"""A plain number as text, from a device that cannot run the agent: "21.5", or "21.5 0.25" with its
-deadband.
-"""
+"""A plain number as text, from a device with no agent: "21.5", or "21.5 0.25" with its deadband."""
 
 import math
 

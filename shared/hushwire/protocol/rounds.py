@@ -1,6 +1,4 @@
-"""The two messages of a threshold round. Summaries ride up on frames, and thresholds down on
-acknowledgements.
-"""
+"""The two messages of a threshold round: summaries go up in frames, thresholds down in acknowledgements."""
 
 import math
 import struct

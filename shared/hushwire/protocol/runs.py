@@ -79,9 +79,7 @@ class Run(NamedTuple):
 
 
 def runs_of(values: Sequence[float], resolution: float | None = None) -> list[Run]:
-    """At most `MOST_SLOTS` values, NaN for a gap, as runs in order: one, unless they differ vastly
-    in size.
-    """
+    """At most `MOST_SLOTS` values, NaN for a gap, as one run; as several if they differ vastly in size."""
     readings = [value for value in values if value == value]
     spans: list[int] = []
     if len(readings) < len(values):

@@ -45,9 +45,7 @@ def plain(fleet: str, agent: str, sensor: str) -> str:
 
 
 def by_sensor(fleet: str) -> str:
-    """Plain numbers, and the events of 0.1 agents, which the service hears only to say that they are
-    outdated.
-    """
+    """Plain numbers, and the events of 0.1 agents, which the service hears only to ask for an upgrade."""
     return f"hw/{fleet}/+/+/+"
 
 

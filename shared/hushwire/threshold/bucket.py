@@ -1,7 +1,7 @@
 """The token bucket that paces a fleet, a sensor and a device.
 
 The least error for a number of messages comes from a threshold that never moves. So a threshold is learned
-slowly, for some share of the readings, and a bucket's balance only leans on that share.
+slowly, for some share of the readings, and a bucket's balance only scales that share.
 """
 
 import math

@@ -122,10 +122,8 @@ class Learner:
         if len(counts) > len(kernel):
             sums += counts[len(kernel) :].sum() * kernel[-1]
         share, energy, next_share, next_energy = sums.tolist()
-        held = self._held
-        return self._pressure(share / held, energy / held), self._pressure(
-            next_share / held, next_energy / held
-        )
+        held, pressure = self._held, self._pressure
+        return pressure(share / held, energy / held), pressure(next_share / held, next_energy / held)
 
     def _move(self, *, upward: bool) -> tuple[float, float]:
         """Find the root's cell, by strides that double until they pass it and then by halving."""
