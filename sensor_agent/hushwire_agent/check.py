@@ -20,11 +20,14 @@ from hushwire.protocol import topics
 from hushwire.protocol.control import Announcement, Group, Notice, Presence
 from hushwire.protocol.frames import VERSION, Message
 from hushwire.protocol.limits import MESSAGE_BYTES
+from hushwire.settings import FleetSettings
 from hushwire_agent.config import AgentConfig
 from hushwire_agent.core.agent import Agent
 from hushwire_agent.runtime.loop import subscriptions
 from hushwire_agent.runtime.sampler import Reading, Sampler
-from hushwire_agent.sources import Feeds, Source, discover
+from hushwire_agent.setup.period import exact_readings_per_s, suitable_period_s
+from hushwire_agent.setup.survey import inline, offered, options, selected
+from hushwire_agent.sources import Feeds, Source
 
 PROMPT_ANSWER_S = 2.0
 """After this much silence, the broker is asked what became of the probe."""
@@ -51,18 +54,18 @@ class _Failure(Exception):
         self.outcome = outcome
 
 
-def survey(sysfs: Path, say: Say) -> None:
-    """Show each sensor that the kernel offers, its reading, and the options that select it."""
-    found = discover(sysfs)
-    if not found:
+def survey(sysfs: Path, agent: AgentConfig | None, say: Say) -> None:
+    """Show each sensor that the kernel offers and the agent lacks, its reading, and its options."""
+    found = offered(sysfs)
+    if not (found or agent):
         say("Linux offers no 1-Wire, hwmon, IIO or thermal sensor here.")
-        return
-    say("Sensors on this machine:")
+    taken = selected(found, agent.sensors.values() if agent else ())
+    if found := [each for each in found if each not in taken]:
+        say("Sensors on this machine that no config names:")
     sources = {str(number): config.open(Feeds()) for number, (_, config, *_) in enumerate(found)}
     for (description, config, *_), reading in zip(found, _read_once(sources, time.sleep), strict=True):
-        options = {"kind": config.kind} | config.model_dump(mode="json", exclude_defaults=True)
         say(f"  {description}: {_shown(reading)}")
-        say(f"    {{ {', '.join(f'{key} = {json.dumps(value)}' for key, value in options.items())} }}")
+        say(f"    {inline(options(config))}")
 
 
 def check(config: AgentConfig, say: Say, patience_s: float) -> Outcome:
@@ -72,6 +75,7 @@ def check(config: AgentConfig, say: Say, patience_s: float) -> Outcome:
         try:
             say(f"ok    {trial.connect()}")
             say(f"ok    {trial.probe(patience_s)}")
+            _describe_fleets(config, trial.settings, say)
         except _Failure as failure:
             say(f"FAIL  {failure}")
             outcome = failure.outcome
@@ -80,6 +84,21 @@ def check(config: AgentConfig, say: Say, patience_s: float) -> Outcome:
             if reading.error:
                 outcome = outcome or Outcome.SENSOR
         return outcome
+
+
+def _describe_fleets(config: AgentConfig, fleets: Mapping[str, FleetSettings], say: Say) -> None:
+    readings_per_s = 0.0
+    for fleet, settings in fleets.items():
+        say(f"ok    fleet {fleet} is in {settings.mode} mode and reads every {settings.period_s:g} s")
+        if settings.mode == "events":
+            readings_per_s += len(config.fleets[fleet]) / settings.period_s
+    if readings_per_s > exact_readings_per_s(config):
+        period_s = suitable_period_s(config)
+        say(f"WARN  at these periods, {config.data_plan} may have to coarsen history. To keep it exact, run")
+        say("      on the service's machine:")
+        change = json.dumps({"period_s": period_s})
+        for fleet in (fleet for fleet, settings in fleets.items() if settings.period_s < period_s):
+            say(f"        curl -X PATCH localhost:8000/v1/fleets/{fleet} -d '{change}'")
 
 
 class _Check:
@@ -108,6 +127,11 @@ class _Check:
         self._link = Link(dialler := self._dialler(), keepalive_s=agent.keepalive_s, longest_retry_s=60)
         self._address = dialler.address
         self._link.subscribe(self._filters)
+
+    @property
+    def settings(self) -> dict[str, FleetSettings]:
+        """Of each fleet, once `probe` has succeeded."""
+        return {fleet: self._announcements[fleet].settings for fleet in self._fleets}
 
     def close(self) -> None:
         self._link.close()
@@ -139,10 +163,15 @@ class _Check:
             self._explain_silence(asked_at + patience_s)
         assert self._answer
         round_trip_ms = 1000 * (time.monotonic() - asked_at)
-        for fleet, told in self._answer.fleets.items():
-            if told.error:
-                advice = f"correct `fleet`, or add [fleets.{fleet}] to the service's config"
-                raise _Failure(Outcome.REFUSED, f"{told.error}; {advice}")
+        if errors := {fleet: told.error for fleet, told in self._answer.fleets.items() if told.error}:
+            request = f"add-agent {name} --keep-password --period {suitable_period_s(self._config):g}"
+            raise _Failure(
+                Outcome.REFUSED,
+                f"{'; '.join(errors.values())}. Correct `fleet`, or run this on the service's machine, with "
+                f"any unit after its `=`:\n        sudo /opt/hushwire/bin/hushwire-fusion {request}"
+                + "".join(f" --fleet {fleet}=" for fleet in errors),
+            )
+        for told in self._answer.fleets.values():
             if told.refused:
                 raise _Failure(Outcome.REFUSED, "; ".join(told.refused.values()))
         fleets = self._config.fleets
@@ -154,16 +183,11 @@ class _Check:
             lambda: self._altered or len(self._announcements) == len(fleets), time.monotonic() + patience_s
         )
         self._refuse_dots()
-        described = []
         for fleet in fleets:
             if fleet not in self._announcements:
                 cause = f"the fleet's settings do not arrive; the broker's ACL must let {name!r} read"
                 raise _Failure(Outcome.ACL, f"{cause} {topics.announcement(fleet)}")
-            settings = self._announcements[fleet].settings
-            described.append(
-                f"fleet {fleet} is in {settings.mode} mode and reads every {settings.period_s:g} s"
-            )
-        return f"the service answered in {round_trip_ms:.0f} ms: {'; '.join(described)}"
+        return f"the service answered in {round_trip_ms:.0f} ms"
 
     def listen(self, timeout_s: float) -> None:
         for topic, payload, retained in self._link.poll(timeout_s):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from hushwire.cli import PORT, Commands, force_option, log_to_stderr, period_option, root_option
+from hushwire.cli import PERIOD, PORT, Commands, force_option, log_to_stderr, root_option
 from hushwire_agent.runtime.pool import share_heaps
 
 DEFAULT_CONFIG = Path("/etc/hushwire/agent.toml")
@@ -62,7 +62,7 @@ def run(config: Path) -> None:
 )
 @_sysfs_option
 def check(config: Path, patience_s: int, sysfs: Path) -> None:
-    """List this machine's sensors, read each once, and try the broker and the service.
+    """Try the broker and the service, read each sensor once, and list those that the config lacks.
 
     \b
     Exit status:
@@ -79,11 +79,15 @@ def check(config: Path, patience_s: int, sysfs: Path) -> None:
     from hushwire_agent.config import AgentConfig
 
     logging.getLogger("hushwire").setLevel(logging.ERROR)  # the report gives each cause itself
-    check.survey(sysfs, click.echo)
-    click.echo()
     if config == DEFAULT_CONFIG and not os.path.lexists(config):
+        check.survey(sysfs, None, click.echo)
         raise click.ClickException(f"there is no {config} yet; `hushwire-agent init` writes one")
-    raise SystemExit(check.check(load(AgentConfig, config), click.echo, patience_s))
+    loaded = load(AgentConfig, config)
+    check.survey(sysfs, loaded, click.echo)
+    password = config.with_name("agent.password")
+    if loaded.broker.password_file == password and not password.exists():
+        raise click.ClickException(f"there is no {password} yet; `hushwire-agent join` writes it")
+    raise SystemExit(check.check(loaded, click.echo, patience_s))
 
 
 @main.command()
@@ -92,7 +96,12 @@ def check(config: Path, patience_s: int, sysfs: Path) -> None:
 @click.option("--broker", "host", metavar="HOST", help="The service's machine, if it is not this one.")
 @click.option("--port", type=PORT, help="The broker's, if it is not the usual one.")
 @click.option("--data-plan", help='A hard cap on traffic, such as "2 MB/month".')
-@period_option
+@click.option(
+    "--period",
+    "period_s",
+    type=PERIOD,
+    help="Seconds between readings, in a fleet that is new. By default 10, or what the data plan can carry.",
+)
 @_sysfs_option
 @force_option
 @root_option
@@ -102,24 +111,23 @@ def init(
     host: str | None,
     port: int | None,
     data_plan: str | None,
-    period_s: float,
+    period_s: float | None,
     sysfs: Path,
     force: bool,
     root: Path,
 ) -> None:
     """Set this device up for the sensors that it has: config, systemd unit, account and fleets.
 
+    Run again with --force, it adds new sensors, and keeps the config's own sensors and settings.
     With CONFIG, write only that file, for a broker that needs no account.
     """
     import socket
 
     from hushwire.machine import Machine
     from hushwire_agent.setup.device import Device
-    from hushwire_agent.setup.survey import survey
 
     name = name or socket.gethostname().partition(".")[0]
-    device = Device(name, survey(name, sysfs), host, port, data_plan, period_s)
-    click.echo("\n  ".join(["Found:", *device.found.lines]))
+    device = Device(name, sysfs, host, port, data_plan, period_s)
     if config:
         device.write_config(Machine(config, click.echo), config, force=force)
     else:

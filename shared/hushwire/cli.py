@@ -32,20 +32,14 @@ _EXTRA_OF = {
 }
 
 PORT = click.IntRange(1, 65_535)
+PERIOD = click.FloatRange(0.01, 86_400)
+DEFAULT_PERIOD_S = 10.0
 force_option = click.option("--force", is_flag=True, help="Replace files that differ, keeping NAME.old.")
 root_option = click.option(
     "--root",
     default="/",
     type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
     help="Write under this folder in place of /, make no user and start nothing.",
-)
-period_option = click.option(
-    "--period",
-    "period_s",
-    default=10.0,
-    type=click.FloatRange(0.01, 86_400),
-    show_default=True,
-    help="Seconds between readings, in a fleet that is new.",
 )
 
 

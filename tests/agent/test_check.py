@@ -106,10 +106,20 @@ def test_the_acl_denies_an_agent_under_another_name(check, closed, impatient, wa
     assert "denies writing to hw/lab/u/shed" in output
 
 
-def test_an_unknown_fleet(check, closed, lab):
-    status, output = check(closed.by_password("shed"), "--wait", "60", fleet="lba")
+def test_unknown_fleets(check, closed, lab):
+    sensors = {"air": STEADY, "door": STEADY | {"fleet": "doors"}}
+    status, output = check(closed.by_password("shed"), "--wait", "60", fleet="lba", sensors=sensors)
     assert status == Outcome.REFUSED
     assert "no fleet named 'lba'" in output
+    assert "add-agent shed --keep-password --period 10 --fleet doors= --fleet lba=\n" in output
+
+
+@pytest.mark.parametrize(("plan", "warns"), [("500 kB/month", True), ("500 MB/month", False)])
+def test_a_plan_too_small_for_the_period_is_pointed_out(check, closed, lab, plan, warns):
+    status, output = check(closed.by_password("shed"), "--wait", "60", data_plan=plan)
+    assert status == Outcome.OK
+    assert ("may have to coarsen history" in output) == warns
+    assert ("""/v1/fleets/lab -d '{"period_s": 60}'""" in output) == warns
 
 
 def test_no_service(check, closed, impatient, tmp_path):

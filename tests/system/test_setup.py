@@ -178,7 +178,7 @@ def test_a_config_alone_names_each_sensor_once(sysfs, tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (["--sysfs", "/nonexistent"], "Check the wiring"),
+        (["--broker", "hub.test", "--sysfs", "/nonexistent"], "Check the wiring"),
         ([], "hushwire-fusion init"),
         (["--broker", "hub.test", "--data-plan", "lots"], "lots"),
         (["--broker", "hub.test", "--name", 'a"b'], "a name is"),
@@ -197,3 +197,58 @@ def test_the_wheel_holds_every_file_that_is_installed(tmp_path):
     shipped = [path for path in ROOT.glob("*/hushwire_*/setup/*") if path.is_file()]
     assert {path.suffix for path in shipped} >= {".service", ".toml", ".conf", ".acl"}
     assert {"/".join(path.parts[-3:]) for path in shipped} <= held
+
+
+def test_a_second_init_adds_new_sensors_and_keeps_what_was_written_by_hand(sysfs, tmp_path):
+    init = ("init", "--name", "barn", "--broker", "hub.test", "--sysfs", sysfs, "--root", tmp_path)
+    invoke(agent_cli, *init, "--data-plan", "2 MB/month")
+    path = tmp_path / "etc/hushwire/agent.toml"
+    door = 'door = { fleet = "doors", kind = "file", path = "/door", words = { "a jar" = 1, shut = 0 } }\n'
+    edited = path.read_text().replace("#sync_s = 60", "sync_s = 9").replace("barn-bme280-temp", '"air.1"')
+    path.write_text(edited.replace('channel = "pressure"', 'channel = "pressure", scale = 10') + door)
+    before = load(AgentConfig, path)
+
+    add_files(sysfs / "bus/w1/devices/28-01", {"w1_slave": ""})
+    told = invoke(agent_cli, *init, "--force")
+    after = load(AgentConfig, path)
+    assert after.sensors.pop("barn-28-01").id == "28-01"
+    assert after == before
+    assert list(after.fleets) == list(before.fleets)
+    assert "--fleet humidity=% --fleet pressure= --fleet 'temperature=°C' --fleet doors= " in told
+
+    path.write_text(path.read_text().replace("sync_s = 9", "snyc_s = 9"))
+    invoke(agent_cli, *init, "--force", error="snyc_s")
+    invoke(agent_cli, *init, "--force", "--name", "clone")
+    assert all(name.startswith("clone-") for name in load(AgentConfig, path).sensors)
+
+
+@pytest.mark.parametrize(
+    ("options", "period_s"),
+    [
+        ([], 10),
+        (["--data-plan", "20 MB/month"], 10),
+        (["--data-plan", "100 messages/day"], 10),
+        (["--data-plan", "2 MB/month"], 60),
+        (["--data-plan", "200 kB/month"], 180),
+        (["--data-plan", "2 MB/month", "--period", 5], 5),
+    ],
+)
+def test_the_period_is_one_that_the_plan_can_carry(sysfs, tmp_path, options, period_s):
+    told = invoke(agent_cli, "init", "--broker", "hub.test", "--sysfs", sysfs, "--root", tmp_path, *options)
+    assert f" --period {period_s} " in told
+
+
+def test_check_before_join_names_the_missing_step(sysfs, tmp_path):
+    invoke(agent_cli, "init", "--broker", "hub.test", "--sysfs", sysfs, "--root", tmp_path)
+    add_files(sysfs / "bus/w1/devices/28-01", {"w1_slave": ""})
+    config = tmp_path / "etc/hushwire/agent.toml"
+    told = invoke(agent_cli, "check", config, "--sysfs", sysfs, error="`hushwire-agent join` writes it")
+    assert f'{{ kind = "w1", sysfs = "{sysfs}", id = "28-01" }}' in told
+    assert "bme280" not in told
+
+
+def test_a_fleet_that_keeps_another_period_is_named(hub):
+    request = ["--fleet", "wind=m/s", "--root", str(hub.root)]
+    invoke(fusion_cli, "add-agent", "mast", "--period", 5, *request)
+    result = CliRunner().invoke(fusion_cli.main, ["add-agent", "roof", "--period", "60", *request])
+    assert "the fleet wind exists, and is still read every 5 s, not 60" in result.output

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hushwire.cli import PORT, force_option, period_option, root_option
+from hushwire.cli import DEFAULT_PERIOD_S, PERIOD, PORT, force_option, root_option
 
 if TYPE_CHECKING:
     from hushwire.machine import Credentials, Machine
@@ -47,7 +47,14 @@ def _account_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--keep-password", is_flag=True, help="For an account that exists."),
         _tls_port_option,
         click.option("--address", help="This machine as the device dials it. Opens the broker, over TLS."),
-        period_option,
+        click.option(
+            "--period",
+            "period_s",
+            default=DEFAULT_PERIOD_S,
+            type=PERIOD,
+            show_default=True,
+            help="Seconds between readings, in a fleet that is new.",
+        ),
         click.option("--fleet", "fleets", multiple=True, metavar="NAME=UNIT", help="Set up if missing."),
         click.argument("name"),
     ):

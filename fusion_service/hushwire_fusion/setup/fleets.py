@@ -18,7 +18,7 @@ PATIENCE_S = 60.0
 
 def ensure(http: HttpConfig, fleets: Mapping[str, FleetSettings], say: Callable[[str], None]) -> None:
     """Set up those that are missing. One that exists is left as it is, and must have the same unit."""
-    present = {name: _request(http, name) for name in fleets}
+    present = {name: _request(http, name, say) for name in fleets}
     for name, fleet in present.items():
         unit, own_unit = fleet and fleet["settings"]["unit"], fleets[name].unit
         if unit and own_unit and unit != own_unit:
@@ -28,14 +28,17 @@ def ensure(http: HttpConfig, fleets: Mapping[str, FleetSettings], say: Callable[
             )
     for name, settings in fleets.items():
         if not present[name]:
-            _request(http, name, settings.model_dump_json(exclude_unset=True).encode())
+            _request(http, name, say, settings.model_dump_json(exclude_unset=True).encode())
             say(f"set up the fleet {name} ({settings.unit or 'no unit'}), read every {settings.period_s:g} s")
-        elif present[name]["retired"]:
-            _request(http, name, json.dumps(present[name]["settings"]).encode())
+            continue
+        if present[name]["retired"]:
+            _request(http, name, say, json.dumps(present[name]["settings"]).encode())
             say(f"brought back the retired fleet {name}")
+        if (period_s := present[name]["settings"]["period_s"]) != settings.period_s:
+            say(f"the fleet {name} exists, and is still read every {period_s:g} s, not {settings.period_s:g}")
 
 
-def _request(http: HttpConfig, fleet: str, body: bytes | None = None) -> Any:
+def _request(http: HttpConfig, fleet: str, say: Callable[[str], None], body: bytes | None = None) -> Any:
     """PUT the body, or else GET. None if there is no such fleet."""
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(http.host, http.host)
     origin = f"http://[{host}]:{http.port}" if ":" in host else f"http://{host}:{http.port}"
@@ -45,7 +48,7 @@ def _request(http: HttpConfig, fleet: str, body: bytes | None = None) -> Any:
     method = "PUT" if body else "GET"
     request = urllib.request.Request(f"{origin}/v1/fleets/{fleet}", body, headers, method=method)
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    deadline = time.monotonic() + PATIENCE_S
+    deadline, has_waited = time.monotonic() + PATIENCE_S, False
     while True:
         try:
             with opener.open(request, timeout=PATIENCE_S) as response:
@@ -60,4 +63,7 @@ def _request(http: HttpConfig, fleet: str, body: bytes | None = None) -> Any:
                 raise InputError(
                     f"no service answers at {origin} ({error.reason}); see `journalctl -u hushwire-fusion`"
                 ) from None
+            if not has_waited:
+                say(f"waiting for the service at {origin}")
+            has_waited = True
             time.sleep(0.2)

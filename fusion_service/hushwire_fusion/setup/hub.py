@@ -49,6 +49,8 @@ def init(machine: Machine, broker_port: int, http_port: int, *, with_broker: boo
         for name in broker.plain_accounts():
             grant = machine.command(SERVICE, "add-agent", name, "--keep-password")
             machine.say(f"{name} can send only plain numbers. If it is an agent, run: {grant}")
+        machine.say(f"The dashboard is at http://localhost:{load(FusionConfig, config).http.port}/.")
+        machine.say("Next, run `hushwire-agent init` here, or elsewhere with --broker and this host's name.")
     else:
         machine.say(f"Name your broker in {config}, make {password_file} and its account there agree, and")
         machine.say(f"run: sudo systemctl enable --now {SERVICE}")

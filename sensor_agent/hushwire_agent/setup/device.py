@@ -7,15 +7,24 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, NamedTuple
 
 from hushwire.config import checked, load, read_text
 from hushwire.errors import InputError
 from hushwire.machine import SCRIPTS, Credentials, File, Machine, refuse_to_replace
 from hushwire_agent.config import AgentConfig
-from hushwire_agent.setup.survey import Survey, assignments
+from hushwire_agent.setup.period import suitable_period_s
+from hushwire_agent.setup.survey import assignments, survey
 
 SERVICE = "hushwire-agent"
+
+
+class _Draft(NamedTuple):
+    """A config, and the fleets that it needs: their units by name, and the period for those that are new."""
+
+    file: File
+    units: dict[str, str]
+    period_s: float
 
 
 @dataclass(frozen=True)
@@ -23,19 +32,20 @@ class Device:
     """`host` and `port` are the broker's, where they are not those of this machine."""
 
     name: str
-    found: Survey
+    sysfs: Path
     host: str | None
     port: int | None
     data_plan: str | None
-    period_s: float
+    period_s: float | None
 
     def write_config(self, machine: Machine, path: Path, *, force: bool) -> None:
         """The config alone, for a broker and a service that are set up in some other way."""
         broker = {"host": self.host or "127.0.0.1", "port": self.port}
-        machine.write([File(path, self._config(machine, broker))], force=force)
+        draft = self._draft(machine, path, broker)
+        machine.write([draft.file], force=force)
         machine.say("The service needs these fleets. For any that it lacks, run on its machine:")
-        for fleet, unit in self.found.units.items():
-            body = shlex.quote(json.dumps({"unit": unit, "period_s": self.period_s}, ensure_ascii=False))
+        for fleet, unit in draft.units.items():
+            body = shlex.quote(json.dumps({"unit": unit, "period_s": draft.period_s}, ensure_ascii=False))
             machine.say(f"  curl -X PUT localhost:8000/v1/fleets/{fleet} --json {body}")
 
     def install(self, machine: Machine, *, force: bool) -> None:
@@ -49,14 +59,15 @@ class Device:
             "password_file": password,
             "ca_file": etc / "ca.crt" if self.host else None,
         }
-        files = [File(config, self._config(machine, broker)), machine.unit(__package__, SERVICE)]
+        draft = self._draft(machine, config, broker)
+        files = [draft.file, machine.unit(__package__, SERVICE)]
         if not force:
             refuse_to_replace(files)
-        account = _table(config, "broker").get("username")
+        account = _values(config).get("broker", {}).get("username")
         has_joined = password.exists() and account == self.name
         has_joined &= not self.host or (etc / "ca.crt").exists()
-        request = ["add-agent", self.name, "--period", f"{self.period_s:g}"]
-        for fleet, unit in self.found.units.items():
+        request = ["add-agent", self.name, "--period", f"{draft.period_s:g}"]
+        for fleet, unit in draft.units.items():
             request += ["--fleet", f"{fleet}={unit}"]
         request += ["--keep-password"] * has_joined
         if self.host:
@@ -72,6 +83,7 @@ class Device:
         machine.write(files, force=force)
         if has_joined or not self.host:
             machine.start(SERVICE)
+        machine.say(f"For a door, a meter or any other sensor, see the examples in {config}.")
         if self.host:
             machine.say(
                 f"On {self.host}, run:\n  sudo /opt/hushwire/bin/hushwire-fusion {shlex.join(request)}"
@@ -79,16 +91,25 @@ class Device:
         if self.host and not has_joined:
             machine.say(f"Then paste the line that it prints into:\n  {machine.command(SERVICE, 'join')}")
 
-    def _config(self, machine: Machine, broker: dict[str, Any]) -> str:
+    def _draft(self, machine: Machine, path: Path, broker: dict[str, Any]) -> _Draft:
+        """What this agent's earlier config sets is kept, unless an option sets it too."""
+        earlier = load(AgentConfig, path) if _values(path).get("name") == self.name else None
+        kept = _values(path) if earlier else {}
+        found = survey(self.name, self.sysfs, earlier)
+        machine.say("\n  ".join(["Found:", *(assignments(found.sensors) or ["no new sensor"])]))
+        sensors, broker = kept.pop("sensors", {}) | found.sensors, kept.pop("broker", {}) | broker
+        kept_plan = kept.pop("data_plan", None)
         state_dir = None if "username" not in broker else machine.root / "var/lib" / SERVICE
         text = Template(machine.shipped(__package__, "agent.toml")).substitute(
-            agent="\n".join(assignments({"name": self.name, "state_dir": state_dir})),
-            data_plan="".join(assignments({"data_plan": self.data_plan})) or '#data_plan = "2 MB/month"',
+            name=self.name,
+            agent="\n".join(assignments({"name": self.name, "state_dir": state_dir} | kept)),
+            data_plan="".join(assignments({"data_plan": self.data_plan or kept_plan}))
+            or '#data_plan = "2 MB/month"',
             broker="\n".join(assignments(broker)),
-            sensors="\n".join(self.found.lines),
+            sensors="\n".join(assignments(sensors)),
         )
-        checked(AgentConfig, tomllib.loads(text), "the new config")
-        return text
+        config = checked(AgentConfig, tomllib.loads(text), "the new config")
+        return _Draft(File(path, text), found.units, self.period_s or suitable_period_s(config))
 
 
 def join(machine: Machine, credentials: Credentials, *, force: bool) -> None:
@@ -119,13 +140,14 @@ def _local_port(machine: Machine) -> int | None:
             f"the service is not set up here. First run `{machine.command('hushwire-fusion', 'init')}`, or "
             "name its machine with --broker. For a config alone, run `hushwire-agent init agent.toml`"
         )
-    return _table(path, "broker").get("port")
+    port: int | None = _values(path).get("broker", {}).get("port")
+    return port
 
 
-def _table(path: Path, name: str) -> dict[str, Any]:
-    """Empty if the file is missing or broken: `init` is also how a broken config is replaced."""
+def _values(path: Path) -> dict[str, Any]:
+    """Empty if the file is missing or is not TOML: `init` is also how such a config is replaced."""
     try:
-        return dict(tomllib.loads(read_text(path)).get(name, {}))
+        return tomllib.loads(read_text(path))
     except ValueError:
         return {}
 
