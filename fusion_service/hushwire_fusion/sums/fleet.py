@@ -30,9 +30,8 @@ class SumsFleet(Fleet):
         self._assigned_at = self._heard_at = -math.inf
         self._heard_window = 0
         self._may_have_row = set(self.roster.members)
-        self._stepped_at = clocks.stepped_at(saved.stints, self.schedule.settings.period_s)
-        if self._stepped_at is not None:
-            self.windows.begin_at(self.schedule.position(self._stepped_at))
+        if (stepped_at := clocks.stepped_at(saved.stints, self.schedule.settings.period_s)) is not None:
+            self.windows.begin_at(self.schedule.position(stepped_at))
 
     @property
     def subscriptions(self) -> list[str]:
@@ -41,9 +40,9 @@ class SumsFleet(Fleet):
     def announce(self, owner: int, now: float) -> None:
         self.windows.rewind(self.schedule.position(now))
         super().announce(owner, now)
-        if self._stepped_at is not None:  # no acknowledgement would tell an agent that misses this
-            behind = (name for name, enrolment in self.enrolments.items() if enrolment.clock != self.clock)
-            self._recalls.add(self._unheard.intersection(behind), now + HELLO_WAIT_S)
+        # No acknowledgement would tell an agent that misses this of a new clock.
+        behind = (name for name, enrolment in self.enrolments.items() if enrolment.clock != self.clock)
+        self._recalls.add(self._unheard.intersection(behind), now + HELLO_WAIT_S)
 
     def greet(self, agent: str, group: Group, *, probe: bool) -> FleetNotice:
         answer = super().greet(agent, group, probe=probe)
@@ -58,7 +57,7 @@ class SumsFleet(Fleet):
             self._assign_rows(now)
         self._changes.jobs += self.windows.close(self._read_up_to(now))
         super().tick(now)
-        self._needs_rows |= bool(self.roster.changed)
+        self._needs_rows |= bool(self.roster.changed)  # the roll call may have ended
 
     def learn(self, result: WindowEstimate, now: float) -> None:
         super().learn(result, now)
