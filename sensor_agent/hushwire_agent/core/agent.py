@@ -12,7 +12,6 @@ from collections.abc import Mapping, Sequence
 from random import Random
 from typing import Any, NamedTuple
 
-from hushwire.alarms import Limits
 from hushwire.protocol import frames, topics
 from hushwire.protocol.control import GOODBYE, Announcement
 from hushwire.protocol.frames import Message
@@ -115,8 +114,7 @@ class Agent:
         for name, fleet in self.fleets.items():
             if state := saved.get(name):
                 self._session.adopt(fleet, Announcement.model_validate(state["announcement"]), now)
-                fleet.restore(state["learned"])
-                fleet.take_limits({sensor: Limits(*own) for sensor, own in state.get("limits", {}).items()})
+                fleet.restore(state)
         self._save_at = now + STATE_INTERVAL_S
 
     @property

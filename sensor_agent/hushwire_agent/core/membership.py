@@ -24,13 +24,17 @@ class Membership:
     def __init__(self, fleet: str, sensors: Sequence[str]) -> None:
         self.fleet, self.sensors = fleet, tuple(sensors)
         self.announcement: Announcement | None = None
-        self.first_slot = self.origin_slot = 0
-        """The first slot that this boot may read; and the fleet's slot 0 in whole periods of Unix time."""
+        self.first_slot = 0
+        """The first slot that this boot may read."""
+        self.origin_slot = 0
+        """The fleet's slot 0, in whole periods of Unix time."""
         self.events: dict[str, EventsSensor] = {}
         self.sums: dict[str, SumsSensor] = {}
         self.channels: dict[str, Channel] = {}
         self.without_row: set[str] = set()
         self._restarted_s = 0.0
+        self._read_before: int | None = None
+        """The last slot that an earlier boot is known to have read."""
 
     def slot_at(self, time_s: float) -> int | None:
         """The slot to read at this time, if any."""
@@ -50,7 +54,7 @@ class Membership:
         """True if the fleet has a new clock or mode, so that its sensors start afresh."""
         before, self.announcement = self.announcement, announcement
         settings = announcement.settings
-        if before and _meaning(before) == _meaning(announcement):
+        if before and _slot_scheme(before) == _slot_scheme(announcement):
             if before.settings != settings:
                 for sensor in self.events.values():
                     sensor.configure(settings)
@@ -60,7 +64,7 @@ class Membership:
         self.channels = {sensor: Channel(self.fleet, sensor, settings.period_s) for sensor in events}
         self.sums = {sensor: SumsSensor(settings.window) for sensor in sums}
         self.without_row = set(sums)
-        self.origin_slot = round(announcement.origin_s / settings.period_s)
+        self.origin_slot, self._read_before = round(announcement.origin_s / settings.period_s), None
         self.restart(time_s)
         return True
 
@@ -104,11 +108,20 @@ class Membership:
             return None
         learned = {name: sensor.trigger.state() for name, sensor in self.events.items()}
         learned |= {name: sensor.state() for name, sensor in self.sums.items()}
-        announcement = self.announcement.model_dump(mode="json")
-        return {"announcement": announcement, "learned": learned, "limits": self._own_limits()}
+        slots = [sensor.read_slot for sensor in self.events.values() if sensor.read_slot is not None]
+        return {
+            "announcement": self.announcement.model_dump(mode="json"),
+            "learned": learned,
+            "limits": self._own_limits(),
+            "read_slot": max(slots, default=self._read_before),
+        }
 
-    def restore(self, learned: Mapping[str, Any]) -> None:
-        for sensor, state in learned.items():
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        """Take what `state` returned, once its announcement has been adopted."""
+        self._read_before = saved.get("read_slot")
+        self.first_slot = self._first_slot_after(self._restarted_s)
+        self.take_limits({sensor: Limits(*own) for sensor, own in saved.get("limits", {}).items()})
+        for sensor, state in saved["learned"].items():
             if sensor in self.events:
                 self.events[sensor].trigger.restore(state)
             elif sensor in self.sums:
@@ -118,12 +131,14 @@ class Membership:
         if self.announcement is None:
             return self.first_slot
         margin_s = min(MARGIN_SLOTS * self.announcement.settings.period_s, LONGEST_MARGIN_S)
-        return math.ceil(self.announcement.position(time_s + margin_s))
+        slot = math.ceil(self.announcement.position(time_s + margin_s))
+        return slot + (slot == self._read_before)
 
     def _own_limits(self) -> dict[str, Limits]:
         own = {name: sensor.trigger.watch.own for name, sensor in self.events.items()}
         return {name: limits for name, limits in own.items() if limits != NO_LIMITS}
 
 
-def _meaning(announcement: Announcement) -> tuple[object, ...]:
+def _slot_scheme(announcement: Announcement) -> tuple[object, ...]:
+    """What gives a slot's number its time, and a reading its kind."""
     return announcement.origin_s, announcement.settings.period_s, announcement.settings.fixed

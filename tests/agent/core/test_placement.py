@@ -62,6 +62,15 @@ def test_a_step_back_that_the_service_may_not_doubt_repeats_no_slot():
     assert not fleet.events["s"].observe(100, 2.0)
 
 
+def test_a_slot_that_a_fast_clock_read_early_is_not_read_again_after_a_restart():
+    announcement = Announcement(settings=FleetSettings(period_s=60), origin_s=0, owner=1)
+    fleet = Membership("f", ["s"])
+    fleet.adopt(announcement, 5900.0)
+    fleet.events["s"].observe(100, 1.0)
+    restarted = Agent(Setup("a", {"f": ["s"]}), Random(0), 5990.0, 0, saved={"f": fleet.state()})
+    assert [restarted.fleets["f"].slot_at(time_s) for time_s in (6000, 6060)] == [None, 101]
+
+
 def test_an_unacknowledged_stop_does_not_put_the_next_boots_clock_ahead():
     outbox = Outbox()
     outbox.add_stop(CHANNEL, 101, unplaced=False)
