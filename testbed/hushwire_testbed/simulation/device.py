@@ -25,7 +25,7 @@ def longest_redial_s(pace_s: float) -> float:
 
 
 class Device:
-    """`dropped` counts the slots that a full buffer took. `pace_s` is the scenario's unit of time."""
+    """`dropped` has the readings that a full buffer took. `pace_s` is the scenario's unit of time."""
 
     def __init__(
         self, timeline: Timeline, network: Network, rng: Random, setup: Setup, pace_s: float
@@ -38,23 +38,23 @@ class Device:
         self.bill = Bill()
         self.wall_error_s = 0.0
         self.stalled = False
-        self.dropped = 0
+        self.dropped: set[float] = set()
         self._timeline, self._network, self._rng, self._pace_s = timeline, network, rng, pace_s
         self._rate = 1 + rng.choice([0, 1e-4, 2e-3]) * rng.uniform(-1, 1)
         self._entries: dict[int, Entry] = {}
         self._state: dict[str, str] = {}
-        self._turns = 0
+        self._turns = self._numbering = 0
         self._sync()
         self.start()
 
     @property
     def _now(self) -> float:
-        return (self._timeline.now - self._zero) * self._rate
+        return (self._timeline.now - self._booted_at) * self._rate
 
     def start(self) -> None:
         if self.core is None:
-            self._zero = self._stirred_at = self._dial_at = self._write_at = self._timeline.now
-            self._boot, self._slots = Boot(), dict[str, int]()
+            self._booted_at = self._news_at = self._dial_at = self._write_at = self._timeline.now
+            self._boot, self._slots, self._numbering = Boot(), dict[str, int](), self._numbering + 1
             self._redial_s, self._keepalive_s, self.bill.seen_bytes = FIRST_REDIAL_S, 0, 0
             held = [replace(entry) for _, entry in sorted(self._entries.items())]
             saved = {key: json.loads(text) for key, text in self._state.items()}
@@ -89,7 +89,7 @@ class Device:
 
     def on_connect(self) -> None:
         assert self.core
-        self._stirred_at = self._timeline.now
+        self._news_at = self._timeline.now
         self.core.connected(self._now)
 
     def on_disconnect(self) -> None:
@@ -100,8 +100,10 @@ class Device:
 
     def on_message(self, message: Message) -> None:
         assert self.core
-        self._stirred_at = self._timeline.now
+        self._news_at = self._timeline.now
+        before = _timing(self.core)
         self.core.receive(message, self._now)
+        self._numbering += _timing(self.core) != before
         self._boot.met_service |= self.core.clock.synchronised
         self._plan_turn(0)
 
@@ -125,7 +127,7 @@ class Device:
         self.bill.ping_until(true_s)
         core.meter.correct(self.bill.seen_bytes)
         # The real loop turns every second. Turns that follow no news are mostly idle, so they thin out.
-        waits = [self._sample(core, now), max(true_s - self._stirred_at, 1)]
+        waits = [self._sample(core, now), max(true_s - self._news_at, 1)]
         if (messages := core.tick(now)) or true_s >= self._write_at:
             self._write(core)
         else:
@@ -152,11 +154,17 @@ class Device:
             for probe in (probe for probe in self.probes if probe.fleet == name):
                 read_slot, probe.last = fleet.events[probe.name].read_slot if fleet.events else None, None
                 if read_slot is None or slot > read_slot:  # a clock that was corrected can repeat a slot
-                    core.observe(
-                        name, probe.name, slot, probe.read(self._timeline.now, at_us, self._boot), now
-                    )
-        self.dropped, core.outbox.dropped = self.dropped + core.outbox.dropped, 0
+                    value = probe.read(self._timeline.now, at_us, self._boot, self._numbering)
+                    self._observe(core, probe, slot, value)
         return wait_s
+
+    def _observe(self, core: Agent, probe: Probe, slot: int, value: float | None) -> None:
+        outbox = core.outbox
+        held, dropped = list(outbox.entries.values()), outbox.dropped
+        core.observe(probe.fleet, probe.name, slot, value, self._now)
+        if outbox.dropped > dropped:
+            gone = (entry for entry in held if entry.key not in outbox.entries and entry.has_readings)
+            self.dropped.update(*map(Entry.values, gone))
 
     def _steer_link(self, core: Agent) -> float:
         """Returns the wait until the next attempt to connect."""
@@ -194,3 +202,9 @@ class Device:
     def _sync(self) -> None:
         self._disk = dict(self._entries), dict(self._state)
         self._sync_at = self._timeline.now + SYNC_PACES * self._pace_s - CRASH_LOSS_S
+
+
+def _timing(core: Agent) -> tuple[object, ...]:
+    """All that gives a reading its slot."""
+    schedules = (fleet.announcement for fleet in core.fleets.values())
+    return core.clock.time_s(0), *(each and each.settings.period_s for each in schedules)

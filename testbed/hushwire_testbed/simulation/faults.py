@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from random import Random
+from threading import Event
 
 from hushwire_testbed.simulation.device import Device
 from hushwire_testbed.simulation.network import Network, Peer, Timeline
@@ -13,6 +14,11 @@ PERIOD_PACES = (2, 3, 5)
 
 Undo = Callable[[], None] | None
 Fault = Callable[[Device], Undo]
+
+
+def clock_error_s(rng: Random) -> float:
+    """Seconds, an hour or years, either way."""
+    return rng.choice([20, 3600, 1e8]) * rng.uniform(-1, 1)
 
 
 class Faults:
@@ -59,14 +65,14 @@ class Faults:
         return partial(setattr, probe, "failing_share", 0)
 
     def lossy_network(self, _: Device) -> Undo:
-        def set_weather(loss: float, repeats: float, jitter_s: float) -> None:
+        def set_quality(loss: float, repeats: float, jitter_s: float) -> None:
             self._network.loss, self._network.repeats = loss, repeats
             self._network.jitter_s = jitter_s
 
-        set_weather(
+        set_quality(
             self._rng.uniform(0, 0.6), self._rng.uniform(0, 0.3), self._rng.uniform(0, LONGEST_DELAY_S)
         )
-        return partial(set_weather, 0, 0, 0)
+        return partial(set_quality, 0, 0, 0)
 
     def partition(self, device: Device) -> Undo:
         peers: list[Peer] = [device, device, self._server]
@@ -132,16 +138,18 @@ class Faults:
     def service_power_cut(self, _: Device) -> Undo:
         """It boots at once with the wrong time, which is then corrected.
 
-        If the time was wrong already, only the service restarts: after a new boot nothing would show that.
+        Unless the service has seen the right time, only it restarts: after a new boot, nothing would
+        contradict the last clock that it saw.
         """
+        knows_time = self._server.is_running and not self._clock_errors_s
         self._server.crash()
-        correct = self._wrong_clock(None if self._clock_errors_s else "second boot")
+        correct = self._wrong_clock(f"boot at {self._timeline.now}" if knows_time else None)
         self._server.start()
         return correct
 
     def _wrong_clock(self, boot: str | None) -> Undo:
         errors_s = self._clock_errors_s
-        errors_s.append(error_s := self._rng.choice([20, 3600, 1e8]) * self._rng.uniform(-1, 1))
+        errors_s.append(error_s := clock_error_s(self._rng))
         self._server.set_clock(sum(errors_s), boot)
 
         def correct() -> None:
@@ -162,12 +170,12 @@ class Faults:
         return None
 
     def _repeatedly(self, action: Callable[[], None]) -> Undo:
-        interval_s, lasting = self._rng.uniform(3, 15) * self._pace_s, [True]
+        interval_s, has_ended = self._rng.uniform(3, 15) * self._pace_s, Event()
 
         def again() -> None:
-            if lasting:
+            if not has_ended.is_set():
                 action()
                 self._timeline.after(interval_s * self._rng.uniform(0.5, 1.5), again)
 
         again()
-        return lasting.clear
+        return has_ended.set

@@ -17,12 +17,16 @@ class Boot:
 
 @dataclass(slots=True)
 class Taken:
-    """A reading, with its true time and the slot that the agent asked for."""
+    """A reading, with its true time and the slot that the agent asked for.
+
+    `numbering` counts the agent's starts, the settings of its clock and the changes of period before it.
+    """
 
     value: float
     time_s: float
     slot_us: int
     boot: Boot
+    numbering: int
 
 
 class Probe:
@@ -37,11 +41,11 @@ class Probe:
         """None after a failed read."""
         self._rng, self._level = rng, 20.0
 
-    def read(self, time_s: float, slot_us: int, boot: Boot) -> float | None:
+    def read(self, time_s: float, slot_us: int, boot: Boot, numbering: int) -> float | None:
         rng, self.last = self._rng, None
         if self.failing_share and rng.random() < self.failing_share:
             return None
         while (value := float(f"{self._level:.8g}")) in self.taken:
             self._level += rng.gauss(0, 5 if rng.random() < 0.02 else 0.1 * self.loudness)
-        self.last = self.taken[value] = Taken(value, time_s, slot_us, boot)
+        self.last = self.taken[value] = Taken(value, time_s, slot_us, boot, numbering)
         return value

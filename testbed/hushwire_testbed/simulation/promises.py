@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hushwire.protocol.runs import decode_run
 from hushwire_agent.core.data_plan import Allowance
 from hushwire_fusion.query import history
 from hushwire_fusion.query.live import Point
@@ -27,29 +26,28 @@ def check_history(server: Server, device: Device, skew_s: float) -> Counter[str]
     """Every reading is in history once, bit for bit, within a period and `skew_s` of its time.
 
     One that a wrong clock timed is unconfirmed. It may be hidden by another, or also stand at its true time.
+    A slot shows one reading, so where the agent's slots were renumbered, one may hide its neighbour.
     """
     tally: Counter[str] = Counter()
-    lost: list[tuple[str, Taken]] = []
     for probe in device.event_probes:
         stored = server.fleets[probe.fleet]
         shown = _shown(stored, probe, server.now, skew_s)
-        tally["readings in history"] += len(shown)
-        if missing := [reading for reading in probe.taken.values() if reading.value not in shown]:
-            rows = (row for row in stored.arrived if row.sensor == stored.members[probe.name].number)
-            runs = ((row.clock, decode_run(row.payload)) for row in rows)
-            untimed = {
-                v for clock, run in runs if run.unplaced or clock in stored.doubted for v in run.values()
-            }
-            for reading in missing:
-                if reading.value in untimed:
-                    tally["readings of unknown time, hidden by others"] += 1
-                elif reading.time_s >= reading.boot.forfeit_from_s:
-                    tally["readings forfeited to a crash or a power cut"] += 1
-                else:
-                    lost.append((probe.name, reading))
-    if len(lost) > device.dropped:
-        raise Broken(f"{len(lost)} readings were lost, and the buffer dropped {device.dropped}: {lost[:3]}")
-    return tally + Counter({"readings forfeited to a full buffer": len(lost)})
+        missing = probe.taken.keys() - {reading.value for reading in shown.values()}
+        tally["readings in history"] += len(probe.taken) - len(missing)
+        for value in sorted(missing):
+            reading, (time_us, is_guess) = probe.taken[value], stored.place_of(probe.name, value)
+            if is_guess:
+                tally["readings of unknown time, hidden by others"] += 1
+            elif reading.time_s >= reading.boot.forfeit_from_s:
+                tally["readings forfeited to a crash or a power cut"] += 1
+            elif value in device.dropped:
+                tally["readings forfeited to a full buffer"] += 1
+            elif time_us in shown and shown[time_us].numbering != reading.numbering:
+                _check_time(stored, probe, reading, time_us, skew_s)
+                tally["readings that share a slot with the next or the last"] += 1
+            else:
+                raise Broken(f"{probe.name}: {reading} was lost")
+    return tally
 
 
 def check_live(server: Server, device: Device, true_s: float, calm_since_s: float) -> int:
@@ -90,32 +88,37 @@ def check_plan(bill: Bill, plan: Allowance) -> float:
 
 
 def check_budget(frames: int, allowance: float, sensors: int) -> None:
+    """A budget is a share in the long run, and each sensor starts with a grant."""
     if frames > 1.1 * allowance + 50 * sensors:
         raise Broken(f"over budget: {frames} frames from {sensors} sensors, which earned {allowance:.0f}")
 
 
-def _shown(stored: Stored, probe: Probe, now: float, skew_s: float) -> set[float]:
-    """The values in history. All must be readings, so a loss can only show as a gap."""
-    shown: set[float] = set()
-    confirmed: set[float] = set()
-    has_stepped = stored.has_stepped
+def _shown(stored: Stored, probe: Probe, now: float, skew_s: float) -> dict[int, Taken]:
+    """History's values by their times. All must be readings, so a loss can only show as a gap."""
+    shown: dict[int, Taken] = {}
+    once: set[float] = set()
     for time_us, point in _points(stored, probe.name, now):
         if point.value is None:
             continue
         reading = probe.taken.get(point.value)
         if reading is None or point.state != "measured" or point.bound:
             raise Broken(f"{probe.name}: {point} at {time_us} µs was never read")
-        if point.value in (confirmed if has_stepped else shown) and (point.confirmed or not has_stepped):
-            raise Broken(f"{probe.name}: {reading} is in history twice")
-        if point.confirmed and not reading.boot.met_service:
-            raise Broken(f"{probe.name}: {point} is confirmed, but its time is a guess")
-        late_s = time_us / 1e6 - EPOCH_S - reading.time_s
-        if point.confirmed and abs(late_s) > (1 + has_stepped) * max(stored.periods_s) + skew_s:
-            raise Broken(f"{probe.name}: {reading} is {late_s:.1f} s from its time in history")
-        shown.add(point.value)
+        if point.confirmed or not stored.has_stepped:
+            if point.value in once:
+                raise Broken(f"{probe.name}: {reading} is in history twice")
+            once.add(point.value)
         if point.confirmed:
-            confirmed.add(point.value)
+            if not reading.boot.met_service:
+                raise Broken(f"{probe.name}: {point} is confirmed, but its time is a guess")
+            _check_time(stored, probe, reading, time_us, skew_s)
+        shown[time_us] = reading
     return shown
+
+
+def _check_time(stored: Stored, probe: Probe, reading: Taken, time_us: int, skew_s: float) -> None:
+    late_s = time_us / 1e6 - EPOCH_S - reading.time_s
+    if abs(late_s) > (1 + stored.has_stepped) * max(stored.periods_s) + skew_s:
+        raise Broken(f"{probe.name}: {reading} is {late_s:.1f} s from its time in history")
 
 
 def _points(stored: Stored, sensor: str, now: float) -> Iterator[tuple[int, Point]]:

@@ -15,7 +15,7 @@ from hushwire_agent.core.agent import Setup
 from hushwire_agent.core.data_plan import Allowance
 from hushwire_testbed.simulation import promises, sums
 from hushwire_testbed.simulation.device import Device, longest_redial_s
-from hushwire_testbed.simulation.faults import LONGEST_DELAY_S, PERIOD_PACES, Faults, Undo
+from hushwire_testbed.simulation.faults import LONGEST_DELAY_S, PERIOD_PACES, Faults, Undo, clock_error_s
 from hushwire_testbed.simulation.network import Network, Timeline
 from hushwire_testbed.simulation.probe import SUMS_FLEET
 from hushwire_testbed.simulation.server import Server
@@ -72,13 +72,13 @@ class _Scenario:
         self._allowance, self._readings = 0.0, Counter[str]()
 
     def run(self) -> Counter[str]:
-        server, pace_s, (victim, *_) = self._server, self._pace_s, self._devices
+        server, pace_s = self._server, self._pace_s
         for _ in range(FAULTS):
-            self._timeline.after(self._rng.uniform(0, STORM_PACES - 1) * pace_s, self._strike)
+            self._timeline.after(self._rng.uniform(0, STORM_PACES - 1) * pace_s, self._begin_fault)
         while self._timeline.now < (STORM_PACES + CALM_PACES) * pace_s:
             self._wait(self._rng.uniform(0, 10) * pace_s)
             self._check_live()
-        self._earn()
+        self._credit_budget()
         promises.check_budget(len(server.frames), self._allowance, len(self._readings))
         for device in self._devices:
             # A plan that has run dry withdraws the bounds.
@@ -89,8 +89,8 @@ class _Scenario:
                 self._tally["plans over 80% used"] += promises.check_plan(device.bill, plan) > 0.8
         if SUMS_FLEET in server.fleets:
             self._check_sums()
-        self._die_in_silence(victim)
-        self._hand_in()
+        self._check_silent_death(self._devices[0])
+        self._deliver_journals()
         for device in self._devices:
             promises.check_states(server, device, {"offline"})
             self._tally += promises.check_history(server, device, self._skew_s)
@@ -120,12 +120,12 @@ class _Scenario:
     def _wait(self, length_s: float) -> None:
         self._timeline.run_until(self._timeline.now + length_s)
 
-    def _strike(self) -> None:
+    def _begin_fault(self) -> None:
         """Begin one fault, and plan its end, which is no later than the storm's."""
         faults, timeline = self._faults, self._timeline
         fault = self._rng.choice(faults.usual)
         self._tally[fault.__name__.replace("_", " ")] += 1
-        self._earn()
+        self._credit_budget()
         harms = fault not in faults.harmless
         self._lasting += harms
         undo: Undo = fault(self._rng.choice(self._devices))
@@ -139,7 +139,7 @@ class _Scenario:
         length_s = self._rng.choice([0.3, 5, 30, 120]) * self._rng.random() * self._pace_s if undo else 0
         timeline.after(min(length_s, STORM_PACES * self._pace_s - timeline.now), end)
 
-    def _earn(self) -> None:
+    def _credit_budget(self) -> None:
         """Credit the readings since the last call at today's budgets. `max_error` wins over a budget."""
         for probe in (probe for device in self._devices for probe in device.event_probes):
             settings = self._server.fleets[probe.fleet].settings
@@ -166,7 +166,7 @@ class _Scenario:
 
         redialled_s = STORM_PACES * pace_s + longest_redial_s(pace_s)
         self._tally["whole windows after the storm"] += check_since(redialled_s + WINDOW_PACES * pace_s)
-        for error_s in (self._rng.choice([20, 3600, 1e8]) * self._rng.uniform(-1, 1), 0):
+        for error_s in (clock_error_s(self._rng), 0):
             self._wait(self._rng.uniform(0, WINDOW_PACES) * pace_s)
             server.set_clock(error_s)
             # The first window that begins a window after the step begins within two.
@@ -174,16 +174,16 @@ class _Scenario:
             self._tally["whole windows after a step"] += check_since(since_s)
         self._tally["sums in the window of their time"] += sums.check_times(stored, probes, self._skew_s)
 
-    def _die_in_silence(self, victim: Device) -> None:
+    def _check_silent_death(self, device: Device) -> None:
         """The service's clock is put forward for a moment, which is cheaper than waiting."""
         server, error_s = self._server, self._server.clock_error_s
-        victim.crash(with_will=False)
+        device.crash(with_will=False)
         self._wait(1)
         server.clock_error_s += 3 * max(fleet.settings.heartbeat_s for fleet in server.fleets.values()) + 30
-        promises.check_states(server, victim, {"stale", "offline"})
+        promises.check_states(server, device, {"stale", "offline"})
         server.clock_error_s = error_s
 
-    def _hand_in(self) -> None:
+    def _deliver_journals(self) -> None:
         """Run without plans for a moment, so that no reading is left in a journal."""
         for device in self._devices:
             device.stop()

@@ -39,7 +39,7 @@ EPOCH_S = 1_800_000_000.0
 """The Unix time at which a simulation starts."""
 COMMIT_DELAY_S = 0.05
 
-_decoded = lru_cache(maxsize=64)(decode_run)
+_decoded = lru_cache(maxsize=1024)(decode_run)
 
 
 class Stored:
@@ -50,7 +50,7 @@ class Stored:
         self.periods_s = {self.settings.period_s}
         self.members: dict[str, Member] = {}
         self._runs: defaultdict[int, dict[tuple[int, ...], RunRow]] = defaultdict(dict)
-        self.arrived: list[RunRow] = []
+        self._arrived: list[RunRow] = []
         """Also those whose key was taken."""
         self.jobs: list[tuple[Job, Stint]] = []
         """Closed windows, which stay unsolved, each with the stint that timed it."""
@@ -77,7 +77,7 @@ class Stored:
     def write(self, changes: Changes) -> None:
         self._stints |= {stint.number: stint for stint in changes.stints}
         self._heard_since_us = changes.heard_since_us or self._heard_since_us
-        self.arrived += changes.runs
+        self._arrived += changes.runs
         self.jobs += [(job, self._stints[len(self._stints) - 1]) for job in changes.jobs]
         for row in sorted(changes.runs):
             self._runs[row.sensor].setdefault((row.last_us, row.sent_us, row.first_us, row.clock), row)
@@ -107,6 +107,16 @@ class Stored:
         """In the order of their keys."""
         return sorted(self._runs[self.members[sensor].number].values()) if sensor in self.members else []
 
+    def place_of(self, sensor: str, value: float) -> tuple[int | None, bool]:
+        """The time that a reading last arrived with, if it did, and whether any such time was a guess."""
+        time_us, is_guess = None, False
+        for row in self._arrived:
+            if row.sensor == self.members[sensor].number and value in (run := _decoded(row.payload)).values():
+                age = run.slots - 1 - list(run.values()).index(value)
+                time_us = series.slot_us(series.slot_of(row.last_us, row.period_s) - age, row.period_s)
+                is_guess |= run.unplaced or row.clock in self.doubted
+        return time_us, is_guess
+
     def latest_run(self, sensor: str, now: float) -> RunRow | None:
         until_us = (now + AHEAD_S + 2 * self.settings.period_s) * 1e6
         return next((row for row in reversed(self.runs(sensor)) if self._is_past(row, until_us)), None)
@@ -127,7 +137,7 @@ class Stored:
 
 
 class Server:
-    """`frames` counts those that reached it, repeats left out."""
+    """`frames` has those that reached it."""
 
     will: Message | None = None
 
@@ -156,6 +166,10 @@ class Server:
     @property
     def now(self) -> float:
         return EPOCH_S + self._timeline.now + self.clock_error_s
+
+    @property
+    def is_running(self) -> bool:
+        return self._router is not None
 
     def start(self) -> None:
         if self._router is None:

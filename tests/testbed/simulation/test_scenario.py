@@ -17,7 +17,9 @@ REAL_OBSERVE, REAL_POINTS = Trigger.observe, history.stored_points
 REAL_SUM = SumsSensor.observe
 
 
-@pytest.mark.parametrize("seed", [*range(40), 96, 414, 465, 585, 801, 814, 1666, 2185, 2432])
+@pytest.mark.parametrize(
+    "seed", [*range(40), 96, 414, 465, 585, 801, 814, 1666, 2185, 2432, 3035, 3252, 3371, 3509, 3595]
+)
 def test_the_promises_hold(seed):
     assert simulate(seed)["readings in history"] > 30
 
@@ -48,7 +50,7 @@ def fill_gaps(times_us, found, settings):
 @pytest.mark.parametrize(
     ("target", "name", "sabotage", "complaint"),
     [
-        (Outbox, "acknowledge", forget_all_in_flight, "were lost"),
+        (Outbox, "acknowledge", forget_all_in_flight, "was lost"),
         (Trigger, "observe", never_speak_up, "does not bound"),
         (history, "stored_points", fill_gaps, "twice"),
         (
