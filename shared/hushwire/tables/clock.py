@@ -58,7 +58,7 @@ def tells_time(name: str, values: Seconds) -> bool:
     if not steps.any() or abs(steps.sum()) < 0.8 * abs(steps).sum():
         return False
     like_unix = any(1e9 < known.min() / per_s < known.max() / per_s < 2.2e9 for per_s in (1, 1e3, 1e9))
-    return names.is_time(name) or names.is_elapsed(name) or like_unix
+    return names.is_time(name) or names.is_elapsed(name) or (like_unix and not names.quantity(name))
 
 
 def _written(columns: list[Column], order: DateOrder | None, notes: list[str]) -> Clock | None:

@@ -9,6 +9,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -79,10 +80,18 @@ def _sheet(content: bytes, notes: list[str]) -> str:
     check_limit((last_row + 1) * (last_column + 1), MAX_CELLS, "cells")
     text = io.StringIO()
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
-        [repr(cell).removesuffix(".0") if isinstance(cell, float) else cell for cell in row]
-        for row in sheet.to_python(skip_empty_area=False)
+        map(_as_text, row) for row in sheet.to_python(skip_empty_area=False)
     )
     return text.getvalue()
+
+
+def _as_text(cell: object) -> str:
+    """A number gets four decimals in place of three, so that its point cannot be taken to mark thousands."""
+    if isinstance(cell, timedelta):
+        return f"{_as_text(cell.total_seconds())} s"
+    if isinstance(cell, float):
+        return re.sub(r"^(-?[1-9]\d{0,2}\.\d{3})$", r"\g<1>0", repr(cell).removesuffix(".0"))
+    return str(cell)
 
 
 def _without_zeros(text: str, notes: list[str]) -> str:

@@ -1,6 +1,5 @@
 """A file as named columns of cells, without the rows that are no part of the table."""
 
-import csv
 import io
 import json
 import re
@@ -85,7 +84,7 @@ def _flux(text: str, titles: set[str]) -> tuple[set[str], set[str]]:
     tags = {
         title
         for flags, header in set(re.findall(r"\n#group(,.*)\n(?:#.*\n)*(.*)", text))
-        for flag, title in zip(*csv.reader([flags, header]), strict=False)
+        for flag, title in zip(heading.cells_of(flags, ","), heading.cells_of(header, ","), strict=False)
         if flag == "true"
     }
     tags = tags or (titles - {"_value"} if "_field" in titles else set())
@@ -120,8 +119,8 @@ def _separator(text: str) -> str:
     late = sample[len(sample) // 2 :][:30]
     shares: dict[str, float] = {}
     for separator in "\t;|, ":
-        rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in late]
-        cells = [cell.strip() for row in rows for cell in row[:100] if cell.strip()]
+        rows = [heading.cells_of(line, separator) for line in late]
+        cells = [cell for row in rows for cell in row[:100] if cell]
         if 2 * sum(len(row) > 1 for row in rows) >= len(rows) and (
             separator != " " or not any(shares.values())
         ):
@@ -162,7 +161,7 @@ def _split(text: str, separator: str) -> tuple[Cells, NDArray[np.intp], NDArray[
 def _body(header: Row, cells: Cells, lines: NDArray[np.intp], notes: list[str]) -> pd.DataFrame:
     """The readings by line. Where exports are joined end to end, their columns are lined up by name."""
     end = len(cells)
-    while end and heading.is_footer(list(cells[end - 1, : len(header)])):
+    while end and heading.is_footer(list(cells[end - 1, : len(header)]), cells):
         end -= 1
     if end < len(cells):
         notes.append(f"Skipped the totals or remarks from line {lines[end]} on.")

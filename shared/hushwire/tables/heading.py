@@ -6,7 +6,7 @@ from itertools import zip_longest
 from statistics import mode
 
 from hushwire.tables import names, times
-from hushwire.tables.numbers import NO_READING, is_number
+from hushwire.tables.numbers import NO_READING, Cells, is_number
 
 Row = list[str]
 
@@ -58,23 +58,35 @@ def find(top: list[Row], notes: list[str]) -> tuple[int | None, Row, int]:
     return header, units if "TS" in units or any(map(names.UNIT.fullmatch, units)) else [], start
 
 
+def cells_of(line: str, separator: str) -> Row:
+    """The stripped cells of one line, as far as the csv module takes it."""
+    cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
+
+
 def from_comment(line: str, separator: str, rows: list[Row]) -> Row:
     """Names in the comment above a table, as NumPy and gnuplot write them, with or without the time's."""
-    comment = re.sub(r"^#\s*(?:[\w ]+: )?", "", line[:100_000]) if line.startswith("#") else ""
-    cells = next(csv.reader([comment], delimiter=separator, skipinitialspace=True))
-    titles = [cell.strip() for cell in cells if cell.strip()]
+    comment = re.sub(r"^#\s*(?:[\w ]+: )?", "", line) if line.startswith("#") else ""
+    titles = list(filter(None, cells_of(comment, separator)))
     found = kinds(max(rows, key=len))
     if len(titles) == len(found) - found.count("t") > 1:
         return ["" if kind == "t" else titles.pop(0) for kind in found]
     return titles if len(titles) == len(found) > 1 else []
 
 
-def is_footer(row: Row) -> bool:
-    """Whether a row at the end of a table holds totals or a remark."""
+def is_footer(row: Row, body: Cells) -> bool:
+    """Whether a row at the end of `body` holds totals or a remark.
+
+    A word such as `max` names a sensor, and no total, if it repeats in a column of words.
+    """
     found = set(kinds(row))
-    return "t" not in found and (
-        any(map(_SUMMARY.match, row)) or ("-" in found and found - {"-"} in ({"w"}, {"x"}, {"w", "x"}))
+    if "t" in found:
+        return False
+    has_total = any(
+        _SUMMARY.match(cell) and not (_kind(column[0]) == "w" and (column == cell).sum() > 1)
+        for cell, column in zip(row, body.T, strict=False)
     )
+    return has_total or ("-" in found and {"-"} < found <= {"-", "w", "x"})
 
 
 def _kind(cell: str) -> str:

@@ -55,6 +55,9 @@ def _from_table(path: Path, notes: list[str]) -> NDArray[np.float64]:
         del columns[0]
     if not columns:
         raise InputError("the file has no column of numbers")
+    used = set(columns)
+    if others := [column.name for column in table if column not in used and not column.is_empty()]:
+        notes.append(f"Left out columns of labels or row numbers: {names.listing(others)}.")
     matrix = np.column_stack([column.values for column in columns])
     if np.isnan(matrix).any():
         row, at = np.argwhere(np.isnan(matrix))[0]

@@ -135,6 +135,8 @@ def _clock_s(text: str) -> float:
     if not (clock := _CLOCK.match(text)):
         return 0.0
     hour, minute, second, half, sign, zone_hours, zone_minutes = clock.groups("0")
+    if int(minute) >= 60:
+        return np.nan
     hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half in "Pp")
     zone_s = int(sign + "1") * (3600 * int(zone_hours) + 60 * int(zone_minutes))
     return 3600 * hours + 60 * int(minute) + float(second.replace(",", ".")) - zone_s

@@ -87,3 +87,14 @@ def test_a_row_that_a_power_cut_shortened_is_no_reading(saved):
     recording = read_recording(saved("t,a\n0,19.5\n1,1" + "\0" * 40 + "2,19.75\n"))
     assert recording.values.ravel().tolist() == [19.5, 19.75]
     assert "line 3" in recording.notes[0]
+
+
+def test_a_number_in_a_workbook_is_not_swayed_by_text_with_a_decimal_comma(saved):
+    rows = [["time", "a", "b"], [0, 1.234, "1,5"], [1, -12.345, "2,5"]]
+    assert read_recording(saved(workbook(rows), "a.xlsx")).values.tolist() == [[1.234, 1.5], [-12.345, 2.5]]
+
+
+def test_elapsed_time_in_a_workbook_may_pass_a_day(saved):
+    rows = [["time", "a"], *([timedelta(hours=22 + n), n + 0.5] for n in range(5))]
+    recording = read_recording(saved(workbook(rows), "a.xlsx"))
+    assert (recording.names, recording.period_s) == (["a"], 3600)

@@ -81,3 +81,10 @@ def test_a_bad_cell_is_named(saved, text, cause):
 def test_a_bad_numpy_file_is_refused(saved, content, cause):
     with pytest.raises(InputError, match=cause):
         read_matrix(saved(content, "a.npy"))
+
+
+@pytest.mark.parametrize(("text", "name"), [("1.5D+01,2\n2.5D+00,3\n", "column1"), ("n,b\n1,2\n2,3\n", "n")])
+def test_a_column_that_is_left_out_is_named(saved, text, name):
+    notes = []
+    assert read_matrix(saved(text), notes).tolist() == [[2], [3]]
+    assert notes == [f"Left out columns of labels or row numbers: {name!r}."]

@@ -202,3 +202,25 @@ def test_any_text_is_read_or_refused(tmp_path_factory, pieces, period_s):
         assert np.isfinite(read_matrix(path)).all()
     except InputError as error:
         assert str(path) in str(error)  # noqa: PT017
+
+
+def test_a_sensor_may_be_named_like_a_total(saved):
+    text = "time,sensor,value\n0,min,1\n0,Max room,2\n60,min,3\n60,Max room,4\n,Total,10\n"
+    recording = read_recording(saved(text))
+    assert (recording.names, recording.values.tolist()) == (["min", "Max room"], [[1, 2], [3, 4]])
+
+
+def test_a_meter_total_of_the_size_of_unix_time_is_a_reading(saved):
+    text = "time,energy\n0,1500000000\n60,1500000100\n120,1500000300\n"
+    assert read_recording(saved(text)).values.ravel().tolist() == [1500000000, 1500000100, 1500000300]
+
+
+def test_a_time_with_too_many_minutes_is_no_time(saved):
+    text = "time,a\n2024-01-01 10:00,1\n2024-01-01 99:99,2\n2024-01-01 10:02,3\n"
+    with pytest.raises(InputError, match=r"line 3.*is not a time"):
+        read_recording(saved(text), period_s=60)
+
+
+def test_a_very_long_annotation_is_passed_over(saved):
+    text = "#group," + "x" * 200_000 + "\n,_time,_value\n,1,2\n,2,3\n"
+    assert read_recording(saved(text)).values.tolist() == [[2], [3]]
