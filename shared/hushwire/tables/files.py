@@ -17,20 +17,13 @@ from bs4.dammit import UnicodeDammit
 from python_calamine import CalamineError, CalamineWorkbook
 
 from hushwire.errors import InputError
-
-MAX_BYTES = 500_000_000
-MAX_CELLS = 30_000_000
+from hushwire.tables.limits import MAX_BYTES, MAX_CELLS, check_limit
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _WORKBOOK_STARTS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 # A zip file raises RuntimeError for a password or an unknown method.
 _DAMAGE = (EOFError, RuntimeError, CalamineError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
-
-
-def check_limit(count: int, limit: int, what: str) -> None:
-    if count > limit:
-        raise InputError(f"the file holds more than the limit of {limit:,} {what}; use a part of it")
 
 
 def read_text(path: Path, notes: list[str]) -> str:

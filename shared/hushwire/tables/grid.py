@@ -17,12 +17,10 @@ from numpy.typing import NDArray
 
 from hushwire.errors import InputError
 from hushwire.tables import heading, names
-from hushwire.tables.files import MAX_CELLS, check_limit, read_text
+from hushwire.tables.files import read_text
 from hushwire.tables.heading import Row
+from hushwire.tables.limits import MAX_CELLS, MAX_COLUMNS, MAX_LINE, check_limit
 from hushwire.tables.numbers import Cells, Column, Decimal, file_decimal
-
-MAX_COLUMNS = 20_000
-MAX_LINE = 2_000_000
 
 _SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 100_000

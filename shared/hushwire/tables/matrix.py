@@ -1,17 +1,16 @@
 """A matrix from a table of numbers or from a NumPy file."""
 
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hushwire.errors import InputError
-from hushwire.tables import names
 from hushwire.tables.doubt import Doubt, naming
-from hushwire.tables.files import MAX_BYTES, check_limit
-from hushwire.tables.grid import read_columns
-from hushwire.tables.numbers import Column, is_number
+from hushwire.tables.limits import MAX_BYTES, MAX_CELLS, check_limit
 
 
 def read_matrix(path: str | os.PathLike[str], notes: list[str] | None = None) -> NDArray[np.float64]:
@@ -22,8 +21,13 @@ def read_matrix(path: str | os.PathLike[str], notes: list[str] | None = None) ->
     """
     path, notes = Path(path), [] if notes is None else notes
     with naming(path):
+        matrix = _from_npy(path) if path.suffix.lower() == ".npy" else _from_bare_numbers(path)
+        if matrix is not None:
+            return matrix
+        from hushwire.tables.matrix_columns import from_table  # imports pandas
+
         try:
-            return _from_npy(path) if path.suffix.lower() == ".npy" else _from_table(path, notes)
+            return from_table(path, notes)
         except Doubt as doubt:
             raise InputError(doubt.advising("Save it with commas between the cells")) from doubt
 
@@ -46,29 +50,17 @@ def _from_npy(path: Path) -> NDArray[np.float64]:
     return matrix
 
 
-def _from_table(path: Path, notes: list[str]) -> NDArray[np.float64]:
-    table = read_columns(path, notes)
-    columns = [column for column in table if not _is_aside(column)]
-    first = table[0]
-    numbered = first.values[0] in (0, 1) and (np.diff(first.values) == 1).all()
-    if numbered and names.is_row_number(first.title) and any(column.title for column in columns[1:]):
-        del columns[0]
-    if not columns:
-        raise InputError("the file has no column of numbers")
-    used = set(columns)
-    if others := [column.name for column in table if column not in used and not column.is_empty()]:
-        notes.append(f"Left out columns of labels or row numbers: {names.listing(others)}.")
-    matrix = np.column_stack([column.values for column in columns])
-    if np.isnan(matrix).any():
-        row, at = np.argwhere(np.isnan(matrix))[0]
-        raise InputError(columns[at].fault(row))
-    return matrix
+def _from_bare_numbers(path: Path) -> NDArray[np.float64] | None:
+    """A file as `numpy.savetxt` writes it, which takes less time to read than pandas takes to import.
 
-
-def _is_aside(column: Column) -> bool:
-    """Whether the column holds labels or times, or nothing and is not named as a weight."""
-    if not np.isnan(column.values).all():
-        return False
-    if column.unreadable.any():
-        return not is_number(column.cells[column.unreadable.argmax()].strip("()[]"))
-    return not column.title or names.is_remark(column.title)
+    None for any other, and unless the first line has a point that cannot mark thousands. Without one, that
+    line could be a header of numbers, or its commas could mark decimals.
+    """
+    if path.stat().st_size > 2 * MAX_CELLS:  # a smaller file cannot have too many cells
+        return None
+    with path.open(encoding="ascii") as file, suppress(ValueError):
+        if re.search(r"\.(?!\d{3}\b)", first := file.readline()):
+            file.seek(0)
+            matrix = np.loadtxt(file, delimiter="," if "," in first else None, comments=None, ndmin=2)
+            return matrix if np.isfinite(matrix).all() else None
+    return None

@@ -13,8 +13,7 @@ from hushwire.errors import InputError
 from hushwire.tables import names
 from hushwire.tables.clock import Clock, counts_rows, tells_time
 from hushwire.tables.doubt import Doubt
-from hushwire.tables.files import check_limit
-from hushwire.tables.grid import MAX_COLUMNS
+from hushwire.tables.limits import MAX_COLUMNS, check_limit
 from hushwire.tables.numbers import DECIMAL_ADVICE, Column, is_number
 from hushwire.tables.slots import Series
 
@@ -156,9 +155,8 @@ class Sensors:
                 group = finer
                 used.append(column)
         if not used and self._has_value and len(self._readings) == 1:
-            used = [each for each in keys if each in self._tags and each.cells[0] and each.name != "result"][
-                :1
-            ]
+            tags = [each for each in keys if each in self._tags and each.cells[0] and each.name != "result"]
+            used = tags[:1]  # a long table of one sensor
         if not used:
             return {}
         check_limit(group.max() + 1, MAX_COLUMNS, f"sensors in column {used[0].name!r}")

@@ -1,10 +1,15 @@
 import io
+import subprocess
+import sys
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from hushwire.errors import InputError
 from hushwire.tables import read_matrix
+from hushwire.tables.matrix_columns import from_table
 
 MATRIX = [[1.5, -2.0], [0.25, 4.0], [5.0, 6.5]]
 
@@ -88,3 +93,23 @@ def test_a_column_that_is_left_out_is_named(saved, text, name):
     notes = []
     assert read_matrix(saved(text), notes).tolist() == [[2], [3]]
     assert notes == [f"Left out columns of labels or row numbers: {name!r}."]
+
+
+@settings(derandomize=True)
+@given(
+    st.lists(st.lists(st.floats(-1e12, 1e12), min_size=3, max_size=3), min_size=1, max_size=6),
+    st.integers(1, 3),
+    st.sampled_from([",", " ", "\t", ", "]),
+    st.sampled_from(["%.18e", "%.9g", "%.2f", "%12.4f"]),
+)
+def test_bare_numbers_read_as_any_table_does(tmp_path_factory, rows, columns, separator, form):
+    path = tmp_path_factory.getbasetemp() / "bare.csv"
+    np.savetxt(path, np.array([[0.5, 1.5, 2.5], *rows])[:, :columns], form, separator)
+    assert read_matrix(path).tolist() == from_table(path, []).tolist()
+
+
+def test_bare_numbers_and_numpy_files_need_no_pandas(saved):
+    program = "import sys; sys.modules['pandas'] = None; from hushwire.tables import read_matrix as read; "
+    program += "print([read(path).tolist() for path in sys.argv[1:]])"
+    paths = saved("1.5,-2\n0.25,4\n5,6.5\n"), saved(npy(np.array(MATRIX)), "a.npy")
+    assert subprocess.check_output([sys.executable, "-c", program, *paths], text=True) == f"{[MATRIX] * 2}\n"
