@@ -1,12 +1,11 @@
 """A broker, the service and some agents, all on this machine and over real MQTT."""
 
-import json
 import os
 import socket
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -21,6 +20,7 @@ from hushwire_testbed.client import Client
 from hushwire_testbed.collision import collide
 from hushwire_testbed.demo_cast import Cast
 from hushwire_testbed.processes import Child, python_command
+from hushwire_testbed.toml import toml
 
 SUMMARY_INTERVAL_S = 2.0
 
@@ -95,19 +95,6 @@ def _start_service(folder: Path, broker: Child, port: int, cast: Cast) -> Child:
     return start_service(config, port)
 
 
-def toml(values: Mapping[str, object]) -> str:
-    """A config with a line for each key. JSON spells its strings and numbers as TOML does."""
-
-    def text(value: object) -> str:
-        if isinstance(value, Mapping):
-            return "{" + ", ".join(f"{json.dumps(key)} = {text(item)}" for key, item in value.items()) + "}"
-        if isinstance(value, list):
-            return "[" + ", ".join(map(text, value)) + "]"
-        return json.dumps(value, default=str, ensure_ascii=False)
-
-    return "".join(f"{key} = {text(value)}\n" for key, value in values.items())
-
-
 def start_service(config: Path, port: int, **secrets: str) -> Child:
     """The child sees only the HUSHWIRE_ variables given here, and never a real deployment's database."""
     env = {key: value for key, value in os.environ.items() if not key.startswith("HUSHWIRE_")} | secrets
@@ -116,9 +103,14 @@ def start_service(config: Path, port: int, **secrets: str) -> Child:
 
 
 def _summaries(client: Client, cast: Cast) -> Iterator[str]:
-    """A line for each device, with its live values, and one for each fleet that no device is in."""
+    """A line for each device, with its live values, and one for each fleet that no device is in.
+
+    The user may add, rename and delete sensors and fleets while the demo runs.
+    """
     fleets = {fleet["name"]: fleet for fleet in client.get("/v1/fleets")}
-    quantities = [fleets.pop(name) for name in cast.agents[cast.devices[0]]] if cast.devices else []
+    quantities = [
+        fleets.pop(name) for device in cast.devices for name in cast.agents[device] if name in fleets
+    ]
     shown: dict[str, list[str]] = {device: [] for device in cast.devices}
     for fleet in quantities:
         for estimate in client.get(f"/v1/fleets/{fleet['name']}/estimates")["estimates"]:
@@ -127,7 +119,7 @@ def _summaries(client: Client, cast: Cast) -> Iterator[str]:
                 if estimate["value"] is None
                 else f"{estimate['value']:.5g} {fleet['settings']['unit']}"
             )
-            shown[estimate["sensor"]].append(f"{fleet['name']} {value}".strip())
+            shown.setdefault(estimate["sensor"], []).append(f"{fleet['name']} {value}".strip())
     yield from (f"{device}: {', '.join(values) or 'connecting'}" for device, values in shown.items())
     if readings := sum(fleet["counters"]["readings"] for fleet in quantities):
         messages = sum(fleet["counters"]["messages"] for fleet in quantities)

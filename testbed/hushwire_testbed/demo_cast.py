@@ -9,7 +9,7 @@ from hushwire.errors import InputError
 from hushwire.settings import FleetSettings
 from hushwire_agent.sources import Csv, Feeds, Synthetic
 from hushwire_agent.sources.source import Calibrated, Reader
-from hushwire_testbed.names import safe_names
+from hushwire_testbed.names import safe_names, safe_unit
 
 PERIOD_S = 0.05
 MOST_SENSORS = 500
@@ -91,7 +91,7 @@ def made_up(options: Mapping[str, Any]) -> Cast:
     return Cast(own | fleets, agents, DEVICES, PLANS, {"temperature": {"greenhouse": GREENHOUSE_AIR}})
 
 
-def recorded(path: Path, columns: list[str] | None, options: Mapping[str, Any]) -> Cast:
+def recorded(path: Path, columns: str | None, options: Mapping[str, Any]) -> Cast:
     """Unlike quantities are one device. Like ones are played twice, as a fleet in each mode."""
     from hushwire.tables import Doubt, read_recording  # needs the files extra
 
@@ -105,7 +105,7 @@ def recorded(path: Path, columns: list[str] | None, options: Mapping[str, Any]) 
     if not recording.device:
         modes = {"events": options, "sums": {"mode": "sums"}}
         return Cast(
-            {mode: _settings({**own, "unit": recording.unit[:32]}) for mode, own in modes.items()},
+            {mode: _settings({**own, "unit": safe_unit(recording.unit)}) for mode, own in modes.items()},
             {
                 mode: {name: Csv(fleet=mode, path=path, column=column) for name, column in named.items()}
                 for mode in modes
@@ -118,7 +118,7 @@ def recorded(path: Path, columns: list[str] | None, options: Mapping[str, Any]) 
     (device,) = safe_names([path.stem])
     return Cast(
         {
-            name: _settings({**options, "unit": unit[:32]})
+            name: _settings({**options, "unit": safe_unit(unit)})
             for name, unit in zip(named, recording.units, strict=True)
         },
         {

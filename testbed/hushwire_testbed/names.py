@@ -1,4 +1,4 @@
-"""Names for fleets and sensors, made from a file's headings."""
+"""Names and units for fleets and sensors, made from a file's headings."""
 
 import re
 from collections.abc import Iterable
@@ -13,3 +13,8 @@ def safe_names(headings: Iterable[str]) -> list[str]:
             name += f"-{number}"
         names[name] = None
     return list(names)
+
+
+def safe_unit(unit: str) -> str:
+    """As much of it as a fleet's settings take."""
+    return unit[:32] if unit.isprintable() else ""

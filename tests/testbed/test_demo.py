@@ -97,6 +97,32 @@ def test_a_recording_of_unlike_quantities_is_one_device(tmp_path):
     assert [source.fleet for source in cast.agents["shed"].values()] == list(cast.fleets)
 
 
+def test_a_column_may_have_a_comma_in_its_name(tmp_path):
+    (tmp_path / "pond.csv").write_text('time,"Temp, °C",level\n0,20.5,40\n1,20.6,41\n')
+    with demo(
+        "--data", tmp_path / "pond.csv", "--columns", "Temp, °C", "--port", free_port(), "--seconds", 0.1
+    ) as process:
+        output = process.communicate()[0]
+    assert process.returncode == 0, output
+
+
+def test_the_demo_goes_on_after_the_user_changes_its_sensors_and_fleets():
+    port = free_port()
+    with (
+        demo("--port", port) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}/v1/fleets", trust_env=False, timeout=30) as http,
+    ):
+        try:
+            eventually(lambda: get(port, "/humidity/sensors/barn"))
+            http.patch("/humidity/sensors/barn", json={"name": "stable"}).raise_for_status()
+            http.delete("/door").raise_for_status()
+            assert any("stable: humidity" in line for line in process.stdout)
+        finally:
+            process.send_signal(signal.SIGINT)
+        process.communicate()
+    assert process.returncode == 0
+
+
 def test_a_killed_demo_leaves_no_process(tmp_path):
     port = free_port()
     with demo("--port", port, env=os.environ | {"TMPDIR": str(tmp_path)}) as process:

@@ -37,8 +37,5 @@ def command(
     options: dict[str, object] = {"budget": budget}
     if capacity is not None:
         options |= {"channel": "collision", "capacity": capacity}
-    if data:
-        cast = demo_cast.recorded(data, columns.split(",") if columns else None, options)
-    else:
-        cast = demo_cast.made_up(options)
+    cast = demo_cast.recorded(data, columns, options) if data else demo_cast.made_up(options)
     demo.run(cast, port=port, seconds=seconds, stop=stop, say=click.echo)

@@ -76,17 +76,11 @@ def command(
     # Every simulated agent would repeat the service's warning, which the replay gives once.
     logging.getLogger("hushwire_agent").addHandler(logging.NullHandler())
     folder = replay.Folder(out or Path(f"{file.stem}-replay"), keep=file)
-    recording = read_recording(
-        file,
-        columns=",".join(columns),
-        missing=missing,
-        period_s=period,
-        decimal=decimal,
-        dates=dates,
-        device=device,
-    )
+    given = {"missing": missing or None, "period_s": period, "decimal": decimal, "dates": dates}
+    read_as: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    recording = read_recording(file, columns=",".join(columns), device=device, **read_as)
     for note in recording.notes:
         click.echo(f"Note: {note}", err=True)
-    report = replay.run(file.name, recording, replay.trial_of(recording, options), folder)
+    report = replay.run(file.name, recording, replay.trial_of(recording, options), folder, read_as)
     click.echo(replay.as_text(report))
     click.echo(f"\nCharts and a config to paste: {folder.path / 'report.html'}")

@@ -1,7 +1,7 @@
 """One replay: play the recording, score it beside the baselines, and write the results."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 import click
@@ -18,7 +18,10 @@ from hushwire_testbed.replay.trial import Trial
 TRACED_SENSORS = 12
 
 
-def run(file: str, recording: Recording, trial: Trial, folder: Folder) -> Report:
+def run(
+    file: str, recording: Recording, trial: Trial, folder: Folder, read_as: Mapping[str, object]
+) -> Report:
+    """`read_as` has the options with which the file was read, for the agent's config."""
     settings, notes = trial.settings, list(recording.notes)
     if settings.period_s != recording.period_s:
         notes.append(
@@ -49,9 +52,8 @@ def run(file: str, recording: Recording, trial: Trial, folder: Folder) -> Report
         notes=notes,
     )
     folder.write_text("report.json", report.as_json())
-    service, agent = (
-        write(file, recording.names, trial) for write in (configs.for_service, configs.for_agent)
-    )
+    service = configs.for_service(file, recording.names, trial)
+    agent = configs.for_agent(file, recording.names, trial, read_as)
     folder.write_text("report.html", page.as_html(report, traces, service, agent))
     return report
 

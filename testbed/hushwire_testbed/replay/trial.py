@@ -14,6 +14,7 @@ from hushwire.protocol.control import MAX_FLEETS_PER_AGENT
 from hushwire.settings import FleetSettings
 from hushwire.tables import Recording
 from hushwire_agent.core.data_plan import Allowance, Prices
+from hushwire_testbed.names import safe_unit
 from hushwire_testbed.playback import Link
 
 LARGEST_READING = 1e100
@@ -63,11 +64,11 @@ def trial_of(recording: Recording, options: Mapping[str, Any]) -> Trial:
             name, named, value = text.rpartition("=")
             (own[_column(recording, key, name)] if named else shared)[key] = value
     shared["period_s"] = min(max(recording.period_s, PERIODS_S[0]), PERIODS_S[1])
-    settings = checked(FleetSettings, {"unit": _printable(recording.unit)} | shared, "bad option")
+    settings = checked(FleetSettings, {"unit": safe_unit(recording.unit)} | shared, "bad option")
     columns = [settings] * len(own)
     if recording.device:
         columns = [
-            checked(FleetSettings, {"unit": _printable(unit)} | shared | more, f"bad option for {name!r}")
+            checked(FleetSettings, {"unit": safe_unit(unit)} | shared | more, f"bad option for {name!r}")
             for name, unit, more in zip(recording.names, recording.units, own, strict=True)
         ]
     trial = Trial(settings, columns, recording.device, data_plan, keepalive_s)
@@ -120,7 +121,3 @@ def _note_idle(options: Mapping[str, Any]) -> None:
             idle["capacity"] = "without --channel collision"
     for key in sorted(idle.keys() & options.keys()):
         click.echo(f"Note: --{key.replace('_', '-')} has no effect {idle[key]}.", err=True)
-
-
-def _printable(unit: str) -> str:
-    return unit[:32] if unit.isprintable() else ""

@@ -15,6 +15,7 @@ from hushwire.config import checked
 from hushwire.protocol import costs, topics
 from hushwire.protocol.sums import SUM_BYTES
 from hushwire_agent.config import AgentConfig
+from hushwire_agent.sources import Feeds
 from hushwire_fusion.config import FusionConfig
 from hushwire_testbed.cli import main
 from hushwire_testbed.processes import python_command
@@ -183,6 +184,17 @@ def test_the_service_takes_the_recommended_config(replay):
     config, agent = replay.configs()
     assert list(agent.fleets) == ["plant-1"]
     assert (config.fleets["plant-1"].budget, config.fleets["plant-1"].period_s) == (0.2, 30)
+
+
+def test_the_recommended_agent_reads_the_file_as_the_replay_did(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = ["01/02/24 10:00;1,250", "01/02/24 10:01;-99", "01/02/24 10:02;2,500", "01/02/24 10:04;3,750"]
+    (tmp_path / "a.csv").write_text("\n".join(["time;a", *rows]))
+    options = "--missing=-99", "--decimal=,", "--dates=dmy", "--period=2min"
+    _, agent = Replay(tmp_path / "a.csv", *options).configs()
+    assert agent.sensors["a"].missing == ("-99",)
+    read = agent.sensors["a"].reader(Feeds())
+    assert [read(slot) for slot in range(3)] == [1.25, 2.5, 3.75]
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
