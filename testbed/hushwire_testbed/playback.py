@@ -101,11 +101,11 @@ class _Column(NamedTuple):
 
 
 class _Player:
-    """A fleet of one agent for each column; or, given settings for each column, one agent in as
-    many fleets.
-    """
+    """One fleet with an agent for each column; or, given settings for each, one agent in as many fleets."""
 
-    def __init__(self, settings: FleetSettings | Sequence[FleetSettings], columns: int, link: Link) -> None:
+    def __init__(
+        self, settings: FleetSettings | Sequence[FleetSettings], shape: tuple[int, ...], link: Link
+    ) -> None:
         is_device = not isinstance(settings, FleetSettings)
         each = [settings] if isinstance(settings, FleetSettings) else settings
         self.fleets = [
@@ -114,7 +114,9 @@ class _Player:
             )
             for number, own in enumerate(each, 1)
         ]
-        places = [(self.fleets[index * is_device].name, f"sensor{index}") for index in range(columns)]
+        places = [
+            (self.fleets[index if is_device else 0].name, f"sensor{index}") for index in range(shape[1])
+        ]
         layouts = [places] if is_device else [[place] for place in places]
         setups = [
             Setup(f"pi{index}", {fleet: [sensor] for fleet, sensor in own}, **link._asdict())
@@ -135,6 +137,9 @@ class _Player:
         ]
         self._connecting_bytes = [agent.meter.wire_bytes for agent in agents]
         self._spent: list[int] = []
+        """The wire bytes up to the end of each row."""
+        self.sent = np.zeros(shape, bool)
+        """The readings that caused a frame."""
 
     def time_s(self, slot: int) -> float:
         return (slot + 0.1) * self.settings.period_s
@@ -143,7 +148,6 @@ class _Player:
         """Yields each row's slot, once all that it caused has been delivered."""
         stage, stride = self.stage, max(1, _PROGRESS_READINGS // len(self.columns))
         collides = self.settings.channel == "collision" and self.settings.mode == "events"
-        self.sent = np.zeros(values.shape, bool)
         for start in range(0, len(values), stride):
             rows = values[start : start + stride].tolist()
             for self.row, row in enumerate(rows, start):
@@ -212,7 +216,7 @@ def play_events(
     link: Link = _PLAIN_LINK,
 ) -> EventsRun:
     """With settings for each column, which must share a period, the columns are the sensors of one device."""
-    player = _Player(settings, values.shape[1], link)
+    player = _Player(settings, values.shape, link)
     for _ in player.play(values, 1, progress):
         pass
     player.stop(len(values))
@@ -259,7 +263,7 @@ def play_sums(
     values: Floats, settings: FleetSettings, progress: Progress | None = None, link: Link = _PLAIN_LINK
 ) -> SumsRun:
     """Each window is estimated as soon as its last slot has been read."""
-    player = _Player(settings, values.shape[1], link)
+    player = _Player(settings, values.shape, link)
     fleet, window = player.fleets[0], settings.window
     assert isinstance(fleet, SumsFleet)
     player.stage.exchange([], player.time_s(math.ceil(1 / settings.period_s)))

@@ -1,5 +1,6 @@
 """`hushwire replay`: what would this save me?"""
 
+import gc
 import logging
 import re
 from pathlib import Path
@@ -73,6 +74,8 @@ def command(
     from hushwire.tables import read_recording
     from hushwire_testbed import replay
 
+    # A replay keeps every run until its end, and the collector would go through them all again and again.
+    gc.set_threshold(100_000)
     # Every simulated agent would repeat the service's warning, which the replay gives once.
     logging.getLogger("hushwire_agent").addHandler(logging.NullHandler())
     folder = replay.Folder(out or Path(f"{file.stem}-replay"), keep=file)

@@ -1,7 +1,6 @@
 """What a replay's alarm limits caught, and what they cost."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,24 +10,22 @@ from hushwire.settings import FleetSettings
 from hushwire_fusion.alarms.episodes import Episodes, stretches
 from hushwire_fusion.records import Member
 from hushwire_fusion.series import slot_us
-from hushwire_testbed import playback
+from hushwire_testbed.playback import EventsRun
 from hushwire_testbed.replay.report import Alarms
 from hushwire_testbed.replay.trial import Trial
 
 
 def without_limits(trial: Trial) -> Trial:
-    columns = [c.model_copy(update={"alarm_above": None, "alarm_below": None}) for c in trial.columns]
-    return replace(trial, settings=columns[0], columns=columns)
+    return trial.changed(alarm_above=None, alarm_below=None)
 
 
-def score(values: Floats, played: playback.EventsRun, trial: Trial) -> Alarms | None:
-    """None if there are no limits. Otherwise the recording is played once more, without them."""
-    if all(column.limits == NO_LIMITS for column in trial.columns):
-        return None
-    plain = without_limits(trial)
-    unwatched = playback.play_events(
-        values, plain.columns if plain.device else plain.settings, link=plain.link
-    )
+def has_limits(trial: Trial) -> bool:
+    return any(column.limits != NO_LIMITS for column in trial.columns)
+
+
+def score(values: Floats, played: EventsRun, trial: Trial, without: EventsRun | None = None) -> Alarms:
+    """`without` is the same recording played without limits, which is done here if it has not been."""
+    without = without or without_limits(trial).play_events(values)
     sides = _sides(values, trial.columns)
 
     def shown_safe(live: Floats) -> int:
@@ -38,9 +35,9 @@ def score(values: Floats, played: playback.EventsRun, trial: Trial) -> Alarms | 
         alarms=sum(map(_count, played.history.T, trial.columns)),
         readings_past=int(np.count_nonzero(sides)),
         shown_safe=shown_safe(played.live),
-        shown_safe_without=shown_safe(unwatched.live),
-        messages_without=unwatched.messages,
-        wire_bytes_without=unwatched.wire_bytes,
+        shown_safe_without=shown_safe(without.live),
+        messages_without=without.messages,
+        wire_bytes_without=without.wire_bytes,
     )
 
 

@@ -64,13 +64,14 @@ def swinging_door(values: Floats, messages: int) -> Baseline:
     The receiver joins the kept readings with straight lines, so it knows a value only after the next message.
     """
     series = [(np.flatnonzero(~np.isnan(column)), column) for column in values.T]
+    lists = [(slots.tolist(), column[slots].tolist()) for slots, column in series]
     high = float(np.nanmax(values) - np.nanmin(values))
     low = math.ldexp(high, -_DOOR_OCTAVES)
     best: list[list[int]] = []
     miss = math.inf
     for _ in range(_DOOR_PASSES):
         width = math.sqrt(low) * math.sqrt(high)
-        kept = [door_points(slots.tolist(), column[slots].tolist(), width) for slots, column in series]
+        kept = [door_points(slots, readings, width) for slots, readings in lists]
         excess = sum(map(len, kept)) - messages
         if abs(excess) < miss:
             best, miss = kept, abs(excess)

@@ -13,9 +13,10 @@ from hushwire_agent.events.domain import FULL_CIRCLE
 from hushwire_testbed import deadband, playback, rivals
 from hushwire_testbed.replay import baselines
 from hushwire_testbed.replay import report as schemes
+from hushwire_testbed.replay.alarms import without_limits
 from hushwire_testbed.replay.baselines import Baseline
 from hushwire_testbed.replay.batcher import batcher
-from hushwire_testbed.replay.report import BudgetPoint, Curve, Known, Score, errors, monthly
+from hushwire_testbed.replay.report import BudgetPoint, Known, Score, errors, monthly
 from hushwire_testbed.replay.trial import Trial
 
 CURVE_BUDGETS = (0.01, 0.02, 0.05, 0.1, 0.2)
@@ -74,28 +75,31 @@ def of_sums(values: Floats, played: playback.SumsRun, window: int) -> list[Score
     ]
 
 
-def curve(values: Floats, trial: Trial, advance: Callable[[int], None]) -> Curve:
-    """Replays at several budgets and with no other limit, on a part of the recording of bounded size."""
-    part = _part(values, every_column=trial.device)
-    points = []
-    for budget in CURVE_BUDGETS:
-        update = {"budget": budget, "channel": "budget", "max_error": None}
-        update |= {"alarm_above": None, "alarm_below": None}
-        columns = [column.model_copy(update=update) for column in trial.columns[: part.shape[1]]]
-        at_budget = replace(trial, settings=columns[0], columns=columns, data_plan=None)
-        played = playback.play_events(part, columns if trial.device else columns[0], link=at_budget.link)
-        scores = [*_ours(part, played, at_budget), *_at_equal_messages(part, played.messages, at_budget)]
-        points.append(
-            BudgetPoint(
-                budget,
-                played.messages / played.readings,
-                {score.scheme: score.fair_rmse for score in scores},
-                round(fmean(monthly(played, at_budget))),
-                scores[0].rmse_by_sensor,
-            )
-        )
-        advance(1)
-    return Curve(part.shape[1], len(part), points)
+def curve_part(values: Floats, *, every_column: bool) -> Floats:
+    """The start of the recording, of bounded size, for sensors spread evenly over those that read there."""
+    known = np.isfinite(values)
+    start = int(known.any(axis=1).argmax())
+    if every_column:
+        return values[start : start + min(CURVE_SLOTS, DEVICE_CURVE_READINGS // values.shape[1])]
+    part = values[start : start + min(CURVE_SLOTS, CURVE_READINGS // min(values.shape[1], CURVE_SENSORS))]
+    present = np.flatnonzero(np.isfinite(part).any(axis=0))
+    count = min(len(present), CURVE_READINGS // len(part))
+    return part[:, present[np.arange(count) * len(present) // count]]
+
+
+def at_budget(part: Floats, trial: Trial, budget: float) -> BudgetPoint:
+    """A replay of the `curve_part` at this budget, with no other limit."""
+    trial = without_limits(trial).changed(budget=budget, channel="budget", max_error=None)
+    trial = replace(trial, columns=trial.columns[: part.shape[1]], data_plan=None)
+    played = trial.play_events(part)
+    scores = [*_ours(part, played, trial), *_at_equal_messages(part, played.messages, trial)]
+    return BudgetPoint(
+        budget,
+        played.messages / played.readings,
+        {score.scheme: score.fair_rmse for score in scores},
+        round(fmean(monthly(played, trial))),
+        scores[0].rmse_by_sensor,
+    )
 
 
 def _ours(values: Floats, played: playback.EventsRun, trial: Trial) -> list[Score]:
@@ -151,15 +155,3 @@ def _score(
     return Score(
         scheme, known, messages, wire_bytes, 0, *errors(estimates, truth, trial.angles), interpolated_rmse
     )
-
-
-def _part(values: Floats, *, every_column: bool) -> Floats:
-    """The start of the recording, for sensors spread evenly over those that have readings there."""
-    known = np.isfinite(values)
-    start = int(known.any(axis=1).argmax())
-    if every_column:
-        return values[start : start + min(CURVE_SLOTS, DEVICE_CURVE_READINGS // values.shape[1])]
-    part = values[start : start + min(CURVE_SLOTS, CURVE_READINGS // min(values.shape[1], CURVE_SENSORS))]
-    present = np.flatnonzero(np.isfinite(part).any(axis=0))
-    count = min(len(present), CURVE_READINGS // len(part))
-    return part[:, present[np.arange(count) * len(present) // count]]

@@ -1,18 +1,34 @@
 """One replay: play the recording, score it beside the baselines, and write the results."""
 
+import multiprocessing
+import os
+import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 
 import click
 import numpy as np
 
+from hushwire.arrays import Floats
 from hushwire.tables import Recording
 from hushwire_testbed import playback
 from hushwire_testbed.deadband import distance
 from hushwire_testbed.replay import alarms, baselines, comparison, configs, page
 from hushwire_testbed.replay.folder import Folder
-from hushwire_testbed.replay.report import Events, Report, Score, SensorScore, Sums, errors, median, monthly
+from hushwire_testbed.replay.report import (
+    Alarms,
+    Curve,
+    Events,
+    Report,
+    Score,
+    SensorScore,
+    Sums,
+    errors,
+    median,
+    monthly,
+)
 from hushwire_testbed.replay.trial import Trial
 
 TRACED_SENSORS = 12
@@ -62,19 +78,12 @@ def _events(
     recording: Recording, trial: Trial, folder: Folder, notes: list[str]
 ) -> tuple[playback.EventsRun, list[Score], Events, list[page.Trace]]:
     values, names, angles = recording.values, recording.names, trial.angles
-    with _progress("Replaying", len(values)) as advance:
-        played = playback.play_events(
-            values, trial.columns if trial.device else trial.settings, advance, trial.link
-        )
+    played, scores, curve, alarm_score = _play_and_compare(values, trial)
     heading, times = (
         ([recording.time_name], recording.times) if recording.time_name is not None else ([], None)
     )
     for name, table in (("live", played.live), ("history", played.history), ("bound", played.bound)):
         folder.write_table(f"{name}.csv", [*heading, *names], times, table)
-    with _progress("Comparing", 1 + len(comparison.CURVE_BUDGETS)) as advance:
-        scores = comparison.of_events(values, played, trial)
-        advance(1)
-        curve = comparison.curve(values, trial, advance)
     known = np.isfinite(values)
     if unanswered := int((np.isnan(played.live) & known).sum()):
         _warn(
@@ -106,7 +115,7 @@ def _events(
         median_bound=None if trial.device else median(bound),
         by_sensor=by_sensor,
         curve=curve,
-        alarms=alarms.score(values, played, trial),
+        alarms=alarm_score,
     )
     typical = int(np.argsort(played.sent.sum(axis=0), kind="stable")[len(names) // 2])
     traces = [
@@ -123,18 +132,43 @@ def _events(
     return played, scores, details, traces
 
 
+def _play_and_compare(
+    values: Floats, trial: Trial
+) -> tuple[playback.EventsRun, list[Score], Curve, Alarms | None]:
+    """The replays with no alarm limits and at other budgets run meanwhile, in other processes."""
+    part, budgets = comparison.curve_part(values, every_column=trial.device), comparison.CURVE_BUDGETS
+    workers = min(os.cpu_count() or 1, len(budgets))
+    # Ctrl-C is for this process, which then ends the others.
+    with multiprocessing.Pool(workers, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+        without_limits = None
+        if alarms.has_limits(trial):
+            without_limits = pool.apply_async(alarms.without_limits(trial).play_events, [values])
+        points = pool.imap(partial(comparison.at_budget, part, trial), budgets)
+        with _progress("Replaying", len(values)) as advance:
+            played = trial.play_events(values, advance)
+        curve = Curve(part.shape[1], len(part), [])
+        with _progress("Comparing", 1 + len(budgets)) as advance:
+            scores = comparison.of_events(values, played, trial)
+            advance(1)
+            for point in points:
+                curve.points.append(point)
+                advance(1)
+        alarm_score = alarms.score(values, played, trial, without_limits.get()) if without_limits else None
+    return played, scores, curve, alarm_score
+
+
 def _sums(
     recording: Recording, trial: Trial, folder: Folder, notes: list[str]
 ) -> tuple[playback.SumsRun, list[Score], Sums, list[page.Trace]]:
     with _progress("Replaying", len(recording.values)) as advance:
         played = playback.play_sums(recording.values, trial.settings, advance, trial.link)
-    signal = np.column_stack([played.value, played.stderr])
-    folder.write_table("signal.csv", ["time", "value", "stderr"], recording.times, signal)
+    estimates = np.column_stack([played.value, played.stderr])
+    folder.write_table("signal.csv", ["time", "value", "stderr"], recording.times, estimates)
     trusted = played.trusted.repeat(trial.settings.window).astype(int)
     folder.write_table("trusted.csv", ["time", "trusted"], recording.times, trusted[:, None])
     if played.warning:
         _warn(notes, played.warning)
-    values = recording.values[: len(signal)]
+    values = recording.values[: len(estimates)]
     mean = baselines.mean_of_known(values)
     details = Sums(len(played.trusted), int(played.trusted.sum()), median(played.stderr))
     trace = page.Trace("", recording.times, mean, played.value, 2 * played.stderr, np.zeros(len(mean), bool))

@@ -1,13 +1,14 @@
 """What a replay is asked to try: the options, checked against the recording."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import click
 import numpy as np
 from numpy.typing import NDArray
 
+from hushwire.arrays import Floats
 from hushwire.config import checked
 from hushwire.errors import InputError
 from hushwire.protocol.control import MAX_FLEETS_PER_AGENT
@@ -15,7 +16,7 @@ from hushwire.settings import FleetSettings
 from hushwire.tables import Recording
 from hushwire_agent.core.data_plan import Allowance, Prices
 from hushwire_testbed.names import safe_unit
-from hushwire_testbed.playback import Link
+from hushwire_testbed.playback import EventsRun, Link, Progress, play_events
 
 LARGEST_READING = 1e100
 PERIODS_S = (0.01, 86_400.0)
@@ -51,6 +52,14 @@ class Trial:
     @property
     def angles(self) -> NDArray[np.bool_]:
         return np.array([column.is_angle for column in self.columns])
+
+    def changed(self, **update: object) -> Self:
+        """With these settings for every column."""
+        columns = [column.model_copy(update=update) for column in self.columns]
+        return replace(self, settings=self.settings.model_copy(update=update), columns=columns)
+
+    def play_events(self, values: Floats, progress: Progress | None = None) -> EventsRun:
+        return play_events(values, self.columns if self.device else self.settings, progress, self.link)
 
 
 def trial_of(recording: Recording, options: Mapping[str, Any]) -> Trial:
