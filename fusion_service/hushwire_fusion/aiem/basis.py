@@ -13,7 +13,7 @@ _ROUNDING = 16 * float(np.finfo(np.float64).eps)
 _MAX_CONDITION = 1e12
 _WELL_CONDITIONED = 100  # beyond this, one whitening leaves errors that a large common level would magnify
 _MOST_GROUPS_PER_UNKNOWN = 6  # more distinct rows than this overlap too much to be told apart
-_MOST_BEARING = 4.0  # with more noise the groups merge, however large they are
+_MOST_NOISE_TOLERANCE = 4.0  # with more noise the groups merge, however large they are
 _UNEVENNESS = 10  # a group this many times smaller than another is hard to tell from strays
 
 
@@ -39,7 +39,7 @@ class Basis:
         rows: Q, shape (m, n).
         transform, scales: x = transform · u / scales, kept apart so that no square of a scale is taken.
         groups: the distinct rows, if they are few and shared; otherwise None.
-        bearing: how many times more noise an answer can bear than with rows that all differ.
+        noise_tolerance: how many times more noise leaves an answer clear than with rows that all differ.
         ridge: added to a Gram matrix of rows, to keep it invertible.
         rounding: the relative error that rounding leaves in Q.
     """
@@ -66,8 +66,10 @@ class Basis:
         spurious_sway = _ROUNDING * (_WELL_CONDITIONED + sum(map(abs, self.transform[:, 0].tolist())))
         self.sway = sway if sway > spurious_sway else 0.0
         self.groups = self._groups(weights)
-        # A wrong answer must match each group's count and mean too, so larger groups bear more noise.
-        self.bearing = min(math.sqrt(self.m / len(self.groups.rows)), _MOST_BEARING) if self.groups else 1.0
+        # A wrong answer must match each group's count and mean too, so larger groups tolerate more noise.
+        self.noise_tolerance = (
+            min(math.sqrt(self.m / len(self.groups.rows)), _MOST_NOISE_TOLERANCE) if self.groups else 1.0
+        )
         self.identity = np.eye(self.n)
         self.ridge = 1e-9 * self.identity
 

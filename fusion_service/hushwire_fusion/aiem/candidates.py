@@ -76,9 +76,9 @@ class Candidates:
 
     def enter(self, starts: Iterable[Start]) -> None:
         """Refine those starts that could change the answer or the verdict."""
-        for u, noise, promise in starts:
+        for u, noise, most_evidence in starts:
             relevant = self.best.evidence - DECISIVE_MARGIN if self.fits else -math.inf
-            if promise > relevant:
+            if most_evidence > relevant:
                 self._rank(refine(self.matching, u, noise, relevant, self._deadline))
             if time.monotonic() > self._deadline:
                 return
@@ -101,6 +101,6 @@ class Candidates:
 
     def _quiet(self, share: float) -> bool:
         return (
-            self.best.noise < share * self._spread * self.matching.basis.bearing
+            self.best.noise < share * self._spread * self.matching.basis.noise_tolerance
             and self.best.misfit < MOST_MISFIT
         )

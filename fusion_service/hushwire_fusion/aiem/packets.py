@@ -41,8 +41,8 @@ class Packets:
         return min(self.spread, _deviation(self.values) or self.spread)
 
 
-def without_wild(ascending: Floats, basis: Basis) -> Floats:
-    """Drop the values that no row of A could have produced. Up to a tenth at each end may be wild."""
+def without_outliers(ascending: Floats, basis: Basis) -> Floats:
+    """Drop the values that no row of A could have produced. They may be up to a tenth at each end."""
     middle, deviation = ascending.item(len(ascending) // 2), _deviation(ascending)
     furthest = max(middle - ascending.item(0), ascending.item(-1) - middle)
     if furthest <= _PLAUSIBLE_DEVIATIONS * deviation or (

@@ -12,7 +12,7 @@ from hushwire_fusion.aiem import verdict
 from hushwire_fusion.aiem.basis import Basis
 from hushwire_fusion.aiem.candidates import DECISIVE_MARGIN, Candidates
 from hushwire_fusion.aiem.inputs import checked_weights, sorted_packets
-from hushwire_fusion.aiem.packets import Packets, without_wild
+from hushwire_fusion.aiem.packets import Packets, without_outliers
 from hushwire_fusion.aiem.paper.method import expectation_maximization, most_suitable
 from hushwire_fusion.aiem.paper.polynomials import Complexes
 from hushwire_fusion.aiem.paper.power_sums import PowerSums
@@ -114,13 +114,13 @@ class _Weights:
         ascending = sorted_packets(y)
         if method == "paper":
             return self._as_published(ascending, deadline)
-        tame = without_wild(ascending, self._basis)
-        solution = self._by_default(tame, deadline)
-        if solution.trusted or len(tame) == len(ascending):
+        inliers = without_outliers(ascending, self._basis)
+        solution = self._by_default(inliers, deadline)
+        if solution.trusted or len(inliers) == len(ascending):
             return solution
-        # Weights can be uneven enough to make true values look wild.
+        # Weights can be uneven enough to make true values look like outliers.
         with_all = self._by_default(ascending, deadline)
-        return with_all if with_all.trusted and with_all.residual < tame[-1] - tame[0] else solution
+        return with_all if with_all.trusted and with_all.residual < inliers[-1] - inliers[0] else solution
 
     def _by_default(self, ascending: Floats, deadline: float) -> Solution:
         packets = Packets.of(ascending, self._basis)

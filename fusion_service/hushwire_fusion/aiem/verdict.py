@@ -75,7 +75,7 @@ def _objection(candidates: Candidates, residual: float) -> str | None:
         return SYMMETRIC
     # Not the packets' spread: a fit may call most of that stray, and explain only a narrow heap.
     loudest = _LOUDEST * basis.spread(best.u)
-    if best.noise > loudest * basis.bearing or best.covariance.trace() > loudest**2:
+    if best.noise > loudest * basis.noise_tolerance or best.covariance.trace() > loudest**2:
         return NOISY
     if basis.groups and _are_tied(basis.groups.rows @ best.u):
         return TIED

@@ -55,13 +55,13 @@ class Matching(Protocol):
     """A way to match one set of packets to the rows.
 
     Attributes:
-        reach: the longest step, in noise deviations, for which a match holds.
+        longest_step: in noise deviations, how far u may move while a match holds.
         steady: a match holds while log σ changes by less than this.
     """
 
     basis: Basis
     packets: Packets
-    reach: float
+    longest_step: float
     steady: float
 
     def match(self, u: Floats, noise: float) -> Match: ...
@@ -95,7 +95,7 @@ def refine(matching: Matching, u: Floats, noise: float, relevant: float, deadlin
         inverse = np.linalg.inv(match.information + basis.ridge)
         step = inverse.dot(match.gradient)
         explained, length = float(match.gradient.dot(step)), math.hypot(*step.tolist())
-        taken = stride * min(matching.reach * noise / (length or 1.0), 1.0)
+        taken = stride * min(matching.longest_step * noise / (length or 1.0), 1.0)
         moved = u + step if taken == 1 else u + taken * step
         variance = max((match.squares - explained * taken * (2 - taken)) / match.freedom, least * least)
         change = math.log(min(max(math.sqrt(variance), _STEP_ERROR * taken * length), most) / noise)

@@ -33,7 +33,7 @@ _SPARE_FREEDOM = 4  # with few groups, chance alone takes χ² far above its mea
 
 
 class Mixture:
-    reach = 1.0
+    longest_step = 1.0
     steady = 0.03
 
     def __init__(self, basis: Basis, packets: Packets) -> None:

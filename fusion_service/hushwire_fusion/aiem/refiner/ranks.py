@@ -30,7 +30,7 @@ _CHANCE_FREEDOM = 16
 class Ranks:
     """It needs a packet for every row, and more rows than columns."""
 
-    reach = math.inf
+    longest_step = math.inf
     steady = math.log(2)
 
     def __init__(self, basis: Basis, packets: Packets) -> None:

@@ -12,7 +12,7 @@ class Start(NamedTuple):
 
     u: Floats
     noise: float
-    promise: float = math.inf
+    most_evidence: float = math.inf
 
 
 class Starts(Protocol):

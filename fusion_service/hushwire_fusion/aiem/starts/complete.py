@@ -21,9 +21,8 @@ _SCREENED_PER_START = 8
 _REFINED_PER_ROUND = 5
 _SAME_START = 0.08
 _REMEMBERED_STARTS = 50
-_RIVAL_PRECISION = (
-    0.02  # of the spread: this much of a rival's misfit may be the descent's, however quiet the packets
-)
+# Of the spread: this much of a rival's misfit may be the descent's, however quiet the packets.
+_RIVAL_PRECISION = 0.02
 
 
 class CompleteStarts:
@@ -56,9 +55,9 @@ class CompleteStarts:
     def _start(self, direction: Singles, cost: float, removable: float = 0.0) -> Start:
         moments, packets = self._moments, self._packets
         # The moments' misfit is part of the sorted residual, and refining hardly ever halves it.
-        promise = ranks.evidence(moments.basis, packets, (cost - removable) * packets.spread**2 / 2)
+        most_evidence = ranks.evidence(moments.basis, packets, (cost - removable) * packets.spread**2 / 2)
         return Start(
-            moments.answer(packets, direction), packets.spread * math.sqrt(cost / moments.many), promise
+            moments.answer(packets, direction), packets.spread * math.sqrt(cost / moments.many), most_evidence
         )
 
     def _untried(self, directions: Singles, costs: Singles) -> Iterator[Start]:

@@ -27,9 +27,7 @@ _MOST_WALKS = 512
 _FEWEST_ROUNDS = 4
 _BEAM_WIDTHS = (256, 1024, 4096, 16_384, 32_768)
 _UNKNOWNS_FOR_BEAM = 7  # with fewer, the first round of walks is quicker and enough
-_COUNTABLE_JITTER = (
-    0.15  # beyond this relative change in a group's size, a wrong order can have the sizes too
-)
+_COUNTABLE_JITTER = 0.15  # past this relative change in a group's size, a wrong order can have the sizes too
 _TWIN_ROWS = 0.06  # RMS difference of two rows' sorted products, within which a rotation may exchange them
 _SAME_START = 0.05
 _SAME_RIVAL = 0.5  # of the noise
@@ -65,7 +63,7 @@ class OrderStarts:
     def __init__(self, orders: Orders, packets: Packets, deadline: float) -> None:
         self._orders, self._deadline = orders, deadline
         basis, self._rng = orders.basis, np.random.default_rng(0)
-        core = _without_lonely(packets.values, float(orders.shares.min()))
+        core = _without_isolated(packets.values, float(orders.shares.min()))
         mean, self._spread = float(core.mean()), float(core.std()) or packets.spread
         self._values = (core - mean) / self._spread
         self._level = basis.identity[0] * (basis.level * mean)  # the u nearest to predicting the mean for all
@@ -119,13 +117,13 @@ class OrderStarts:
         return list(map(Start, self._level + self._spread * ξ, (self._spread * noises).tolist()))
 
 
-def _without_lonely(values: Floats, least_share: float) -> Floats:
-    """The sorted values, less those with too little company to be part of a group."""
-    company = int(len(values) * least_share / 3)
-    if company < 2:
+def _without_isolated(values: Floats, least_share: float) -> Floats:
+    """The sorted values, less those with too few close neighbours to be part of a group."""
+    neighbours = int(len(values) * least_share / 3)
+    if neighbours < 2:
         return values
-    spans = np.full(len(values) + company, np.inf)
-    spans[company:-company] = values[company:] - values[:-company]
-    loneliness = np.minimum(spans[company:], spans[:-company])
-    usual = np.partition(loneliness, len(values) * 3 // 4)[len(values) * 3 // 4]
-    return np.compress(loneliness <= 8 * usual, values)
+    spans = np.full(len(values) + neighbours, np.inf)
+    spans[neighbours:-neighbours] = values[neighbours:] - values[:-neighbours]
+    isolation = np.minimum(spans[neighbours:], spans[:-neighbours])
+    usual = np.partition(isolation, len(values) * 3 // 4)[len(values) * 3 // 4]
+    return np.compress(isolation <= 8 * usual, values)

@@ -22,12 +22,12 @@ SETTLING_STEPS = 3
 class Walks:
     """Works on many vectors of centres at once, one a row, in the units of `values`.
 
-    The feasible centres are `origin + basis @ ξ`, with `basis` orthonormal under `shares`.
+    The feasible centres are `origin + rows @ ξ`, with `rows` orthonormal under `shares`.
     """
 
-    def __init__(self, basis: Floats, origin: Floats, shares: Floats, values: Floats) -> None:
-        self._basis = basis.astype(np.float32)
-        self._dual = (basis * shares[:, None]).astype(np.float32)
+    def __init__(self, rows: Floats, origin: Floats, shares: Floats, values: Floats) -> None:
+        self._rows = rows.astype(np.float32)
+        self._dual = (rows * shares[:, None]).astype(np.float32)
         self._origin = origin.astype(np.float32)
         self._shares = shares
         integral = np.concatenate([[0], np.cumsum(values)]) * (QUANTILES / len(values))
@@ -41,7 +41,7 @@ class Walks:
         """
         widths = self._widths(self._shares * np.exp(jitter * rng.standard_normal((starts, len(jitter)))))
         walk = self._centres(self._blocks(rng.standard_normal(widths.shape, np.float32), widths) @ self._dual)
-        best, least = np.zeros((starts, self._basis.shape[1]), np.float32), np.full(starts, np.inf)
+        best, least = np.zeros((starts, self._rows.shape[1]), np.float32), np.full(starts, np.inf)
         for _ in range(steps):
             blocks = self._blocks(walk, widths)
             ξ = blocks @ self._dual
@@ -67,7 +67,7 @@ class Walks:
         return ξ[np.sort(np.unique(orders, return_index=True)[1])[:keep]].astype(np.float64)
 
     def _centres(self, ξ: Singles) -> Singles:
-        return ξ @ self._basis.T + self._origin
+        return ξ @ self._rows.T + self._origin
 
     def _cost(self, blocks: Singles, ξ: Singles, widths: Widths) -> Singles:
         """The squared Wasserstein distance from the values to the centres, up to constants."""
