@@ -18,7 +18,7 @@ from hushwire_agent.runtime.loop import AgentLoop, Medium
 from hushwire_testbed import brokers
 from hushwire_testbed.client import Client
 from hushwire_testbed.collision import collide
-from hushwire_testbed.demo_cast import Cast
+from hushwire_testbed.demo_setup import DemoSetup
 from hushwire_testbed.processes import Child, python_command
 from hushwire_testbed.toml import toml
 
@@ -26,7 +26,7 @@ SUMMARY_INTERVAL_S = 2.0
 
 
 def run(
-    cast: Cast,
+    setup: DemoSetup,
     *,
     port: int,
     seconds: float | None,
@@ -38,13 +38,13 @@ def run(
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hushwire-")))
         broker = stack.enter_context(brokers.start_broker(folder))
-        service = stack.enter_context(_start_service(folder, broker, port, cast))
+        service = stack.enter_context(_start_service(folder, broker, port, setup))
         client = Client(port)
         agents = []
-        for name, sensors in cast.agents.items():
+        for name, sensors in setup.agents.items():
             values = {"name": name, "broker": {"port": broker.port}, "state_dir": folder, "sensors": sensors}
-            config = checked(AgentConfig, values | {"data_plan": cast.plans.get(name)}, f"the agent {name}")
-            settings = cast.fleets[next(iter(config.fleets))]
+            config = checked(AgentConfig, values | {"data_plan": setup.plans.get(name)}, f"the agent {name}")
+            settings = setup.fleets[next(iter(config.fleets))]
             lossy = settings.mode == "events" and settings.channel == "collision"
             channel: Medium = partial(collide, capacity=settings.capacity) if lossy else list
             agents.append(stack.enter_context(running(AgentLoop(config, channel=channel))))
@@ -58,7 +58,7 @@ def run(
             if not all(agent.is_alive() for agent in agents):
                 raise RuntimeError("an agent stopped")
             elapsed_s = time.monotonic() - started
-            say(f"{elapsed_s:4.0f} s  " + "\n        ".join(_summaries(client, cast)))
+            say(f"{elapsed_s:4.0f} s  " + "\n        ".join(_summaries(client, setup)))
             left_s = (seconds or float("inf")) - elapsed_s
 
 
@@ -82,13 +82,13 @@ def _check_free(port: int) -> None:
         ) from error
 
 
-def _start_service(folder: Path, broker: Child, port: int, cast: Cast) -> Child:
+def _start_service(folder: Path, broker: Child, port: int, setup: DemoSetup) -> Child:
     import uvicorn  # noqa: F401  # so that a missing extra is named here, and not in the child's log
 
     config = folder / "fusion.toml"
     fleets = {
-        name: settings.model_dump(exclude_defaults=True) | {"sensors": cast.sensor_settings.get(name, {})}
-        for name, settings in cast.fleets.items()
+        name: settings.model_dump(exclude_defaults=True) | {"sensors": setup.sensor_settings.get(name, {})}
+        for name, settings in setup.fleets.items()
     }
     values = {"database": folder / "demo.db", "broker": {"port": broker.port}, "http": {"port": port}}
     config.write_text(toml(values | {"fleets": fleets}), encoding="utf-8")
@@ -102,16 +102,16 @@ def start_service(config: Path, port: int, **secrets: str) -> Child:
     return Child(command, config.with_name("service.log"), port, env)
 
 
-def _summaries(client: Client, cast: Cast) -> Iterator[str]:
+def _summaries(client: Client, setup: DemoSetup) -> Iterator[str]:
     """A line for each device, with its live values, and one for each fleet that no device is in.
 
     The user may add, rename and delete sensors and fleets while the demo runs.
     """
     fleets = {fleet["name"]: fleet for fleet in client.get("/v1/fleets")}
     quantities = [
-        fleets.pop(name) for device in cast.devices for name in cast.agents[device] if name in fleets
+        fleets.pop(name) for device in setup.devices for name in setup.agents[device] if name in fleets
     ]
-    shown: dict[str, list[str]] = {device: [] for device in cast.devices}
+    shown: dict[str, list[str]] = {device: [] for device in setup.devices}
     for fleet in quantities:
         for estimate in client.get(f"/v1/fleets/{fleet['name']}/estimates")["estimates"]:
             value = (

@@ -9,7 +9,7 @@ import httpx
 import psutil
 import pytest
 
-from hushwire_testbed import demo_cast
+from hushwire_testbed import demo_setup
 from hushwire_testbed.processes import free_port, python_command
 from tests.support.rig import eventually
 
@@ -92,9 +92,9 @@ def test_devices_have_several_quantities_as_real_sensors_give_them():
 
 def test_a_recording_of_unlike_quantities_is_one_device(tmp_path):
     (tmp_path / "shed.csv").write_text("time,temperature (°C),humidity (%)\n0,20.5,40\n1,20.6,41\n")
-    cast = demo_cast.recorded(tmp_path / "shed.csv", None, {})
-    assert [fleet.unit for fleet in cast.fleets.values()] == ["°C", "%"]
-    assert [source.fleet for source in cast.agents["shed"].values()] == list(cast.fleets)
+    setup = demo_setup.recorded(tmp_path / "shed.csv", None, {})
+    assert [fleet.unit for fleet in setup.fleets.values()] == ["°C", "%"]
+    assert [source.fleet for source in setup.agents["shed"].values()] == list(setup.fleets)
 
 
 def test_a_column_may_have_a_comma_in_its_name(tmp_path):

@@ -27,7 +27,7 @@ def command(
     capacity: int | None,
 ) -> None:
     """Run a broker, the service, some devices and a sums fleet on this machine."""
-    from hushwire_testbed import demo, demo_cast
+    from hushwire_testbed import demo, demo_setup
 
     if columns and not data:
         raise click.UsageError("--columns needs --data")
@@ -37,5 +37,5 @@ def command(
     options: dict[str, object] = {"budget": budget}
     if capacity is not None:
         options |= {"channel": "collision", "capacity": capacity}
-    cast = demo_cast.recorded(data, columns, options) if data else demo_cast.made_up(options)
-    demo.run(cast, port=port, seconds=seconds, stop=stop, say=click.echo)
+    setup = demo_setup.recorded(data, columns, options) if data else demo_setup.made_up(options)
+    demo.run(setup, port=port, seconds=seconds, stop=stop, say=click.echo)

@@ -1,4 +1,4 @@
-"""The service's history, held against the agents' ledgers."""
+"""The service's history, compared with the agents' ledgers."""
 
 import json
 import math

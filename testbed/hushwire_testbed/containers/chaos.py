@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
 def run(stack: Stack, service: Service, rng: Random, *, faults: int, fault_s: float) -> Iterator[Outcome]:
     """Go through the scenarios in a shuffled order. An interruption repairs the fault under way."""
     sensors = {
-        fleet: {stack.nickname(agent): int(agent.labels[SENSORS]) for agent in stack.containers(fleet)}
+        fleet: {stack.short_name(agent): int(agent.labels[SENSORS]) for agent in stack.containers(fleet)}
         for fleet in ("events", "sums")
     }
     order: list[Scenario] = []
@@ -49,7 +49,7 @@ def run(stack: Stack, service: Service, rng: Random, *, faults: int, fault_s: fl
                 lasting.enter_context(fault(stack, action, container))
                 time.sleep(fault_s)
         yield Outcome(
-            ", then ".join(f"{action} {stack.nickname(container)}" for action, container in steps),
+            ", then ".join(f"{action} {stack.short_name(container)}" for action, container in steps),
             *_times_until(
                 lambda since_s: service.has_heard(sensors["events"], since_s),
                 lambda since_s: service.has_whole_window(sum(sensors["sums"].values()), since_s),

@@ -33,7 +33,7 @@ def build(engine: DockerClient, clone: Path, base: str | None, say: Callable[[st
     for image, dockerfile in DOCKERFILES.items():
         say(f"Building {dockerfile}")
         tags[image] = f"hushwire-testbed-{image}"
-        last_words: deque[str] = deque(maxlen=15)
+        log_tail: deque[str] = deque(maxlen=15)
         for step in engine.api.build(
             path=str(clone),
             dockerfile=dockerfile,
@@ -43,6 +43,6 @@ def build(engine: DockerClient, clone: Path, base: str | None, say: Callable[[st
             decode=True,
         ):
             if "error" in step:
-                raise InputError(f"{''.join(last_words)}building {dockerfile} failed: {step['error']}")
-            last_words.append(step.get("stream", ""))
+                raise InputError(f"{''.join(log_tail)}building {dockerfile} failed: {step['error']}")
+            log_tail.append(step.get("stream", ""))
     return tags

@@ -19,7 +19,7 @@ from hushwire.protocol.frames import Message
 from hushwire_agent.core.agent import Agent
 
 
-class Witness:
+class LedgerWriter:
     """Writes the ledger of an agent with one fleet. `watch` comes first, and `channel` is the loop's."""
 
     def __init__(self, out: TextIO) -> None:

@@ -18,7 +18,7 @@ from hushwire_agent.runtime.loop import AgentLoop
 from hushwire_agent.sources import Feeds
 from hushwire_agent.sources.playback import Synthetic
 from hushwire_agent.sources.source import Reader
-from hushwire_testbed.containers.ledger import Witness
+from hushwire_testbed.containers.ledger import LedgerWriter
 
 log = logging.getLogger("hushwire_agent")
 
@@ -29,7 +29,7 @@ WELCOME_FILE = Path("/tmp/welcome")
 """Touched on every turn of the loop while the service is known to listen. The health check reads its age."""
 
 DECIMALS = 4
-"""A witnessed reading is as short as a real sensor's, so history must have it bit for bit."""
+"""A logged reading is as short as a real sensor's, so history must have it bit for bit."""
 
 SIGNAL = Synthetic(period_slots=300, spread=0, noise=0)
 """What every sensor of the sums fleet watches."""
@@ -43,18 +43,18 @@ def source(fleet: str, sensor: str) -> Synthetic:
     return Synthetic(seed=seed, sensor_seed=seed)
 
 
-class Witnessed(Synthetic):
+class Logged(Synthetic):
     name: str
     on_read: Callable[[int, str, float], None]
 
     def reader(self, feeds: Feeds) -> Reader:
         read = super().reader(feeds)
 
-        def read_aloud(slot: int) -> float:
+        def read_and_log(slot: int) -> float:
             self.on_read(slot, self.name, value := round(read(slot), DECIMALS))
             return value
 
-        return read_aloud
+        return read_and_log
 
 
 def enrol() -> tuple[str, str]:
@@ -83,10 +83,10 @@ def main(fleet: str, sensors: int, ledger: bool) -> None:
     PASSWORD_FILE.write_text(password)
     names = [f"{name}.{number:02}" for number in range(1, sensors + 1)]
     sources = {sensor: source(fleet, sensor) for sensor in names}
-    witness = Witness(sys.stdout)
+    writer = LedgerWriter(sys.stdout)
     if ledger:
         sources = {
-            sensor: Witnessed(**plain.model_dump(), name=sensor, on_read=witness.read)
+            sensor: Logged(**plain.model_dump(), name=sensor, on_read=writer.read)
             for sensor, plain in sources.items()
         }
 
@@ -96,9 +96,9 @@ def main(fleet: str, sensors: int, ledger: bool) -> None:
 
     broker = BrokerConfig(host=BROKER, username=name, password_file=PASSWORD_FILE)
     config = AgentConfig(fleet=fleet, name=name, broker=broker, sensors=dict(sources))
-    runner = AgentLoop(config, channel=witness.channel if ledger else list, alive=alive)
+    runner = AgentLoop(config, channel=writer.channel if ledger else list, alive=alive)
     if ledger:
-        witness.watch(runner.agent)
+        writer.watch(runner.agent)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: runner.stop())
     runner.run()

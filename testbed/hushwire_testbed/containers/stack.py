@@ -65,9 +65,11 @@ class Stack:
     def containers(self, *roles: str) -> list[Container]:
         """All of them, or those that are a `broker`, `fusion`, or an agent of `events` or `sums`."""
         found = self.engine.containers.list(all=True, filters=self._mine)
-        return sorted((each for each in found if not roles or each.labels[ROLE] in roles), key=self.nickname)
+        return sorted(
+            (each for each in found if not roles or each.labels[ROLE] in roles), key=self.short_name
+        )
 
-    def nickname(self, container: Container) -> str:
+    def short_name(self, container: Container) -> str:
         """ROLE-NUMBER, which for an agent is also the name that the broker gives it."""
         return str(container.name).removeprefix(f"{self.name}-")
 
@@ -115,14 +117,14 @@ class Stack:
 
     def await_health(self) -> None:
         deadline = time.monotonic() + START_TIMEOUT_S
-        while unwell := [each for each in self.containers() if _health(each) != "healthy"]:
-            stopped = [each for each in unwell if each.status != "running"]
+        while unhealthy := [each for each in self.containers() if _health(each) != "healthy"]:
+            stopped = [each for each in unhealthy if each.status != "running"]
             if stopped or time.monotonic() > deadline:
-                worst = (stopped or unwell)[0]
-                last_words = worst.logs(stdout=False, tail=3).decode(errors="replace").strip()
+                worst = (stopped or unhealthy)[0]
+                log_tail = worst.logs(stdout=False, tail=3).decode(errors="replace").strip()
                 raise InputError(
                     f"{worst.name} is {_health(worst)}; `hushwire testbed up` starts afresh. "
-                    f"Its log ends:\n{last_words}"
+                    f"Its log ends:\n{log_tail}"
                 )
             time.sleep(0.5)
 
@@ -178,7 +180,7 @@ class Stack:
             container.remove()
 
         count = 0
-        # Agents go first, so that their last silences are confirmed.
+        # Agents go first, so that their last frames are stored.
         for roles in (("events", "sums"), ("fusion",), ("broker",)):
             with ThreadPoolExecutor(8) as pool:
                 count += len(list(pool.map(remove, self.containers(*roles))))

@@ -11,8 +11,7 @@ from hushwire.protocol import costs, topics
 from hushwire.protocol.sums import SUM_BYTES
 from hushwire_agent.events.domain import FULL_CIRCLE
 from hushwire_testbed import deadband, playback, rivals
-from hushwire_testbed.replay import baselines
-from hushwire_testbed.replay import report as schemes
+from hushwire_testbed.replay import baselines, schemes
 from hushwire_testbed.replay.alarms import without_limits
 from hushwire_testbed.replay.baselines import Baseline
 from hushwire_testbed.replay.batcher import batcher

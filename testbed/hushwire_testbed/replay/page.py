@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushwire.arrays import Floats
-from hushwire_testbed.replay import report as schemes
-from hushwire_testbed.replay import wording
+from hushwire_testbed.replay import schemes, wording
 from hushwire_testbed.replay.charts import Chart, log_ticks
 from hushwire_testbed.replay.report import Events, Report
 from hushwire_testbed.replay.wording import amount, number, size

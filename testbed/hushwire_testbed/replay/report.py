@@ -15,18 +15,6 @@ from hushwire_testbed.replay.trial import Trial
 
 MONTH_S = 31 * 86_400
 
-LIVE = "hushwire, live"
-HISTORY = "hushwire, history"
-SUMS = "hushwire sums"
-EQUAL_ERROR = "deadband, equal error"
-BATCHER = "batcher, equal bytes"
-PERIODIC = "periodic sampling"
-DEADBAND = "deadband"
-DOOR = "swinging door"
-WINDOW_MEANS = "window means"
-TURNS = "taking turns"
-EVERYTHING = "every reading"
-
 Known = Literal["live", "live, tuned in hindsight", "hindsight", "after each window"]
 
 
@@ -151,13 +139,7 @@ class Report:
         return next(score for score in self.comparison if score.scheme == scheme)
 
     def as_json(self) -> str:
-        fields = asdict(self) | {
-            "settings": {
-                key: value
-                for key, value in self.settings.model_dump(mode="json").items()
-                if value is not None
-            }
-        }
+        fields = asdict(self) | {"settings": self.settings.model_dump(mode="json", exclude_none=True)}
         return json.dumps(fields, indent=2, allow_nan=False) + "\n"
 
 

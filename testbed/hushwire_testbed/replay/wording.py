@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from statistics import fmean, median
 
-from hushwire_testbed.replay import report as schemes
+from hushwire_testbed.replay import schemes
 from hushwire_testbed.replay.report import MONTH_S, Events, Report, Score, Sums
 
 AS_GOOD = 1.05

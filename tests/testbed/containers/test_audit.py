@@ -15,7 +15,7 @@ from hushwire_agent.core.agent import Agent, Setup
 from hushwire_agent.sources import Feeds
 from hushwire_testbed.cli import main
 from hushwire_testbed.containers.audit import compare_events, compare_sums
-from hushwire_testbed.containers.ledger import Ledger, Witness
+from hushwire_testbed.containers.ledger import Ledger, LedgerWriter
 from hushwire_testbed.containers.node import SIGNAL
 
 
@@ -88,11 +88,11 @@ def test_a_move_applies_to_its_own_process_and_comes_before_the_span_is_cut():
 
 def test_the_witness_follows_an_agent_whose_clock_was_wrong():
     agent = Agent(Setup("n", {"f": ["a"]}), Random(1), wall_s=1000.0, now=0.0)
-    witness = Witness(out := io.StringIO())
-    witness.watch(agent)
+    writer = LedgerWriter(out := io.StringIO())
+    writer.watch(agent)
 
     def read(slot, now):
-        witness.read(slot, "a", value := 1000.0 * slot**2)
+        writer.read(slot, "a", value := 1000.0 * slot**2)
         agent.observe("f", "a", slot, value, now)
 
     agent.connected(0)

@@ -21,7 +21,7 @@ GREENHOUSE_AIR = {"label": "Seedling bench", "location": "South bay", "alarm_abo
 Sensors = dict[str, Calibrated]
 
 
-class Cast(NamedTuple):
+class DemoSetup(NamedTuple):
     """The fleets, and each agent's sensors. `devices` names the agents that measure several quantities.
 
     `plans` are by agent, and `sensor_settings` by fleet and sensor.
@@ -65,7 +65,7 @@ _QUANTITIES: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def made_up(options: Mapping[str, Any]) -> Cast:
+def made_up(options: Mapping[str, Any]) -> DemoSetup:
     """Devices with a fleet for each quantity; and for sums, many probes on one signal.
 
     The collision channel needs sensors that contend for one slot, so it gets a fleet of rooms instead.
@@ -79,7 +79,7 @@ def made_up(options: Mapping[str, Any]) -> Cast:
         agents["rooms"] = {
             f"room-{i:02}": Synthetic(fleet="events", seed=i, sensor_seed=i) for i in range(1, 25)
         }
-        return Cast({"events": _settings(options)} | fleets, agents)
+        return DemoSetup({"events": _settings(options)} | fleets, agents)
     for number, device in enumerate(DEVICES):
         agents[device] = {
             fleet: Instrument(
@@ -88,10 +88,10 @@ def made_up(options: Mapping[str, Any]) -> Cast:
             for index, (fleet, (_, shape)) in enumerate(_QUANTITIES.items())
         }
     own = {fleet: _settings({**options, "unit": unit}) for fleet, (unit, _) in _QUANTITIES.items()}
-    return Cast(own | fleets, agents, DEVICES, PLANS, {"temperature": {"greenhouse": GREENHOUSE_AIR}})
+    return DemoSetup(own | fleets, agents, DEVICES, PLANS, {"temperature": {"greenhouse": GREENHOUSE_AIR}})
 
 
-def recorded(path: Path, columns: str | None, options: Mapping[str, Any]) -> Cast:
+def recorded(path: Path, columns: str | None, options: Mapping[str, Any]) -> DemoSetup:
     """Unlike quantities are one device. Like ones are played twice, as a fleet in each mode."""
     from hushwire.tables import Doubt, read_recording  # needs the files extra
 
@@ -104,7 +104,7 @@ def recorded(path: Path, columns: str | None, options: Mapping[str, Any]) -> Cas
     named = dict(zip(safe_names(recording.names), recording.names, strict=True))
     if not recording.device:
         modes = {"events": options, "sums": {"mode": "sums"}}
-        return Cast(
+        return DemoSetup(
             {mode: _settings({**own, "unit": safe_unit(recording.unit)}) for mode, own in modes.items()},
             {
                 mode: {name: Csv(fleet=mode, path=path, column=column) for name, column in named.items()}
@@ -116,7 +116,7 @@ def recorded(path: Path, columns: str | None, options: Mapping[str, Any]) -> Cas
             f"--capacity is for a fleet, and {path} holds one device; choose a fleet with --columns"
         )
     (device,) = safe_names([path.stem])
-    return Cast(
+    return DemoSetup(
         {
             name: _settings({**options, "unit": safe_unit(unit)})
             for name, unit in zip(named, recording.units, strict=True)

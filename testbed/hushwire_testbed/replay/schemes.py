@@ -1,0 +1,13 @@
+"""The names of the schemes that a replay compares."""
+
+LIVE = "hushwire, live"
+HISTORY = "hushwire, history"
+SUMS = "hushwire sums"
+EQUAL_ERROR = "deadband, equal error"
+BATCHER = "batcher, equal bytes"
+PERIODIC = "periodic sampling"
+DEADBAND = "deadband"
+DOOR = "swinging door"
+WINDOW_MEANS = "window means"
+TURNS = "taking turns"
+EVERYTHING = "every reading"
