@@ -92,6 +92,16 @@ def test_an_events_fleet_is_charted_steered_and_live(rig, page):
     expect(page.locator("#rounds td").first).to_have_text(str(opened.value.json()["epoch"]))
 
 
+def test_a_reading_keeps_its_digits_and_its_chart_outlasts_a_rename_elsewhere(rig, page):
+    fleet = ScriptedFleet(rig, "meters", unit="Wh")
+    fleet.say([("old", 0, 1_234_567.0)])
+    page.goto(f"{rig.url}/#meters")
+    expect(page.locator("#sensor-value")).to_contain_text("1,234,567")
+    rig.http.patch(f"{fleet.path}/sensors/old", json={"name": "new"}).raise_for_status()
+    expect(page.locator("#sensor-name")).to_have_text("new")
+    rig.http.delete(fleet.path)
+
+
 def test_an_operator_sets_a_limit_and_the_first_page_shows_the_alarm(rig, page):
     cold, damp = ScriptedFleet(rig, "cold", unit="°C"), ScriptedFleet(rig, "damp", unit="%")
     cold.say([("t1", -3, [-20.0, -19.0])], agent="shop")

@@ -7,6 +7,10 @@ import { serviceNow } from "./rest.js";
 
 const LEAST_MARGIN_MS = 60_000;
 
+export const isCrossing = ({ kind }) => kind === "above" || kind === "below";
+
+export const isPastLimit = (estimate) => isCrossing({ kind: estimate.alarm });
+
 export function alarmText({ kind, limit, unit }) {
   return { fault: "Cannot be read", silent: "Silent" }[kind] ?? `${kind === "above" ? "Above" : "Below"} ${quantity(limit, unit)}`;
 }

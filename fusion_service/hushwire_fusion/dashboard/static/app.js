@@ -5,7 +5,7 @@ import { showDevice } from "./device.js";
 import { showEvents } from "./events.js";
 import { doubtOverview, showOverview } from "./overview.js";
 import { $, act, deviceLink, element, link, list, show, stateLabel, write } from "./page.js";
-import { Refusal, call, fleetPath, withQuery } from "./rest.js";
+import { Refusal, call, fleetPath, getter } from "./rest.js";
 import { showSums } from "./sums.js";
 import { showWelcome } from "./welcome.js";
 
@@ -56,7 +56,7 @@ async function healthOfService(signal) {
 
 /** Gives the fleet's warning. */
 async function showFleet(name, sensor, session, visit) {
-  const get = (path, query = {}) => call(withQuery(fleetPath(name, path), query), { signal: visit.signal });
+  const get = getter(visit.signal, fleetPath(name));
   const fleet = await get("");
   if (!fleet.sensors) showWelcome(fleet, session.needs_token);
   else if (fleet.mode === "sums") await showSums(fleet, get);

@@ -1,11 +1,11 @@
 // The view of one device: its sensors side by side, and what its link has cost.
 
-import { drawAlarms } from "./alarms.js";
-import { condition, isPastLimit } from "./devices.js";
+import { drawAlarms, isPastLimit } from "./alarms.js";
+import { condition, toneOf, unlisted } from "./devices.js";
 import { NONE, ago, bytes, count, counted, estimateParts, moment, percent, planText, spanText } from "./format.js";
 import { $, deviceLink, element, figure, fill, link, list, show, stateLabel, write } from "./page.js";
 import { chosenRange } from "./ranges.js";
-import { call, fleetPath, withQuery } from "./rest.js";
+import { fleetPath, getter } from "./rest.js";
 import { placeSensor, showSensor } from "./sensor.js";
 import { intervals } from "./series.js";
 
@@ -18,7 +18,7 @@ let shown = {};
 
 /** With no sensor `named`, the chart has one that is past a limit, or else the first. */
 export async function showDevice(name, named, fleets, visit) {
-  const get = (path, query = {}) => call(withQuery(path, query), { signal: visit.signal });
+  const get = getter(visit.signal);
   const [agent, { alarms }] = await Promise.all([
     get(`v1/agents/${encodeURIComponent(name)}`, { sensors: MOST_CARDS }),
     get("v1/alarms", { agent: name, limit: LISTED_ALARMS }),
@@ -39,7 +39,7 @@ export async function showDevice(name, named, fleets, visit) {
   const range = chosenRange("sensor-ranges", fleet);
   const sketches = agent.sensors.slice(0, MOST_SKETCHES).map(async (own, index) => {
     const itsFleet = fleets.find((listed) => listed.name === own.fleet);
-    const getInFleet = (path, query) => get(fleetPath(own.fleet, path), query);
+    const getInFleet = getter(visit.signal, fleetPath(own.fleet));
     const path = `/sensors/${encodeURIComponent(own.sensor)}`;
     if (itsFleet) drawSketch($("cards").children[index], await intervals(getInFleet, itsFleet, path, range, SKETCH_INTERVALS), range);
   });
@@ -66,21 +66,22 @@ function drawTiles(agent) {
   write($("plan-note"), isShort ? `${note}; it runs short, so live bounds are wider` : note);
 }
 
-function drawCards({ name, sensors, sums, sensor_count }, chosen) {
+function drawCards(agent, chosen) {
+  const { name, sensors, sums } = agent;
   list($("cards"), [...sensors, ...sums], () => $("card").content.firstElementChild.cloneNode(true), (card, own) => {
     const [title, value, note] = card.children;
     const href = own.sensor ? deviceLink(name, own.fleet, own.sensor) : link(own.fleet);
     if (card.getAttribute("href") !== href) card.querySelector("path").removeAttribute("d");
     card.href = href;
     card.setAttribute("aria-current", Boolean(own.sensor) && own.fleet === chosen?.fleet && own.sensor === chosen.sensor);
-    card.dataset.state = isPastLimit(own) || own.state === "fault" ? "alarm" : "";
+    card.dataset.state = toneOf(own);
     // Where each quantity of a device has the device's own name, the fleet tells them apart.
     write(title, own.label ?? (!own.sensor || own.sensor === name ? own.fleet : `${own.sensor} · ${own.fleet}`));
     const [main, aside] = own.sensor ? estimateParts(own, own.unit) : [count(own.online), `of ${count(own.sensors)} send sums`];
     write(value, main);
     write(note, [isPastLimit(own) && "alarm", aside, own.location].filter(Boolean).join(" · "));
   });
-  const hidden = sensor_count - sensors.length - sums.reduce((sum, own) => sum + own.sensors, 0);
+  const hidden = unlisted(agent);
   write($("more-cards"), hidden ? `${count(hidden)} more are listed in their fleets.` : "");
 }
 

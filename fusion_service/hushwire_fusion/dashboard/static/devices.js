@@ -1,5 +1,6 @@
 // The list of devices. The service searches and pages it.
 
+import { isPastLimit } from "./alarms.js";
 import { NONE, ago, bytes, percent, quantity, usageText } from "./format.js";
 import { $, deviceLink, element, list, row, stateLabel, write } from "./page.js";
 import { Pager } from "./pager.js";
@@ -19,7 +20,10 @@ export function condition({ problems: [worst] }) {
   return worst === "data_plan" ? ["warning", "plan short"] : [worst === "stale" ? "warning" : "alarm", worst];
 }
 
-export const isPastLimit = ({ alarm }) => alarm === "above" || alarm === "below";
+export const toneOf = (estimate) => (isPastLimit(estimate) || estimate.state === "fault" ? "alarm" : "");
+
+/** How many of an agent's sensors its answer leaves out. */
+export const unlisted = ({ sensors, sums, sensor_count }) => sensor_count - sensors.length - sums.reduce((sum, own) => sum + own.sensors, 0);
 
 export function drawDevices({ agents, next }) {
   list($("devices"), agents, deviceRow, (tr, agent) => {
@@ -38,15 +42,15 @@ export function drawDevices({ agents, next }) {
   pager.draw(agents.length, next);
 }
 
-function chips({ sensors, sensor_count, sums }) {
-  const shown = sensors.map((own) => ({
+function chips(agent) {
+  const shown = agent.sensors.map((own) => ({
     // At a glance, one digit fewer than the bound allows is enough.
     text: `${own.unit ? "" : own.fleet} ${own.value === null ? own.state : quantity(own.value, own.unit, 10 * own.bound)}`.trim(),
     title: own.label ?? `${own.sensor} · ${own.fleet}`,
-    tone: isPastLimit(own) || own.state === "fault" ? "alarm" : "",
+    tone: toneOf(own),
   }));
-  const summed = sums.map(({ fleet, sensors }) => ({ text: `${sensors} in ${fleet}`, title: "Sensors that send sums", tone: "" }));
-  const more = sensor_count - sensors.length - sums.reduce((sum, own) => sum + own.sensors, 0);
+  const summed = agent.sums.map(({ fleet, sensors }) => ({ text: `${sensors} in ${fleet}`, title: "Sensors that send sums", tone: "" }));
+  const more = unlisted(agent);
   return [...shown, ...summed, ...(more ? [{ text: `+${more}`, title: "More sensors", tone: "" }] : [])];
 }
 

@@ -50,7 +50,12 @@ export async function showEvents(fleet, get, named, visit) {
   shown = { fleet: fleet.name, sensor, budget: fleet.settings.budget };
   const range = chosenRange("sensor-ranges", fleet);
   $("fleet-report").href = withQuery(fleetPath(fleet.name, "/aggregates"), downloadQueries(range).days);
-  if (sensor) await showSensor(fleet, sensor, range, visit);
+  try {
+    if (sensor) await showSensor(fleet, sensor, range, visit);
+  } catch (error) {
+    if (error.status === 404) shown.sensor = null; // someone has renamed it
+    throw error;
+  }
 }
 
 function drawSavings({ counters: { messages, readings }, settings: { budget, channel } }) {

@@ -19,10 +19,10 @@ export function rounded(number, digits = 3) {
   return number.toLocaleString([], { notation, maximumSignificantDigits: digits });
 }
 
-/** With the decimals that an error of `scale` leaves meaningful. */
+/** With the decimals that an error of `scale` leaves meaningful. With no error, all that a reading can have. */
 export function measured(value, scale) {
   const decimals = Math.max(0, 1 - Math.floor(Math.log10(scale)));
-  if (value === null || !(decimals <= 6) || Math.abs(value) >= 1e9) return rounded(value, 6);
+  if (value === null || !(decimals <= 6) || Math.abs(value) >= 1e9) return rounded(value, 9);
   return value.toLocaleString([], { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
 }
 

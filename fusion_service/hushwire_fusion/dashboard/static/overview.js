@@ -1,18 +1,18 @@
 // The first page: is anything wrong, in any fleet?
 
-import { alarmLink, alarmText, drawAlarms, subject } from "./alarms.js";
+import { alarmLink, alarmText, drawAlarms, isCrossing, subject } from "./alarms.js";
 import { devicesQuery, drawDevices } from "./devices.js";
 import { ago, count, counted, moment, quantity, usageText } from "./format.js";
 import { $, deviceLink, element, figure, link, list, show, stateLabel, write } from "./page.js";
-import { call, withQuery } from "./rest.js";
+import { getter } from "./rest.js";
 
 const MOST_ASKED = 200;
 const MOST_LISTED = 12;
 const PAST_ALARMS = 8;
 
 /** `health` is what the service says of itself. */
-export async function showOverview(fleets, { problem: trouble, outputs = {} }, { signal }) {
-  const get = (path, query) => call(withQuery(path, query), { signal });
+export async function showOverview(fleets, { problem: trouble, outputs = {}, config = [] }, { signal }) {
+  const get = getter(signal);
   const [page, troubled, open, past] = await Promise.all([
     get("v1/agents", devicesQuery()),
     get("v1/agents", { troubled: true, limit: MOST_ASKED, sensors: MOST_LISTED }),
@@ -22,6 +22,8 @@ export async function showOverview(fleets, { problem: trouble, outputs = {} }, {
   const estimates = troubled.agents.flatMap((agent) => agent.sensors);
   const warnings = [
     ...fleets.map(({ name, warning }) => ({ what: "Fleet", who: name, detail: warning, href: link(name) })),
+    // A fleet that exists has this as its own warning.
+    ...config.filter((text) => !fleets.some(({ warning }) => warning === text)).map((detail) => ({ what: "Config", who: "", detail, href: "#" })),
     ...Object.entries(outputs).map(([name, { problem }]) => ({ what: "Output fails", who: name, detail: problem, href: "#" })),
   ].filter(({ detail }) => detail);
   const found = [
@@ -30,7 +32,7 @@ export async function showOverview(fleets, { problem: trouble, outputs = {} }, {
     // A service that cannot listen has every device as silent, through no fault of theirs.
     ...(trouble ? [] : troubled.agents.flatMap(ofAgent)),
     ...open.alarms.filter((alarm) => !isCrossing(alarm)).map((alarm) => ofAlarm(alarm, estimates)),
-    ...warnings.map((warning) => ({ ...warning, key: `${warning.what} ${warning.who}`, tone: "warning" })),
+    ...warnings.map((warning) => ({ ...warning, key: JSON.stringify(warning), tone: "warning" })),
   ];
   // A fault or a silence shows in the estimates at once, and is an alarm too once it has lasted.
   const problems = found.filter((problem, index) => found.findIndex(({ key }) => key === problem.key) === index);
@@ -52,8 +54,6 @@ export async function showOverview(fleets, { problem: trouble, outputs = {} }, {
 export function doubtOverview() {
   stateLabel($("verdict"), "offline", "Not known just now");
 }
-
-const isCrossing = ({ kind }) => kind === "above" || kind === "below";
 
 function ofAlarm(alarm, estimates) {
   const now = estimates.find(({ fleet, sensor }) => fleet === alarm.fleet && sensor === alarm.sensor);

@@ -27,3 +27,6 @@ export async function call(path, options = {}) {
   const body = await response.json().catch(() => ({}));
   throw new Refusal(response.status, body.detail ?? body.problem ?? `the answer was ${response.status}`);
 }
+
+/** A function that gets a path under `base` with a query, until `signal` aborts it. */
+export const getter = (signal, base = "") => (path, query = {}) => call(withQuery(base + path, query), { signal });

@@ -1,6 +1,6 @@
 // The list of an events fleet's sensors. The service searches and pages it, so its size does not matter.
 
-import { isPastLimit } from "./devices.js";
+import { isPastLimit } from "./alarms.js";
 import { caption, count, duration, measured } from "./format.js";
 import { $, element, link, list, row, stateLabel, write, writeCells } from "./page.js";
 import { Pager } from "./pager.js";

@@ -1,10 +1,10 @@
 // The card with one sensor's chart, which a fleet's view and a device's view share.
 
-import { alarmText } from "./alarms.js";
+import { alarmText, isCrossing } from "./alarms.js";
 import { drawHistory, drawIntervals } from "./charts.js";
 import { caption, estimateParts } from "./format.js";
 import { $, deviceLink, figure, link, stateLabel, write } from "./page.js";
-import { call, fleetPath, withQuery } from "./rest.js";
+import { fleetPath, getter, withQuery } from "./rest.js";
 import { downloadQueries, intervals, isLong, slotQuery } from "./series.js";
 import { editSettings } from "./settings.js";
 
@@ -28,17 +28,17 @@ export function placeSensor(parent) {
 
 /** `visit` has the update's abort `signal`, and whether the user `mayChange` things. */
 export async function showSensor(fleet, sensor, range, { signal, mayChange }) {
-  const get = (path, query = {}) => call(withQuery(fleetPath(fleet.name, path), query), { signal });
+  const get = getter(signal, fleetPath(fleet.name));
   const path = `/sensors/${encodeURIComponent(sensor)}`;
   const long = isLong(fleet, range);
   const [{ estimates }, own, { alarms }, series] = await Promise.all([
     get("/estimates", { prefix: sensor, limit: 1 }),
     get(path),
-    call(withQuery("v1/alarms", { fleet: fleet.name, sensor, limit: SHADED_ALARMS }), { signal }),
+    getter(signal)("v1/alarms", { fleet: fleet.name, sensor, limit: SHADED_ALARMS }),
     long ? intervals(get, fleet, path, range) : get(`${path}/history`, slotQuery(fleet, range)),
   ]);
   const now = estimates.find((estimate) => estimate.sensor === sensor) ?? { value: null, state: "retired" };
-  const crossings = alarms.filter(({ kind }) => kind === "above" || kind === "below");
+  const crossings = alarms.filter(isCrossing);
   const limits = ["alarm_above", "alarm_below"].map((key) => own[key] ?? fleet.settings[key] ?? null).filter((limit) => limit !== null);
 
   drawHeading(fleet, { ...own, ...now, sensor }, crossings.find((alarm) => !alarm.closed));
