@@ -3,8 +3,9 @@
 A few running totals are kept with their times. Between two of them, spending is taken to be even.
 """
 
-from itertools import pairwise
 from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from hushwire.protocol.control import MeterReading, Plan
 
@@ -70,18 +71,6 @@ class Usage(NamedTuple):
 
     def spent_since(self, start_s: float) -> tuple[int, int]:
         """Bytes and messages, up to the last count."""
-        last = self.totals[-1]
-        for earlier, later in pairwise(self.totals):
-            if start_s < later.time_s:
-                passed = (
-                    (start_s - earlier.time_s) / (later.time_s - earlier.time_s)
-                    if start_s > earlier.time_s
-                    else 0
-                )
-                return (
-                    last.wire_bytes
-                    - earlier.wire_bytes
-                    - round(passed * (later.wire_bytes - earlier.wire_bytes)),
-                    last.messages - earlier.messages - round(passed * (later.messages - earlier.messages)),
-                )
-        return 0, 0
+        times_s, *counts = zip(*self.totals, strict=True)
+        wire_bytes, messages = (own[-1] - round(float(np.interp(start_s, times_s, own))) for own in counts)
+        return wire_bytes, messages

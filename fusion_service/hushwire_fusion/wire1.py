@@ -44,9 +44,7 @@ class Body(NamedTuple):
 
 
 class Event(NamedTuple):
-    """`span` counts the slots since the sensor's previous event, and so confirms the silence
-    between the two.
-    """
+    """`span` counts the slots since the sensor's previous event, and so confirms the silence between."""
 
     kind: int
     boot: int
@@ -58,9 +56,7 @@ class Event(NamedTuple):
 
     @property
     def serial(self) -> int:
-        """Tells apart the events of one slot, and sorts a stop before a reading that a new boot
-        took in it.
-        """
+        """Tells apart the events of one slot. A stop sorts before a reading that a new boot took in it."""
         return (self.kind != STOP) << 48 | self.boot << 32 | self.seq
 
 

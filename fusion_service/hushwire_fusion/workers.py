@@ -29,7 +29,7 @@ class Workers:
                     return self._pool.submit(work, *arguments)
                 except BrokenExecutor:
                     self._pool.shutdown(wait=False)
-            self._pool = ProcessPoolExecutor(self._count, multiprocessing.get_context("spawn"), _settle)
+            self._pool = ProcessPoolExecutor(self._count, multiprocessing.get_context("spawn"), _prepare)
             return self._pool.submit(work, *arguments)
 
     def close(self) -> None:
@@ -37,7 +37,7 @@ class Workers:
             self._pool.shutdown(cancel_futures=True)
 
 
-def _settle() -> None:
+def _prepare() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the service ends us
     os.nice(5)
     threadpool_limits(1)

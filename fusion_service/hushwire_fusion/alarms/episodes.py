@@ -1,7 +1,7 @@
 """From one sensor's readings to its alarms. Runs may come in any order, and more than once.
 
 An alarm is an episode: it begins with a bad reading, and takes in every other until `calm_slots` have passed
-since the first good one. Stored alarms grow as a backlog arrives, but never merge, since they have been told.
+since the first good one. Stored alarms grow as a backlog arrives, but never merge: their ids are known.
 """
 
 import math

@@ -25,19 +25,19 @@ MOST_REVIEWED = 10_000
 
 
 class SensorWatch:
-    """The store has the alarms, and this only hints, so a transaction may be rolled back and written anew."""
+    """Alarms are always read from the store, so a transaction may be rolled back and written anew."""
 
     def __init__(self, fleet: Fleet, store: AlarmWriter) -> None:
         self._fleet, self._store = fleet, store
         self._members = fleet.roster.numbered
         self.reviewed: object = None
         """The limits by which the last `review` that was committed went."""
-        self._suspects: set[int] = set()
+        self._alarmed: set[int] = set()
         """Every sensor with an open alarm, and some whose alarm has just closed."""
         self._gaps: dict[int, Stretch] = {}
         """The failed reads that end a sensor's last run."""
         self._calm_at_us: dict[int, int] = {}
-        """When an alarm will have ended, of a kind whose return the sensor would not keep quiet about."""
+        """When to close an alarm with no further reading, as the sensor would report if it came back."""
         self._held: set[int] = set()
         """The sensors that send plain numbers, each of which stands until the next."""
 
@@ -48,23 +48,23 @@ class SensorWatch:
     def review(self, now: float) -> None:
         """After loading, and after a change of limits. Each sensor's latest reading is judged anew."""
         fleet, now_us = self._fleet, round(now * 1e6)
-        self._suspects.update(a.sensor for a in self._store.open(fleet.id) if a.sensor is not None)
-        self._close_outdated(self._suspects, now_us)
+        self._alarmed.update(a.sensor for a in self._store.open(fleet.id) if a.sensor is not None)
+        self._close_outdated(self._alarmed, now_us)
         limited = (m.number for m in fleet.roster.present.values() if fleet.limits_of(m.name) != NO_LIMITS)
-        sensors = set(islice(chain(self._suspects, limited), MOST_REVIEWED))
+        sensors = set(islice(chain(self._alarmed, limited), MOST_REVIEWED))
         self._inspect(self._store.latest_runs(fleet.id, sensors, now_us), now_us, last=True)
 
     def take(self, changes: Changes, now: float) -> None:
         """Call this once the changes have been written."""
-        fleet, suspects, now_us = self._fleet, self._suspects, round(now * 1e6)
-        self._close_outdated(suspects.intersection(changes.members), now_us)
+        fleet, alarmed, now_us = self._fleet, self._alarmed, round(now * 1e6)
+        self._close_outdated(alarmed.intersection(changes.members), now_us)
         rows: Iterable[RunRow] = changes.runs
         if fleet.schedule.settings.limits == NO_LIMITS:
             own, members = fleet.own_limits, self._members
             rows = (
                 row
                 for row in rows
-                if runs.has_gaps(row.payload) or row.sensor in suspects or members[row.sensor].name in own
+                if runs.has_gaps(row.payload) or row.sensor in alarmed or members[row.sensor].name in own
             )
         self._inspect(rows, now_us)
 
@@ -87,7 +87,7 @@ class SensorWatch:
         concerned = {
             sensor: own
             for sensor, own in found.items()
-            if own and (sensor in self._suspects or any(stretch.kind for stretch, _ in own))
+            if own and (sensor in self._alarmed or any(stretch.kind for stretch, _ in own))
         }
         if not concerned:
             return
@@ -104,8 +104,8 @@ class SensorWatch:
         changed = [alarm for own in alarms.values() for alarm in own]
         self._close_past([a for a in changed if a.id is None and a.is_open], concerned, now_us)
         self._store.save(self._fleet.id, changed, stored)
-        self._suspects.difference_update(concerned)
-        self._suspects.update(a.sensor for a in (*stored, *changed) if a.is_open and a.sensor is not None)
+        self._alarmed.difference_update(concerned)
+        self._alarmed.update(a.sensor for a in (*stored, *changed) if a.is_open and a.sensor is not None)
         for sensor, own in concerned.items():
             self._calm_at_us.pop(sensor, None)
             if ends_us := [alarm.ended_us or 0 for alarm in alarms[sensor] if self._ends_by_time(alarm)]:
@@ -127,8 +127,8 @@ class SensorWatch:
             yield stretch
 
     def _ends_by_time(self, alarm: Alarm) -> bool:
-        is_told = alarm.kind == "fault" or alarm.sensor in self._held
-        return is_told and alarm.is_open and alarm.ended_us is not None
+        would_report = alarm.kind == "fault" or alarm.sensor in self._held
+        return would_report and alarm.is_open and alarm.ended_us is not None
 
     def _close_past(
         self, new: Sequence[Alarm], concerned: dict[int, list[tuple[Stretch, float]]], now_us: int

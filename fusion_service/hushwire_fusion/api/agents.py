@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from hushwire.config import Name
 from hushwire.protocol.control import Plan
 from hushwire_fusion.api.backend import Backend, TheBackend
-from hushwire_fusion.query.latest import Estimate
+from hushwire_fusion.query.latest import Estimate, mentions
 from hushwire_fusion.query.times import Time, iso_time
 from hushwire_fusion.records import FleetRecord
 from hushwire_fusion.store.agents import Presence
@@ -93,12 +93,6 @@ class _Device:
         found |= {"twin"} if self.has_twin else set()
         return [problem for problem in get_args(Problem) if problem in found]
 
-    def mentions(self, text: str) -> bool:
-        return any(
-            text in f"{e['sensor']}\n{e['label'] or ''}\n{e['location'] or ''}".lower()
-            for _, e in self.estimates
-        )
-
 
 @router.get("")
 def list_agents(
@@ -117,7 +111,7 @@ def list_agents(
         for name in sorted(devices)
         if name > (after or "")
         and (problems[name] or not troubled)
-        and (search in name.lower() or devices[name].mentions(search))
+        and (search in name.lower() or any(mentions(own, search) for _, own in devices[name].estimates))
     ]
     usage, now = backend.reader.agents.usage(names[:limit]), backend.clock()
     return Agents(
@@ -189,9 +183,8 @@ def _agent(name: str, device: _Device, usage: list[Usage], most_sensors: int, no
 def _link_usage(usage: list[Usage], now: float) -> LinkUsage:
     """Agents of one name share a link, so their counts add up, under the plan that was reported last."""
     leading = max(usage, key=lambda own: (own.plan is not None, own.counted_s))
-    wire_bytes, messages = map(
-        sum, zip(*(own.spent_since(now - leading.span_s) for own in usage), strict=True)
-    )
+    spent = [own.spent_since(now - leading.span_s) for own in usage]
+    wire_bytes, messages = map(sum, zip(*spent, strict=True))
     plan = leading.plan
     return LinkUsage(
         span_s=leading.span_s,

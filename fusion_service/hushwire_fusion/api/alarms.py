@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
 from hushwire.config import Name
-from hushwire_fusion.api.backend import TheBackend
+from hushwire_fusion.api.backend import TheBackend, named_fleet
 from hushwire_fusion.api.listing import ALSO_CSV, Rows, TheListing
 from hushwire_fusion.query.alarms import Alarm, shown
 
@@ -30,8 +30,8 @@ def list_alarms(
     before: Annotated[int | None, Query(ge=0, lt=2**31, description="Only those after this id.")] = None,
 ) -> Response:
     """Open and past alarms, the latest to open first."""
-    if fleet and not backend.catalogue.fleet(fleet):
-        raise HTTPException(404, f"there is no fleet named {fleet!r}")
+    if fleet:
+        named_fleet(fleet, backend)
     is_open = None if state is None else state == "open"
 
     def page(cursor: int | None, count: int) -> tuple[Rows, int | None]:

@@ -69,13 +69,13 @@ async def _backend(request: Request) -> Backend:
 TheBackend = Annotated[Backend, Depends(_backend)]
 
 
-def _fleet(fleet: FleetName, backend: TheBackend) -> FleetRecord:
+def named_fleet(fleet: FleetName, backend: TheBackend) -> FleetRecord:
     if record := backend.catalogue.fleet(fleet):
         return record
     raise HTTPException(404, f"there is no fleet named {fleet!r}")
 
 
-TheFleet = Annotated[FleetRecord, Depends(_fleet)]
+TheFleet = Annotated[FleetRecord, Depends(named_fleet)]
 
 
 def _sensor(

@@ -117,6 +117,9 @@ def command_owner(backend: Backend, fleet: FleetRecord, kind: str, argument: obj
 def described(backend: Backend, fleet: FleetRecord) -> models.Fleet:
     progress = backend.reader.progress(fleet)
     thresholds = (round_.threshold for round_ in backend.reader.rounds(fleet, limit=10))
+    warning = (
+        progress.state.get("warning") or backend.unapplied.get(fleet.name) or _twins_warning(backend, fleet)
+    )
     return models.Fleet(
         name=fleet.name,
         mode=fleet.schedule.settings.mode,
@@ -127,20 +130,16 @@ def described(backend: Backend, fleet: FleetRecord) -> models.Fleet:
         online=0 if fleet.retired else progress.online,
         threshold=next((threshold for threshold in thresholds if threshold is not None), None),
         backlog=progress.backlog,
-        warning=progress.state.get("warning") or backend.unapplied.get(fleet.name) or _twins(backend, fleet),
+        warning=warning or None,
         counters={"messages": 0, "readings": 0, "malformed": 0}
         | {name: round(count) for name, count in progress.counters.items()},
     )
 
 
-def _twins(backend: Backend, fleet: FleetRecord) -> str | None:
+def _twins_warning(backend: Backend, fleet: FleetRecord) -> str:
     twins = backend.reader.agents.twins(backend.clock())
     names = ", ".join(sorted(repr(agent) for agent, fleets in twins.items() if fleet.name in fleets)[:10])
-    return (
-        f"two agents have used one name within the last day, and the later is refused: {names}"
-        if names
-        else None
-    )
+    return names and f"two agents have used one name within the last day, and the later is refused: {names}"
 
 
 def _round(fleet: FleetRecord, round_: Round) -> models.Round:

@@ -20,13 +20,13 @@ from hushwire_fusion.api.models import NextTime
 from hushwire_fusion.api.time_range import Moment, TimeRange, time_range
 from hushwire_fusion.query.aggregates import aggregate
 from hushwire_fusion.query.intervals import EVERY_PATTERN, LONGEST_S, Intervals
+from hushwire_fusion.query.latest import SIGNAL
 from hushwire_fusion.query.samples import SensorSource, SignalSource, Source
 from hushwire_fusion.query.times import Time
 
 router = APIRouter(prefix="/v1/fleets/{fleet}", tags=["values"])
 
 SENSORS_PER_PAGE = 100
-_SIGNAL = "signal"
 
 
 class Aggregate(TypedDict):
@@ -69,13 +69,10 @@ class Report:
 
     def page(self, name: str, source: Source, from_s: int, count: int) -> tuple[Rows, int | None]:
         """Whole intervals, from the one that holds the start to the one that holds the end."""
-        start_s = math.floor(max(from_s, self.wanted.start_s or 0, source.first_us / 1e6))
-        if (
-            source.first_us / 1e6 > self.wanted.now
-            or max(from_s, self.wanted.start_s or 0) > self.wanted.end_s
-        ):
+        start_s, first_s = max(from_s, self.wanted.start_s or 0), source.first_us / 1e6
+        if first_s > self.wanted.now or start_s > self.wanted.end_s:
             return [], None
-        edges_s = list(islice(self._edges(start_s), count + 1))
+        edges_s = list(islice(self._edges(math.floor(max(start_s, first_s))), count + 1))
         if len(edges_s) < 2:
             return [], None
         texts, figures = map(self.intervals.text, edges_s), aggregate(source, edges_s, self.settings)
@@ -147,7 +144,7 @@ def get_fleet_aggregates(
 
     def names(first: str) -> list[str]:
         if record.schedule.settings.mode == "sums":
-            return [_SIGNAL]
+            return [SIGNAL]
         later = reader.sensors(record, now, after=first, limit=SENSORS_PER_PAGE)
         return [first] * bool(first) + [sensor.name for sensor in later]
 

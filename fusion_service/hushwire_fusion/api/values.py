@@ -17,7 +17,7 @@ from hushwire_fusion.api.listing import ALSO_CSV, Listing, Rows, TheListing
 from hushwire_fusion.api.time_range import TheTimeRange
 from hushwire_fusion.query.grid import Clock, Grid, Piece
 from hushwire_fusion.query.history import History
-from hushwire_fusion.query.latest import Estimate, count_states, estimates
+from hushwire_fusion.query.latest import Estimate, count_states, estimates, mentions
 from hushwire_fusion.query.live import State
 from hushwire_fusion.query.times import iso_time, iso_times, piece_times
 
@@ -46,8 +46,7 @@ def get_estimates(
 
     def is_wanted(after: str, estimate: Estimate) -> bool:
         name = estimate["sensor"]
-        text = f"{name}\n{estimate['label'] or ''}\n{estimate['location'] or ''}"
-        named = name > after and name.startswith(prefix or "") and search.lower() in text.lower()
+        named = name > after and name.startswith(prefix or "") and mentions(estimate, search)
         return named and (not state or estimate["state"] in state)
 
     def page(after: str, count: int) -> tuple[Rows, str | None]:
@@ -118,17 +117,14 @@ def get_readings(
         # In release 0.1 two boots could speak in one slot, and a cursor can only name a slot.
         return rows, following.time_us + (following.time_us == last.time_us) * round(last.period_s * 1e6)
 
-    start_us, name = (
-        round(max(wanted.start_s or 0, 0) * 1e6) - _SLACK_US,
-        f"{record.name}-{sensor.name}-readings",
-    )
+    start_us = round(max(wanted.start_s or 0, 0) * 1e6) - _SLACK_US
     period_s = record.schedule.settings.period_s if len(record.eras) == 1 else 1e-6
     return listing.answer(
         page,
         start_us,
         key="readings",
         row=models.Reading,
-        name=name,
+        name=f"{record.name}-{sensor.name}-readings",
         spell=lambda us: iso_time(us / 1e6, period_s),
     )
 
@@ -159,13 +155,12 @@ def get_signal(
             if (result := results.get(slot // window)) and result.values
         ]
 
-    # The newest slots wait for their window to be solved, so a short page that ended now would be empty.
     clocks = [Clock(era.start_s, era.origin_s, era.period_s) for era in record.eras]
     if first_window := backend.reader.first_window(record):
         clocks[0] = clocks[0]._replace(start_s=clocks[0].time_s(first_window * window))
-    last_slot = next((c for c in reversed(clocks) if c.start_s <= wanted.end_s), clocks[0]).last_slot(
-        wanted.end_s
-    )
+    last_clock = next((clock for clock in reversed(clocks) if clock.start_s <= wanted.end_s), clocks[0])
+    last_slot = last_clock.last_slot(wanted.end_s)
+    # The newest slots wait for their window to be solved, so a short page that ended now would be empty.
     if wanted.start_s is None and (latest := backend.reader.latest_window(record, last_slot // window)):
         slot = (latest.window + 1) * window - 1
         wanted = replace(wanted, end_s=min(wanted.end_s, record.era(slot).time_s(slot)))

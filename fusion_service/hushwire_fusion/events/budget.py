@@ -1,7 +1,7 @@
 """A fleet's bucket of messages, and the threshold that keeps it within its budget.
 
-The threshold is the one at which the fleet's demand of the long run would spend the budget. The balance leans
-on that: a fleet that has overspent aims lower until it is back on budget, and one that has saved aims higher.
+The threshold is the one at which the fleet's demand of the long run would spend the budget. A fleet that
+has overspent aims lower until it is back on budget, and one that has saved aims higher.
 """
 
 import math
@@ -16,8 +16,8 @@ GRANT = 50
 MEMORY = 2000
 """Demand fades over the time that earns this many. It is also the most that can be saved or owed."""
 HORIZON = 200
-"""A debt of this many makes the fleet's share e times smaller. With a shorter horizon, the others would pay
-dearly for one sensor's burst."""
+"""A debt of this many makes the fleet's share e times smaller. With a shorter horizon, the others would get
+much wider bounds after one sensor's burst."""
 
 AIM = 0.85
 """Of the budget, at a balance of zero. Running short in a burst costs far more than a little left over."""
@@ -40,7 +40,8 @@ class Budget:
     def book(self, sensors: int, readings: int, messages: float, faults: float) -> None:
         """Earn for new readings, and pay for messages, of which some told of `faults`.
 
-        The fleet has had at least this many sensors."""
+        The fleet has had at least this many sensors.
+        """
         newcomers, self._sensors = max(sensors - self._sensors, 0), max(sensors, self._sensors)
         self._fault_messages += 2 * faults  # each needs another to say that it is over
         self._bucket.depth = MEMORY * max(self._sensors, 1)

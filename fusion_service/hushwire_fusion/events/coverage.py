@@ -1,6 +1,6 @@
 """Which slots have arrived, so that a reading which is sent again is counted once.
 
-The store needs no help.
+This is only for counting: the store drops repeats by itself.
 """
 
 import math

@@ -71,9 +71,7 @@ class Tally:
         self._counts[summary.reference] = self._counts.get(summary.reference, 0.0) + np.array(summary.demand)
 
     def demand(self) -> Demand:
-        """Beyond its rungs, demand rises to every changed reading and falls in proportion to the
-        threshold.
-        """
+        """Below its rungs, demand rises to every changed reading. Above them it falls as 1 / threshold."""
         references, counts = np.array(list(self._counts)), np.array(list(self._counts.values()))
         curves = np.hstack([counts, counts[:, -1:] / 2 ** (RUNGS[-1] / RUNGS_PER_OCTAVE)])
         curves = np.minimum.accumulate(curves, axis=1)

@@ -90,7 +90,7 @@ class EventsFleet(Fleet):
         self.rounds.answer(sensor, summary)
 
     def take_plain(self, uplink: topics.PlainTopic, payload: bytes, now: float) -> None:
-        """It earns nothing and costs nothing: no threshold of the fleet's could have saved it."""
+        """It is left out of the budget, since no threshold of the fleet's could have saved it."""
         value, deadband = plain.decode_plain(payload)
         member, settings = self.sender(uplink.agent, uplink.sensor, present=True), self.schedule.settings
         self.roster.paced.discard(member.name)

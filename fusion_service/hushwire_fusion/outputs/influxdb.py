@@ -32,7 +32,7 @@ from hushwire_fusion.store.reader import Reader
 log = logging.getLogger(__name__)
 
 TURN_S = 1.0
-"""A fleet is served so long before its account is stored and the next has a turn."""
+"""After so long, what is still owed of a fleet is stored, and the next has a turn."""
 SENSOR_LINES = 10 * MOST_LINES
 """After so many of a sensor's, the next has a turn, so a long past holds up no other sensor's present."""
 
@@ -93,7 +93,7 @@ class InfluxOutput:
             except Unavailable:
                 is_away = True  # the other fleets' rows are still joined, which keeps them few
             if len(debt.rows) > 1 or debt.spans != before or not before:
-                self._owed.settle(fleet, debt)
+                self._owed.replace(fleet, debt)
             has_more |= bool(debt.spans)
         if not has_more:
             self.sender.recover()
@@ -172,15 +172,15 @@ class InfluxOutput:
                 self.sender.post(gzip.compress(probe.encode()))
             except Rejected as error:
                 raise self.sender.fail(str(error)) from None
-            self._sift(lines, refusal)
+            self._bisect(lines, refusal)
 
-    def _sift(self, lines: list[str], refusal: Rejected) -> None:
+    def _bisect(self, lines: list[str], refusal: Rejected) -> None:
         if len(lines) == 1:
             self._give_up(1, refusal)
             return
         for half in (lines[: len(lines) // 2], lines[len(lines) // 2 :]):
             if again := self._post(half):
-                self._sift(half, again)
+                self._bisect(half, again)
 
     def _post(self, lines: list[str]) -> Rejected | None:
         """Returns a refusal that leaves it open which lines were stored."""

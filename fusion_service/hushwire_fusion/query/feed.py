@@ -35,7 +35,7 @@ class Feed:
         return Difference(changed, [sensor for sensor in last if sensor not in self._last], self._last.keys())
 
     def withdraw(self) -> Difference:
-        """The store cannot be read, so no value that the listener has is live any longer."""
+        """Make every value stale, as when the store cannot be read."""
         unknown = {"value": None, "bound": None, "state": "stale", "limited_by": None}
         return self.advance(
             each if each["value"] is None else cast("Estimate", each | unknown)

@@ -40,9 +40,7 @@ class Grid:
 
     @classmethod
     def over(cls, clocks: Sequence[Clock], start_s: float, end_s: float, step_s: float | None) -> Self:
-        """From `start_s` to `end_s`, both included, a step apart. There is none before the first clock
-        starts.
-        """
+        """A step apart, with both ends included. There is none before the first clock starts."""
         pieces = []
         for clock, following in zip(clocks, [*clocks[1:], None], strict=True):
             first, stride = clock.first_slot(start_s), clock.stride(step_s)

@@ -72,29 +72,30 @@ def estimates(
 
 
 def estimate_of(latest: Latest, settings: FleetSettings, now: float) -> Estimate:
-    estimate = _present(latest, settings, now)
-    estimate["agent"], estimate["label"], estimate["location"] = latest.agent, latest.label, latest.location
-    estimate["alarm"] = latest.alarm or ("silent" if latest.is_silent and estimate["value"] is None else None)
-    return estimate
-
-
-def _present(latest: Latest, settings: FleetSettings, now: float) -> Estimate:
     """At the present slot, or at the run's last if the sensor's clock is a little ahead."""
-    name, online, last_us, period_s, run = latest[:5]
-    slot = math.floor(now / period_s)
+    name, online, last_us, period_s, run, agent, label, location, alarm, is_silent, heard = latest
+    slot, point = math.floor(now / period_s), live.STALE if online else live.OFFLINE
     if run is None:
-        return _estimate(name, Point(None, None, "stale" if online else "offline"), slot * period_s, period_s)
-    last_slot = slot_of(last_us, period_s)
-    slot = max(slot, last_slot) if run.slots else slot
-    (point,) = live.after(run, [slot - last_slot], settings) if online else [Point(None, None, "offline")]
-    if not latest.heard and point.state != "offline":
-        point = Point(None, None, "stale")
-    estimate = _estimate(name, point, slot * period_s, period_s, now - last_us / 1e6)
-    if not run.unplaced:
-        estimate["confirmed_until"] = iso_time((last_slot - (not run.slots)) * period_s, period_s)
-    if run.forecast and point.value is not None:
-        estimate["limited_by"] = _LIMITS[run.forecast.limit]
+        estimate = _estimate(name, point, slot * period_s, period_s)
+    else:
+        last_slot = slot_of(last_us, period_s)
+        slot = max(slot, last_slot) if run.slots else slot
+        if online and (heard or not run.slots):
+            (point,) = live.after(run, [slot - last_slot], settings)
+        estimate = _estimate(name, point, slot * period_s, period_s, now - last_us / 1e6)
+        if not run.unplaced:
+            estimate["confirmed_until"] = iso_time((last_slot - (not run.slots)) * period_s, period_s)
+        if run.forecast and point.value is not None:
+            estimate["limited_by"] = _LIMITS[run.forecast.limit]
+    estimate["agent"], estimate["label"], estimate["location"] = agent, label, location
+    estimate["alarm"] = alarm or ("silent" if is_silent and point.value is None else None)
     return estimate
+
+
+def mentions(estimate: Estimate, text: str) -> bool:
+    """Whether the sensor's name, label or location has this text, in any case."""
+    captions = f"{estimate['sensor']}\n{estimate['label'] or ''}\n{estimate['location'] or ''}"
+    return text.lower() in captions.lower()
 
 
 def count_states(found: list[Estimate]) -> dict[State, int]:
@@ -141,14 +142,14 @@ def _signal(reader: Reader, fleet: FleetRecord, now: float) -> Estimate:
     slot = math.floor(schedule.position(now))
     attended, result = reader.is_attended(fleet), reader.latest_window(fleet, slot // settings.window)
     if result is None or fleet.retired:
-        return _estimate(SIGNAL, Point(None, None, "offline"), schedule.time_s(slot), settings.period_s)
+        return _estimate(SIGNAL, live.OFFLINE, schedule.time_s(slot), settings.period_s)
     last = (result.window + 1) * settings.window - 1
     last_s = fleet.era(last).time_s(last)
     if (
         not (attended and result.values)
         or now - last_s > STALE_WINDOWS * settings.window * settings.period_s + STALE_SIGNAL_S
     ):
-        point, time_s = Point(None, None, "stale"), schedule.time_s(slot)
+        point, time_s = live.STALE, schedule.time_s(slot)
     else:
         point, time_s = Point(result.values[-1], BOUND_STDERRS * result.stderr[-1], "inferred"), last_s
     estimate = _estimate(SIGNAL, point, time_s, settings.period_s, now - last_s)

@@ -23,6 +23,9 @@ class Point(NamedTuple):
     confirmed: bool = False
 
 
+STALE, FAULT, OFFLINE = Point(None, None, "stale"), Point(None, None, "fault"), Point(None, None, "offline")
+
+
 def stale_slots(run: Run, settings: FleetSettings) -> int:
     """A run that is older than this says nothing of the present."""
     own = run.forecast.heartbeat_slots if run.forecast else 0
@@ -35,13 +38,13 @@ def after(run: Run, ages: Iterable[int], settings: FleetSettings) -> Iterator[Po
     path = forecast.path(run.last_reading) if forecast else []
     for age in ages:
         if not run.slots:
-            yield Point(None, None, "offline")
+            yield OFFLINE
         elif age > oldest:
-            yield Point(None, None, "stale")
+            yield STALE
         elif run.ends_in_gap:
-            yield Point(None, None, "fault")
+            yield FAULT
         elif forecast is None:
-            yield Point(None, None, "stale")
+            yield STALE
         elif age:
             yield Point(value_at(path, age), None if run.unplaced else forecast.threshold, "inferred")
         elif forecast.collided:

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from hushwire.protocol.forecast import value_at
-from hushwire_fusion.query.live import Point
+from hushwire_fusion.query.live import OFFLINE, STALE, Point
 from hushwire_fusion.wire1 import COLLIDED, READING, STOP, Body, Event
 
 
@@ -16,7 +16,7 @@ def points(events: Iterable[Event], slots: range, stale_slots: int) -> Iterator[
     for after in [*events, None]:
         count = len(slots if after is None else range(slots.start, min(slots.stop, after.slot), slots.step))
         if before is None:
-            yield from [Point(None, None, "offline")] * count
+            yield from [OFFLINE] * count
         elif count:
             yield from _between(before, after, slots[:count], stale_slots)
         before, slots = after, slots[count:]
@@ -44,7 +44,7 @@ def _between(before: Event, after: Event | None, slots: range, stale_slots: int)
         elif age == 0:
             yield Point(body.value, None if before.unplaced else 0.0, "measured", not before.unplaced)
         elif slot >= end:
-            yield Point(None, None, "stale")
+            yield STALE
         elif confirmed:
             value = smoothed[age - 1]
             yield Point(value, _widened(body.threshold, value - value_at(body.path, age)), "inferred", True)
@@ -58,9 +58,7 @@ def _confirms(after: Event, before: Event) -> bool:
 
 
 def _smoothed(before: Body, after: Event) -> Sequence[float]:
-    """The forecast plus the trace, for each slot of the silence. Each is within the threshold of the
-    forecast.
-    """
+    """The forecast plus the trace, and within its threshold, for each slot of the silence."""
     live = [value_at(before.path, age) for age in range(1, after.span)]
     trace = after.body.trace if after.body and after.kind == READING else b""
     if not (trace and live):

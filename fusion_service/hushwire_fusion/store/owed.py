@@ -2,8 +2,8 @@
 
 The fleet's owner adds a row in the transaction that stores readings. A deliverer swaps the rows that it has
 read for one with what is left, so the two never touch the same row, and a dead destination is owed a few
-spans for each sensor however long it stays away. A row numbered 0 says that a fleet's past has been counted
-in. An owner that does not name the destination deletes that row, so naming it again sends everything.
+spans for each sensor however long it stays away. A row numbered 0 says that a fleet's past has been added.
+An owner that does not name the destination deletes that row, so naming it again sends everything.
 """
 
 import secrets
@@ -27,14 +27,14 @@ from hushwire_fusion.store.schema import SETTINGS_OF_SENSOR, events, fleets, owe
 MOST_SPANS = 4
 """For each sensor. Past this the nearest are joined, and what lies between them is sent again."""
 
-_COUNTED_IN = 0
+_PAST_ADDED = 0
 _ROWS_PER_LOAD = 5000
 _ROUNDING = 2
 """Spans that are this near have nothing between them."""
 
 
 class Origin(IntEnum):
-    """The table that a span is of. They count microseconds, slots and windows in turn."""
+    """A span's table. Spans of runs count microseconds; of events, slots; and of windows, their numbers."""
 
     RUNS = 0
     EVENTS = 1
@@ -89,11 +89,11 @@ class Owed:
         self._engine, self._output = engine, output
 
     def fleets(self, is_mine: Callable[[FleetRecord], bool]) -> list[FleetRecord]:
-        """Those of which something is owed. All the past of one that is new to the destination is."""
+        """Those of which something is owed. One that is new to the destination has its whole past added."""
         rows = owed.c.fleet == fleets.c.id, owed.c.output == self._output
-        is_new = ~exists().where(*rows, owed.c.number == _COUNTED_IN)
+        is_new = ~exists().where(*rows, owed.c.number == _PAST_ADDED)
         query = select(fleets, is_new.label("is_new")).order_by(fleets.c.id)
-        query = query.where(is_new | exists().where(*rows, owed.c.number > _COUNTED_IN))
+        query = query.where(is_new | exists().where(*rows, owed.c.number > _PAST_ADDED))
         with self._engine.connect() as connection:
             found = connection.execute(query).mappings().all()
         mine = []
@@ -102,12 +102,12 @@ class Owed:
                 if is_mine(fleet := fleet_record(row)):
                     mine.append(fleet)
                     if row["is_new"]:
-                        self._count_in(fleet)
+                        self._add_past(fleet)
         return mine
 
     def load(self, fleet: FleetRecord) -> Debt:
         query = select(owed.c.number, owed.c.spans).where(
-            owed.c.fleet == fleet.id, owed.c.output == self._output, owed.c.number > _COUNTED_IN
+            owed.c.fleet == fleet.id, owed.c.output == self._output, owed.c.number > _PAST_ADDED
         )
         with self._engine.connect() as connection:
             rows = connection.execute(query.limit(_ROWS_PER_LOAD)).all()
@@ -117,12 +117,12 @@ class Owed:
                 spans[origin, sensor].append((first, last))
         return Debt([row.number for row in rows], {key: joined(each) for key, each in spans.items()})
 
-    def settle(self, fleet: FleetRecord, debt: Debt) -> None:
+    def replace(self, fleet: FleetRecord, debt: Debt) -> None:
         """Replace the rows that were loaded with the spans that are left."""
         loaded = owed.c.fleet == fleet.id, owed.c.output == self._output, owed.c.number.in_(debt.rows)
         left = _encoded((*key, *span) for key, spans in debt.spans.items() for span in spans)
         with self._engine.connect() as connection:
-            # If a row has gone, another deliverer has settled first, and its account stands.
+            # If a row has gone, another deliverer has replaced it already.
             if connection.execute(delete(owed).where(*loaded)).rowcount == len(debt.rows):
                 rows = [(self._output, _row_number(), left)] if left else []
                 bulk.insert(connection, owed, fleet.id, rows, replace=False)
@@ -136,7 +136,7 @@ class Owed:
         with self._engine.connect() as connection:
             return {number: Captions(*texts) for number, *texts in connection.execute(query).all()}
 
-    def _count_in(self, fleet: FleetRecord) -> None:
+    def _add_past(self, fleet: FleetRecord) -> None:
         has_events = exists().where(events.c.fleet == sensors.c.fleet, events.c.sensor == sensors.c.number)
         query = select(sensors.c.number, has_events).where(sensors.c.fleet == fleet.id)
         with self._engine.begin() as connection:
@@ -147,7 +147,7 @@ class Owed:
                 everything = [(Origin.RUNS, sensor) for sensor, _ in found]
                 everything += [(Origin.EVENTS, sensor) for sensor, old in found if old]
             spans = _encoded((*key, -LAST_US, LAST_US) for key in everything)
-            rows = [(self._output, _COUNTED_IN, b""), (self._output, _row_number(), spans)]
+            rows = [(self._output, _PAST_ADDED, b""), (self._output, _row_number(), spans)]
             bulk.insert(connection, owed, fleet.id, rows, replace=False)
 
 

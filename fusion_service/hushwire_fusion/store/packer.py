@@ -96,11 +96,11 @@ class Packer:
         span = named | {"start": int(new.time_us[0]), "end": int(new.time_us[-1])}
         old = [BlockRow(*row) for row in execute(_OVERLAPPING, span)]
         for part, touched in _stretches(new, old):
-            self._settle(fleet, sensor, part, touched)
+            self._repack(fleet, sensor, part, touched)
         execute(_CLEAR_RUNS, up_to)
         return len(found) == MOST_RUNS or len(taken) < len(found)
 
-    def _settle(self, fleet: int, sensor: int, new: Series, old: list[BlockRow]) -> None:
+    def _repack(self, fleet: int, sensor: int, new: Series, old: list[BlockRow]) -> None:
         execute, named = self._connection.execute, {"of_fleet": fleet, "of_sensor": sensor}
         entries = new.size + sum(block.entries for block in old)
         while True:
