@@ -50,8 +50,8 @@ class Learner:
         self._method = method
         self._channel = channel_for(sensors, capacity, budget)
         self._options = sensors, capacity, budget
-        # Spans every float; only the pages that samples touch take memory.
-        self._counts = np.zeros(_HIGHEST + _NEAR_BINS)
+        self._counts, self._first = np.zeros(0), 0
+        """The bins from `_first` on. They grow to span the samples: every float's would take 2 MB."""
         self._held = self._nonzero = 0
         self._top = self._cell = _LOWEST
         self._kernel_for = 0, 0.0
@@ -96,31 +96,42 @@ class Learner:
 
     def _count(self, x: float) -> None:
         index = _bin(x)
-        self._counts[index] += 1
+        if not 0 <= index - self._first < len(self._counts):
+            self._grow(index)
+        self._counts[index - self._first] += 1
         self._nonzero += 1
         if index > self._top:
             self._top = index
 
     def _forget(self, x: float) -> None:
         index = _bin(x)
-        self._counts[index] -= 1
+        self._counts[place := index - self._first] -= 1
         self._nonzero -= 1
-        if index == self._top and not self._counts[index]:
-            self._top = self._occupied_below(index)
+        if index == self._top and not self._counts[place]:
+            self._top = self._occupied_below(place)
 
-    def _occupied_below(self, index: int) -> int:
-        for start in (index - _NEAR_BINS, 0) if self._nonzero else ():
-            if (occupied := (self._counts[start:index] > 0).nonzero()[0]).size:
-                return start + int(occupied[-1])
+    def _grow(self, index: int) -> None:
+        first = self._first if len(self._counts) else index
+        before = max(first - (index - _NEAR_BINS), 0)
+        after = max(index + _NEAR_BINS - (first + len(self._counts)), 0)
+        self._counts, self._first = np.pad(self._counts, (before, after)), first - before
+
+    def _occupied_below(self, place: int) -> int:
+        """The highest bin with a sample, among those before this place in the counts."""
+        for start in (max(place - _NEAR_BINS, 0), 0) if self._nonzero else ():
+            if (occupied := (self._counts[start:place] > 0).nonzero()[0]).size:
+                return self._first + start + int(occupied[-1])
         return _LOWEST
 
     def _pressures(self, cell: int) -> tuple[float, float]:
         """The channel's pressure at both ends of a cell of the grid."""
-        counts = self._counts[cell - self._below : self._top + 1]
-        kernel = self._kernel[: len(counts)]
+        start = cell - self._below - self._first
+        start, skipped = (start, 0) if start >= 0 else (0, -start)
+        counts = self._counts[start : self._top + 1 - self._first]
+        kernel = self._kernel[skipped : skipped + len(counts)]
         sums = counts[: len(kernel)].dot(kernel)
         if len(counts) > len(kernel):
-            sums += counts[len(kernel) :].sum() * kernel[-1]
+            sums += counts[len(kernel) :].sum() * self._kernel[-1]
         share, energy, next_share, next_energy = sums.tolist()
         held, pressure = self._held, self._pressure
         return pressure(share / held, energy / held), pressure(next_share / held, next_energy / held)

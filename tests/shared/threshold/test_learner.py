@@ -1,6 +1,7 @@
 import math
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -89,3 +90,15 @@ def test_it_needs_no_scipy():
         "import sys; from hushwire.threshold import learn; learn([1, 2]); sys.exit('scipy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+def test_its_bins_take_room_only_for_the_range_of_its_samples():
+    """A data plan gives each of up to 10,000 sensors a learner, and a 32-bit Pi can address 3 GB."""
+    samples = np.random.default_rng(3).normal(size=1000).tolist()
+    tracemalloc.start()
+    learner = Learner(1000)
+    for x in samples:
+        learner.add(x)
+    held_bytes, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held_bytes < 100_000
