@@ -26,6 +26,8 @@ from hushwire_agent.events.sensor import EventsSensor
 FRAME_BYTES = 32_000
 """A frame is closed once its runs take this much, so that a slow link answers in time."""
 FRAME_SLOTS = frames.MOST_FRAME_SLOTS // 2
+FRAME_SENSORS = 1000
+"""Each may add a summary of 10 to 60 bytes, and the frame must stay under `frames.MOST_FRAME_BYTES`."""
 FRAMES_PER_ACK = 16
 """An acknowledgement costs about as much as a frame. A new agent asks sooner, to learn its threshold."""
 HEARTBEATS_PER_ACK = 2
@@ -42,6 +44,7 @@ class _Load:
 
     parts: list[Part] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
+    seq: int = 0
     size_bytes: int = 0
     slots: int = 0
     has_alarm: bool = False
@@ -133,7 +136,7 @@ class Framer:
         return ack.enrolment == self._enrolment
 
     def frames(self, ticks: int, now: float) -> list[bytes]:
-        """One frame, unless the agent has thousands of sensors; none if nothing can be sent."""
+        """One frame, unless the agent has over a thousand sensors; none if nothing can be sent."""
         loads, urgent, self.urgent = [_Load()], self.urgent, False
         for channel, sensor in self._sensors.items():
             if (entry := self._outbox.newest(channel)) is None:
@@ -141,7 +144,7 @@ class Framer:
             if channel[:2] in self.held:
                 sensor.renew_unsent()
                 continue
-            if loads[-1].full:
+            if loads[-1].full or len(loads[-1].entries) >= FRAME_SENSORS:
                 loads.append(_Load())
             loads[-1].add(self._parts([entry], ticks, sensor), [entry])
             loads[-1].has_alarm |= sensor.trigger.watch.crossed
@@ -152,7 +155,17 @@ class Framer:
             urgent |= self._add_backlog(loads, ticks)
         else:
             self.has_backlog = False
-        return [self._frame(load, ticks, now, urgent=urgent) for load in loads if load.parts]
+        if not loads[0].parts:
+            return []
+        for load in loads:
+            self._seq = load.seq = (self._seq + 1) % frames.SEQUENCE_NUMBERS
+            self._outbox.send(load.seq, load.entries)
+        # Frames that leave together ask together, or some sensors' summaries would never be sent.
+        self._sent += 1
+        if wants_ack := urgent or any(load.has_alarm for load in loads) or self._is_ack_due(now):
+            self._sent_at_ack, self._asked_at, self.ask_next = self._sent, now, False
+            self._awaited = self._awaited or (loads[0].seq, now)
+        return [self._frame(load, ticks, now, wants_ack=wants_ack) for load in loads]
 
     def _add_backlog(self, loads: list[_Load], ticks: int) -> bool:
         """True if the frame should be acknowledged at once."""
@@ -218,30 +231,26 @@ class Framer:
             return [runs.coarsened(r, plan.bits_for(r.slots, runs.difference_bits(r))) for r in found]
         return found
 
-    def _frame(self, load: _Load, ticks: int, now: float, *, urgent: bool) -> bytes:
-        self._seq, self._sent = (self._seq + 1) % frames.SEQUENCE_NUMBERS, self._sent + 1
-        self._outbox.send(self._seq, load.entries)
-        wants_ack = (
-            urgent
-            or load.has_alarm
-            or self.ask_next
+    def _is_ack_due(self, now: float) -> bool:
+        return (
+            self.ask_next
             or self._sent - self._sent_at_ack >= min(self._sent_at_ack, FRAMES_PER_ACK)
             or now - self._asked_at >= HEARTBEATS_PER_ACK * self.heartbeat_s
             or (self._awaited is None and self._outbox.crowded)
         )
+
+    def _frame(self, load: _Load, ticks: int, now: float, *, wants_ack: bool) -> bytes:
         summaries: list[tuple[int, Summary]] = []
         if wants_ack:
-            self._sent_at_ack, self._asked_at, self.ask_next = self._sent, now, False
-            self._awaited = self._awaited or (self._seq, now)
             for channel in dict.fromkeys(entry.channel for entry in load.entries):
                 if (sensor := self._sensors.get(channel)) and (summary := sensor.trigger.summary()):
                     summaries.append((self._channels[channel], summary))
         parts = sorted(load.parts, key=attrgetter("channel"))
         usage = self.usage.for_frame(now) if wants_ack else None
-        frame = Frame(self._enrolment, self._seq, ticks, parts, summaries, wants_ack, usage)
+        frame = Frame(self._enrolment, load.seq, ticks, parts, summaries, wants_ack, usage)
         payload = frames.encode_frame(frame)
         if load.has_alarm:
-            self.repeats.add(self._seq, payload, now)
+            self.repeats.add(load.seq, payload, now)
         return payload
 
 
