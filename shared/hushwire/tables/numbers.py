@@ -89,22 +89,23 @@ class Column:
 
     @cached_property
     def _parsed(self) -> tuple[NDArray[np.float64], NDArray[np.str_]]:
+        """Readings repeat, so each different cell is parsed once."""
+        rows, unique = pd.factorize(self.cells)
+        values, suffixes = self._numbers(unique)
+        markers = [_number(word.strip(), None)[0] for word in self.missing]
+        values[np.isinf(values) | np.isin(values, markers)] = np.nan
+        return values[rows], suffixes[rows]
+
+    def _numbers(self, cells: Cells) -> tuple[NDArray[np.float64], NDArray[np.str_]]:
         """Python's float does the rounding on either path."""
-        values, suffixes = None, np.zeros(len(self.cells), "U1")
         if self.decimal != ",":
             with suppress(ValueError):
-                values = np.where(self.cells.astype(bool), self.cells, np.nan).astype(np.float64)
-        if values is None:
-            rows, unique = pd.factorize(self.cells)
-            absent = NO_READING | {word.strip().casefold() for word in self.missing}
-            decimal = self.decimal or _decimal_mark([cell for cell in unique if "," in cell][:4096])
-            found = [(np.nan, "") if cell.casefold() in absent else _number(cell, decimal) for cell in unique]
-            values, suffixes = (
-                np.array([each[0] for each in found])[rows],
-                np.array([each[1] for each in found])[rows],
-            )
-        markers = [_number(word.strip(), None)[0] for word in self.missing]
-        return np.where(np.isinf(values) | np.isin(values, markers), np.nan, values), suffixes
+                values = np.where(cells.astype(bool), cells, np.nan).astype(np.float64)
+                return values, np.zeros(len(cells), "U1")
+        absent = NO_READING | {word.strip().casefold() for word in self.missing}
+        decimal = self.decimal or _decimal_mark([cell for cell in cells if "," in cell][:4096])
+        found = [(np.nan, "") if cell.casefold() in absent else _number(cell, decimal) for cell in cells]
+        return np.array([each[0] for each in found]), np.array([each[1] for each in found])
 
 
 def is_number(cell: str) -> bool:
