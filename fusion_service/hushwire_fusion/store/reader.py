@@ -45,7 +45,10 @@ _LATEST = (
     .add_columns(alarms.of_sensor(), alarms.of_agent())
     .add_columns(*map(_of_latest, runs.c["last_us", "sent_us", "period_s", "payload"]))
     .outerjoin_from(sensors, sensor_settings, SETTINGS_OF_SENSOR)
+    .where(sensors.c.fleet == bindparam("of_fleet"))
 )
+_LATEST_OF_ONE = _LATEST.where(sensors.c.number == bindparam("of_sensor"))
+_NUMBER = select(sensors.c.number).filter_by(fleet=bindparam("of_fleet"), name=bindparam("of_name"))
 _HEARD_SINCE = select(progress.c.heard_since_us).where(progress.c.fleet == bindparam("of_fleet"))
 
 
@@ -109,9 +112,8 @@ class Reader:
             return [(fleet, sensor) for fleet, sensor in connection.execute(query)]
 
     def sensor_number(self, fleet: FleetRecord, name: str) -> int | None:
-        query = select(sensors.c.number).where(sensors.c.fleet == fleet.id, sensors.c.name == name)
         with self._engine.connect() as connection:
-            return connection.execute(query).scalar()
+            return connection.execute(_NUMBER, {"of_fleet": fleet.id, "of_name": name}).scalar()
 
     def sensors(
         self, fleet: FleetRecord, now: float, *, after: str = "", prefix: str = "", limit: int | None = None
@@ -126,7 +128,7 @@ class Reader:
         return self._latest(fleet, now, _LATEST.where(*wanted).order_by(name).limit(limit))
 
     def latest(self, fleet: FleetRecord, sensor: int, now: float) -> Latest:
-        return self._latest(fleet, now, _LATEST.where(sensors.c.number == sensor))[0]
+        return self._latest(fleet, now, _LATEST_OF_ONE, of_sensor=sensor)[0]
 
     def readings(self, fleet: FleetRecord, sensor: int) -> Readings:
         return Readings(self._engine, fleet.id, sensor)
@@ -183,13 +185,15 @@ class Reader:
             record = connection.scalar(query.order_by(windows.c.number.desc()).limit(1))
         return WindowEstimate(**_tuples(record)) if record else None
 
-    def _latest(self, fleet: FleetRecord, now: float, query: Select[*tuple[Any, ...]]) -> list[Latest]:
+    def _latest(
+        self, fleet: FleetRecord, now: float, query: Select[*tuple[Any, ...]], **named: int
+    ) -> list[Latest]:
         period_s = fleet.schedule.settings.period_s
-        until = {"until": round((now + AHEAD_S + 2 * period_s) * 1e6), "of_fleet": fleet.id}
+        named |= {"until": round((now + AHEAD_S + 2 * period_s) * 1e6), "of_fleet": fleet.id}
         attended = self.is_attended(fleet)
         with self._engine.connect() as connection:
-            since_us = connection.scalar(_HEARD_SINCE, until) or 0
-            rows = connection.execute(query.where(sensors.c.fleet == fleet.id), until).all()
+            since_us = connection.scalar(_HEARD_SINCE, named) or 0
+            rows = connection.execute(query, named).all()
         found, is_served = [], not fleet.retired
         for name, online, agent, own_since_us, label, location, alarm, is_silent, *latest in rows:
             last_us, sent_us, own_s, payload = latest

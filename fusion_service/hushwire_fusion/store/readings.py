@@ -43,6 +43,7 @@ def _around(table: Table) -> tuple[ColumnElement[bool], ...]:
 _RUNS = select(runs.c.last_us, runs.c.period_s, runs.c.payload, runs.c.clock).where(*_around(runs))
 _RUNS = _RUNS.order_by(runs.c.last_us, runs.c.sent_us, runs.c.first_us)
 _BLOCKS = select(*blocks.c[BlockRow._fields]).where(*_around(blocks)).order_by(blocks.c.last_us)
+_FIRST_BLOCKS = _BLOCKS.limit(_BLOCKS_PER_QUERY)
 _PERIODS = [select(table.c.first_us, table.c.period_s).where(*_around(table)) for table in (runs, blocks)]
 _DOUBTED = select(stints.c.clock).where(stints.c.fleet == bindparam("fleet"), stints.c.doubted)
 _FIRSTS = (
@@ -118,9 +119,7 @@ class Readings:
             with self._engine.connect() as connection:
                 doubted = connection.scalars(_DOUBTED, span).all()
                 loose = connection.execute(_RUNS, span).all()
-                packed = [
-                    BlockRow(*row) for row in connection.execute(_BLOCKS.limit(_BLOCKS_PER_QUERY), span)
-                ]
+                packed = [BlockRow(*row) for row in connection.execute(_FIRST_BLOCKS, span)]
             unpacked = series.from_runs(loose)
             for block in packed:
                 if start_us <= block.last_us:
