@@ -1,5 +1,9 @@
 """Outputs while a fleet moves between two instances that both stay alive."""
 
+import json
+import signal
+from functools import partial
+
 import pytest
 
 from tests.support.destinations import Scripted
@@ -39,3 +43,28 @@ def test_history_that_is_owed_follows_its_fleet_to_a_new_owner(url, stack, start
     assert [line for line in delivered() if "fleet=stays" in line or line.endswith("1.0")] == [
         line for line in sorted(expected) if "fleet=stays" in line or line.endswith("1.0")
     ]
+
+
+def test_an_owner_that_wakes_leaves_its_successors_values_standing(url, start):  # noqa: F811
+    republish = {"interval_s": 0.1}
+    first = start("first", url, republish=republish)
+    fleet = ScriptedFleet(first, "house")
+    fleet.say([("a", -2, 1.0)])
+    second = start("second", url, republish=republish)
+    hub, last = second.link("hushwire/#"), {}
+
+    def shows(value):
+        last.update((message.topic, message.payload) for message in hub.poll(0.02))
+        estimate = json.loads(last.get("hushwire/estimates/house/a", "{}"))
+        return (estimate.get("value"), last.get("hushwire/availability/house/a")) == (value, b"online")
+
+    eventually(partial(shows, 1.0))
+    first.service.process.send_signal(signal.SIGSTOP)
+    try:
+        eventually(partial(owns, second, "house"))
+        fleet.say([("a", -1, 2.0)])
+        eventually(partial(shows, 2.0))
+    finally:
+        first.service.process.send_signal(signal.SIGCONT)
+    eventually(lambda: owns(first) and "the database is back" in first.service.log.read_text())
+    eventually(partial(shows, 2.0), timeout_s=10)

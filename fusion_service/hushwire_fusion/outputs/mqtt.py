@@ -94,6 +94,7 @@ class RetainedTopics:
 
     def update(self, update: Update) -> list[Message]:
         mine = {*(fleet.name for fleet in update.fleets), *update.retired_fleets}
+        self._echoes.served = {fleet.name for fleet in update.fleets if update.healthy}
         by_topic = {each[1].topic: each for each in self._echoes.overdue(mine)}
         by_topic |= {each[1].topic: each for each in self._changes(update)}
         for fleet, message in by_topic.values():
