@@ -32,7 +32,7 @@ from hushwire_fusion.store.retention import Retention
 log = logging.getLogger(__name__)
 
 LAST_COMMIT_S = 8.0
-"""The longest wait for each thread when stopping. What is left uncommitted was never acknowledged."""
+"""The longest wait for a group of threads when stopping. What is left uncommitted was never acknowledged."""
 
 
 class Task(Protocol):
@@ -65,7 +65,7 @@ def _serve(config: FusionConfig, unusable_fleets: Mapping[str, InputError], engi
     app = create_app(config, backend)
     listener = _listen(config.http)
     port = listener.getsockname()[1]
-    outputs = list(_outputs(config, Source(catalogue, backend.snapshots, service), backend.reader, port))
+    outputs = list(_outputs(config, Source(catalogue, backend.snapshots, service), reader, port))
     for name, error in (*unusable_fleets.items(), *_apply_fleets(config, catalogue)):
         backend.unapplied[name] = f"[fleets.{name}] in the config was not applied: {error}"
         log.error("%s", backend.unapplied[name])
@@ -78,7 +78,8 @@ def _serve(config: FusionConfig, unusable_fleets: Mapping[str, InputError], engi
         signal.signal(number, server.handle_exit)
     _tune_interpreter()
     retention = [Retention(engine, config.retention_days)] if config.retention_days else []
-    with _beside(server, [*outputs, service, *deliverers, *retention]):
+    # The outputs say `offline` before the loop stops, and the deliverers get its last commit.
+    with _beside(server, [*deliverers, *retention]), _beside(server, [service]), _beside(server, outputs):
         log.info("listening on http://%s:%d", config.http.host, port)
         server.run([listener])
 
@@ -87,7 +88,7 @@ def _apply_fleets(config: FusionConfig, catalogue: Catalogue) -> Iterator[tuple[
     """Yields each fleet whose table the store refuses, and why. That must not keep the others down."""
     for name, settings in config.fleets.items():
         try:
-            fleet = catalogue.put(name, settings, time.time(), from_config=True)
+            fleet = catalogue.configure(name, settings, time.time())
             catalogue.sensors.configure(fleet, settings.sensors)
         except InputError as error:
             yield name, error
@@ -120,9 +121,11 @@ def _beside(server: uvicorn.Server, tasks: Sequence[Task]) -> Iterator[None]:
     try:
         yield
     finally:
-        for task, thread in zip(tasks, threads, strict=True):
+        for task in tasks:
             task.stop()
-            thread.join(LAST_COMMIT_S)
+        deadline = time.monotonic() + LAST_COMMIT_S
+        for thread in threads:
+            thread.join(max(deadline - time.monotonic(), 0))
     if crashed.is_set():
         raise SystemExit(1)
 

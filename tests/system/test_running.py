@@ -20,14 +20,14 @@ def rig(tmp_path_factory):
     folder = tmp_path_factory.mktemp("running")
     engine = open_database(str(folder / "hushwire.db"))
     catalogue = Catalogue(engine)
-    catalogue.retire(catalogue.put("remade", FleetSettings(), 0, from_config=True))
+    catalogue.retire(catalogue.configure("remade", FleetSettings(), 0))
     catalogue.put("remade", FleetSettings(mode="sums", period_s=5), 0)
     for name in "slower", "spoilt", "mistyped":
-        catalogue.put(name, FleetSettings(), 0, from_config=True)
+        catalogue.configure(name, FleetSettings(), 0)
     engine.dispose()
     with closing(sqlite3.connect(folder / "hushwire.db")) as connection, connection:
         connection.execute("""UPDATE fleets SET settings = '{"budget": 7}' WHERE name = 'spoilt'""")
-    fleets = {"remade": {}, "spoilt": {}, "slower": {"period_s": 60}}
+    fleets = {"remade": {"mode": "events"}, "spoilt": {}, "slower": {"period_s": 60}}
     fleets |= {"mistyped": {"buget": 0.2}, "unborn": {"budget": 7}, "number": 5}
     with Rig(folder, config={"fleets": fleets}) as rig:
         yield rig

@@ -54,40 +54,34 @@ class Catalogue:
             row = _row(connection, name)
         return fleet_record(row) if row else None
 
-    def put(
-        self, name: str, settings: FleetSettings, now: float, *, from_config: bool = False
-    ) -> FleetRecord:
-        """Set a fleet up, change it, or bring it back from retirement. Raises Conflict.
+    def put(self, name: str, settings: FleetSettings, now: float) -> FleetRecord:
+        """Set a fleet up, replace its settings, or bring it back from retirement. Raises Conflict."""
+        with exclusively(self._engine) as connection:
+            return self._put(connection, name, settings, now)
 
-        Settings `from_config` apply only if the config has changed since, so that a restart does not undo
-        what an operator changed in the meantime.
+    def configure(self, name: str, table: FleetSettings, now: float) -> FleetRecord:
+        """Apply the config's table: set the keys that it has, and reset those that it has lost.
+
+        A table that has not changed is not applied again, so a restart undoes nothing that was done since.
         """
-        values: dict[str, object] = {"settings": settings.model_dump(mode="json"), "retired": False}
-        if from_config:
-            values["configured"] = settings.model_dump(mode="json", exclude_defaults=True)
+        given = table.model_dump(mode="json", exclude_unset=True)
         with exclusively(self._engine) as connection:
             row = _row(connection, name)
-            if row and from_config and row["configured"] == values["configured"]:
+            if row and row["configured"] == given:
                 return fleet_record(row)
-            if not row or row["retired"]:
-                self._check_room(connection)
-            if row and not _makes_way(connection, fleet_record(row), settings):
-                return _revise(connection, fleet_record(row), settings, now, values)
-            # Slots begin on whole periods of Unix time: a reading a minute is taken on the minute.
-            origin_s = math.floor(now / settings.period_s) * settings.period_s
-            creation = fleets.insert().values(**values, name=name, origin_s=origin_s, revision=0)
-            number = _inserted(connection, creation)
-            connection.execute(progress.insert().values(fleet=number, counters={}))
-            return FleetRecord(number, name, Schedule(settings=settings, origin_s=origin_s))
+            if row and not row["retired"]:
+                kept = {k: v for k, v in row["settings"].items() if k not in (row["configured"] or ())}
+                table = checked(FleetSettings, kept | given, "with its stored settings")
+            fleet = self._put(connection, name, table, now)
+            connection.execute(update(fleets).where(fleets.c.id == fleet.id).values(configured=given))
+            return fleet
 
     def amend(self, fleet: FleetRecord, changes: Mapping[str, object], now: float) -> FleetRecord:
         """Change some settings and keep the rest, whatever else is being changed meanwhile."""
         with exclusively(self._engine) as connection:
             stored = connection.execute(select(fleets).where(fleets.c.id == fleet.id)).mappings().one()
             settings = checked(FleetSettings, stored["settings"] | changes, "settings")
-            _makes_way(connection, fleet, settings)
-            values: dict[str, object] = {"settings": settings.model_dump(mode="json")}
-            return _revise(connection, fleet_record(stored), settings, now, values)
+            return _revise(connection, fleet_record(stored), settings, now)
 
     def retire(self, fleet: FleetRecord) -> None:
         change = update(fleets).where(fleets.c.id == fleet.id)
@@ -105,16 +99,42 @@ class Catalogue:
         with self._engine.connect() as connection:
             return connection.scalar(select(commands.c.id).where(commands.c.id == command)) is not None
 
+    def _put(self, connection: Connection, name: str, settings: FleetSettings, now: float) -> FleetRecord:
+        row = _row(connection, name)
+        old = fleet_record(row) if row else None
+        if old and not old.retired:
+            return _revise(connection, old, settings, now)
+        self._check_room(connection)
+        if old:
+            change = update(fleets).where(fleets.c.id == old.id)
+            if not _fixed_changes(old, settings):
+                connection.execute(change.values(retired=False))
+                return _revise(connection, old, settings, now)
+            # Its data does not fit the new settings, so it keeps its history under another name.
+            connection.execute(change.values(name=f"{name[:44]}.retired-{old.id}"))
+        # Slots begin on whole periods of Unix time: a reading a minute is taken on the minute.
+        origin_s = math.floor(now / settings.period_s) * settings.period_s
+        creation = fleets.insert().values(
+            name=name, settings=settings.model_dump(mode="json"), origin_s=origin_s, revision=0, retired=False
+        )
+        number = _inserted(connection, creation)
+        connection.execute(progress.insert().values(fleet=number, counters={}))
+        return FleetRecord(number, name, Schedule(settings=settings, origin_s=origin_s))
+
     def _check_room(self, connection: Connection) -> None:
         active = connection.execute(select(func.count()).where(~fleets.c.retired)).scalar_one()
         if active >= self._most_fleets:
             raise Conflict(f"the service has reached its limit of {self._most_fleets} fleets")
 
 
-def _revise(
-    connection: Connection, old: FleetRecord, settings: FleetSettings, now: float, values: dict[str, object]
-) -> FleetRecord:
+def _revise(connection: Connection, old: FleetRecord, settings: FleetSettings, now: float) -> FleetRecord:
     """A new period begins a new era, whose slots are numbered on from a whole window."""
+    if keys := _fixed_changes(old, settings):
+        raise Conflict(
+            f"fleet {old.name!r}: {' and '.join(keys)} cannot change, as its history depends on that. "
+            "Use another name, or retire the fleet first"
+        )
+    values: dict[str, object] = {"settings": settings.model_dump(mode="json")}
     old_period_s = old.schedule.settings.period_s
     if (period_s := settings.period_s) != old_period_s:
         position = max(old.schedule.position(now), old.eras[-1].first_slot)
@@ -138,15 +158,5 @@ def _row(connection: Connection, name: str) -> RowMapping | None:
     return connection.execute(select(fleets).where(fleets.c.name == name)).mappings().first()
 
 
-def _makes_way(connection: Connection, old: FleetRecord, settings: FleetSettings) -> bool:
-    """A retired fleet whose data does not fit the new settings keeps its history under another name."""
-    differing = [key for key, value in old.schedule.settings.fixed.items() if settings.fixed[key] != value]
-    if differing and not old.retired:
-        raise Conflict(
-            f"fleet {old.name!r}: {' and '.join(differing)} cannot change, as its history depends on that. "
-            "Use another name, or retire the fleet first"
-        )
-    if differing:
-        rename = update(fleets).where(fleets.c.id == old.id)
-        connection.execute(rename.values(name=f"{old.name[:44]}.retired-{old.id}"))
-    return bool(differing)
+def _fixed_changes(old: FleetRecord, settings: FleetSettings) -> list[str]:
+    return [key for key, value in old.schedule.settings.fixed.items() if settings.fixed[key] != value]

@@ -10,7 +10,7 @@ from tests.support.rows import changes, reading, stored
 
 def test_the_config_wins_only_when_it_has_changed(store):
     def start(**settings):
-        store.catalogue.put("barn", FleetSettings(**settings), 0, from_config=True)
+        store.catalogue.configure("barn", FleetSettings(**settings), 0)
         return store.catalogue.fleet("barn")
 
     start(budget=0.2)
@@ -20,6 +20,17 @@ def test_the_config_wins_only_when_it_has_changed(store):
     store.catalogue.retire(store.catalogue.fleet("barn"))
     assert start(budget=0.3).retired
     assert not start(budget=0.4).retired
+
+
+def test_a_table_of_the_config_changes_only_its_own_keys(store):
+    def start(**table):
+        settings = store.catalogue.configure("barn", FleetSettings(**table), 0).schedule.settings
+        return settings.period_s, settings.unit, settings.alarm_above
+
+    store.fleet("barn", period_s=60, unit="°C")
+    assert start() == (60, "°C", None)
+    assert start(alarm_above=-15) == (60, "°C", -15)
+    assert start(period_s=1) == (1, "°C", None)
 
 
 def test_settings_that_history_depends_on_cannot_change(store):
@@ -33,7 +44,7 @@ def test_a_period_changes_by_put_by_patch_and_by_the_config_and_slots_count_on(s
     fleet = store.fleet("barn", period_s=1)
     store.catalogue.put("barn", FleetSettings(period_s=60), 100)
     store.catalogue.amend(fleet, {"period_s": 0.5}, 101)
-    store.catalogue.put("barn", FleetSettings(period_s=2), 200, from_config=True)
+    store.catalogue.configure("barn", FleetSettings(period_s=2), 200)
     changed = store.catalogue.fleet("barn")
     assert changed.id == fleet.id
     assert [(era.start_s, era.period_s) for era in changed.eras] == [(0, 1), (100, 60), (101, 0.5), (200, 2)]

@@ -12,7 +12,7 @@ from hushwire_fusion.store.writer import Writer
 def start(store, **sensors):
     """What the service does with its config."""
     config = checked(FleetConfig, {"unit": "°C", "sensors": sensors}, "config")
-    fleet = store.catalogue.put("cold", config, 0, from_config=True)
+    fleet = store.catalogue.configure("cold", config, 0)
     store.catalogue.sensors.configure(fleet, config.sensors)
     return fleet
 
