@@ -160,6 +160,8 @@ class Agent:
         if value is not None and not math.isfinite(value):
             value = None
         if sensor := fleet.events.get(name):
+            if self.plan and sensor.defers_recovery:
+                sensor.defers_recovery = self.plan.is_short
             if values := sensor.observe(slot, value):
                 unplaced = not self.clock.synchronised
                 self.outbox.add(fleet.channels[name], fleet.origin_slot + slot, values, unplaced=unplaced)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from hushwire_agent.core.membership import Membership
-from hushwire_agent.core.outbox import Entry, Outbox
+from hushwire_agent.core.outbox import Entry, Kind, Outbox
 from hushwire_agent.core.slot_clock import SlotClock
 
 LONGEST_STEP_BACK_S = 5.0
@@ -69,7 +69,7 @@ def _place(outbox: Outbox, fleets: Mapping[str, Membership], jump_s: float, time
     ]
     own = [e for e in outbox.entries.values() if e.key >= outbox.first_new_key]
     booted_s = min([time_s, *((e.last_slot - e.slots) * e.channel.period_s + jump_s for e in own)])
-    excess_s = max([0, *(e.last_slot * e.channel.period_s - booted_s for e in earlier)])
+    excess_s = max([0, *(_last_read_s(e) - booted_s for e in earlier)])
     shifts = {  # by each channel's last entry
         e.channel: _shift(e, fleets.get(e.channel.fleet), _whole_slots(jump_s, e.channel.period_s))
         for e in own
@@ -78,9 +78,14 @@ def _place(outbox: Outbox, fleets: Mapping[str, Membership], jump_s: float, time
     def placed(entry: Entry) -> tuple[int, bool]:
         if entry.key >= outbox.first_new_key:
             return entry.last_slot + shifts[entry.channel], False
-        return entry.last_slot - math.ceil(excess_s / entry.channel.period_s), True
+        return entry.last_slot - _whole_slots(excess_s, entry.channel.period_s), True
 
     outbox.revise(placed)
+
+
+def _last_read_s(entry: Entry) -> float:
+    """A stop has the number of the slot after the last reading."""
+    return (entry.last_slot - (entry.kind == Kind.STOP)) * entry.channel.period_s
 
 
 def _shift(last: Entry, fleet: Membership | None, slots: int) -> int:

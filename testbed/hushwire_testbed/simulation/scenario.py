@@ -44,6 +44,15 @@ def _with_sums(setup: Setup) -> Setup:
     return setup._replace(sensors=sensors, data_plan=None)
 
 
+def _states_in_calm(device: Device) -> set[str]:
+    """A plan that is spent withdraws the bounds. While it is short, the end of a fault waits for a frame."""
+    core = device.core
+    if core and core.paused:
+        return {"offline"}
+    sensors = (sensor for fleet in (core.fleets.values() if core else ()) for sensor in fleet.events.values())
+    return {"measured", "inferred", *("fault" for sensor in sensors if sensor.defers_recovery)}
+
+
 class _Scenario:
     def __init__(self, rng: Random, *, has_sums: bool) -> None:
         self._rng = rng
@@ -81,9 +90,7 @@ class _Scenario:
         self._credit_budget()
         promises.check_budget(len(server.frames), self._allowance, len(self._readings))
         for device in self._devices:
-            # A plan that has run dry withdraws the bounds.
-            is_dry = device.core is not None and device.core.paused
-            promises.check_states(server, device, {"offline"} if is_dry else {"measured", "inferred"})
+            promises.check_states(server, device, _states_in_calm(device))
             if plan := device.setup.data_plan:
                 self._tally["plans kept"] += 1
                 self._tally["plans over 80% used"] += promises.check_plan(device.bill, plan) > 0.8

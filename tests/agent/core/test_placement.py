@@ -31,6 +31,16 @@ def test_a_guess_that_may_have_been_sent_is_never_moved_again(tmp_path):
     assert boot(true_s=2000) == [(100, True), (200, True)]
 
 
+def test_an_earlier_boots_right_guess_stays_where_it_is():
+    earlier = Outbox()
+    earlier.limits["f"] = 100
+    earlier.add(CHANNEL, 100, [1.0], unplaced=True)
+    earlier.add_stop(CHANNEL, 101, unplaced=True)
+    outbox = Outbox(earlier.entries.values())
+    set_clock(SlotClock(1002, 0), {}, outbox, time_s=1002, clock_id=1, asked_at=0, now=0)
+    assert [entry.last_slot for entry in outbox.entries.values()] == [100, 101]
+
+
 def test_readings_at_an_old_period_are_not_moved_onto_those_at_the_new_one():
     outbox, fleet = Outbox(), Membership("f", ["s"])
     outbox.limits["f"] = 100
