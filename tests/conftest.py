@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -13,6 +14,11 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """A full collection of all that the suite imports would stall every server in this process."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -35,6 +35,7 @@ class SumsSensor:
         """Use this row from `first_window` on, in place of any planned. An empty row means silence."""
         if len(weights) not in (0, self._slots) or not all(map(math.isfinite, weights)):
             raise MalformedPacket(f"a row of weights must be {self._slots} finite numbers")
+        # Of the earlier rows, one may be in use and one about to be.
         earlier = sorted(first for first in self._rows if first < first_window)
         self._rows = {first: self._rows[first] for first in earlier[-2:]} | {first_window: list(weights)}
 

@@ -119,7 +119,7 @@ class Fleet(ABC):
         """The agents to ask for a hello."""
         return self._recalls.take_due(now)
 
-    def greet(self, agent: str, group: Group, *, probe: bool) -> FleetNotice:
+    def greet(self, agent: str, group: Group, now: float, *, probe: bool) -> FleetNotice:
         """Enrol a hello's sensors. Any others that the agent had in this fleet go offline."""
         refused = self.roster.objections(agent, group.sensors)
         if not (probe or group.past):
@@ -128,17 +128,19 @@ class Fleet(ABC):
             welcome = [sensor for sensor in group.sensors if sensor not in refused]
             self.roster.leave(agent, staying=welcome)
             for sensor in welcome:
+                was_present = (member := self.roster.member(sensor)) and member.online
                 try:
-                    self.roster.admit(agent, sensor)
+                    member = self.roster.admit(agent, sensor)
                 except Refusal as refusal:
                     refused[sensor] = str(refusal)
-        is_known = group.past or (group.owner, group.period_s) == (
-            self._owner,
-            self.schedule.settings.period_s,
-        )
+                    continue
+                if not was_present:  # so what it sent before says nothing of the present
+                    member.heard_since_us = ticks_at(now) * TICK_US
+        current = self._owner, self.schedule.settings.period_s
+        has_announcement = group.past or (group.owner, group.period_s) == current
         members = {s: member for s in group.sensors if self.own_limits and (member := self.roster.member(s))}
         limits = {s: own for s, member in members.items() if (own := self.own_limits.get(member.name))}
-        announcement = None if is_known else self._announcement()
+        announcement = None if has_announcement else self._announcement()
         return FleetNotice(announcement=announcement, refused=refused, limits=limits)
 
     def enrol(self, agent: str, enrolment: Enrolment | None) -> None:

@@ -92,7 +92,7 @@ class Router:
                 fleet.take_plain(uplink, payload, now)
                 fleet.count(payload)
             else:
-                self._turn_away_old(fleet, uplink.agent, payload, sensor=topics.checked_name(uplink.sensor))
+                self._refuse_wire1(fleet, uplink.agent, payload, sensor=topics.checked_name(uplink.sensor))
         except (MalformedPacket, Refusal) as error:
             if fleet:
                 fleet.count(payload)
@@ -164,7 +164,7 @@ class Router:
         agent = session.enrolment.agent
         try:
             if (fleet := self.fleets.get(channel.fleet)) is None:
-                raise Refusal(self._absence(channel.fleet))
+                raise Refusal(self._why_not_served(channel.fleet))
             return fleet, fleet.sender(agent, channel.sensor, present=not channel.past)
         except Refusal as refusal:
             notice = FleetNotice(refused={channel.sensor: str(refusal)})
@@ -180,7 +180,7 @@ class Router:
         elif presence.v == frames.VERSION:
             self._take_hello(home, agent, presence, payload, now)
         elif fleet := self.fleets.get(home):
-            self._turn_away_old(fleet, agent, payload)
+            self._refuse_wire1(fleet, agent, payload)
 
     def _take_goodbye(self, home: str, agent: str) -> None:
         sessions = [s for s in self._sessions.get(agent, {}).values() if s.enrolment.home == home]
@@ -250,13 +250,14 @@ class Router:
 
     def _greet(self, agent: str, group: Group, now: float, *, probe: bool) -> FleetNotice | None:
         if fleet := self.fleets.get(group.fleet):
-            absent = [sensor for sensor in group.sensors if sensor not in fleet.roster.present]
-            notice = fleet.greet(agent, group, probe=probe)
-            for member in filter(None, map(fleet.roster.present.get, absent)):
-                member.heard_since_us = frames.TICK_US * frames.ticks_at(now)
+            notice = fleet.greet(agent, group, now, probe=probe)
             return None if notice == FleetNotice() else notice
         # A probe ties no fleets together, so another instance may well be serving this one.
-        return None if probe and group.fleet in self.known else FleetNotice(error=self._absence(group.fleet))
+        return (
+            None
+            if probe and group.fleet in self.known
+            else FleetNotice(error=self._why_not_served(group.fleet))
+        )
 
     def _enrol(
         self,
@@ -315,14 +316,14 @@ class Router:
         ack = Ack(enrolment.number, frames.ticks_at(now), tuple(session.take_stored()), tuple(decisions))
         self._outgoing.append(Message(topics.acks(enrolment.home, enrolment.agent), _encode_ack(ack)))
 
-    def _turn_away_old(self, fleet: Fleet, agent: str, payload: bytes, sensor: str | None = None) -> None:
+    def _refuse_wire1(self, fleet: Fleet, agent: str, payload: bytes, sensor: str | None = None) -> None:
         """A refusal makes a 0.1 agent hold that sensor's events, and log the reason."""
         topic = topics.notices(fleet.name, topics.checked_name(agent))
         fleet.count(payload)
         fleet.drop("outdated", f"agent {agent!r} speaks wire 1, and must be upgraded")
         self._outgoing.append(Message(topic, wire1_notice(OUTDATED, sensor)))
 
-    def _absence(self, fleet: str) -> str:
+    def _why_not_served(self, fleet: str) -> str:
         if fleet in self.known:
             return f"the fleet {fleet!r} is not being served just now"
         return f"the service has no fleet named {fleet!r}"

@@ -9,7 +9,7 @@ from hushwire.errors import MalformedPacket
 from hushwire.protocol.frames import SEQUENCE_NUMBERS
 from hushwire_fusion.records import Enrolment
 
-MOST_ROWS = 100
+MOST_RANGES = 100
 
 
 class Channel(NamedTuple):
@@ -29,11 +29,11 @@ class Session:
             for group in enrolment.groups
             for sensor in group.sensors
         ]
-        self._rows: list[list[int]] = []
+        self._ranges: list[tuple[int, int]] = []
 
     @property
     def has_frames(self) -> bool:
-        return bool(self._rows)
+        return bool(self._ranges)
 
     def channel(self, index: int) -> Channel:
         if index < len(self._channels) and (channel := self._channels[index]):
@@ -41,17 +41,14 @@ class Session:
         raise MalformedPacket("a frame names a channel that its hello did not, or gave no period for")
 
     def note(self, seq: int) -> None:
-        rows = self._rows
-        if (
-            rows
-            and (rows[-1][0] + rows[-1][1]) % SEQUENCE_NUMBERS == seq
-            and rows[-1][1] < SEQUENCE_NUMBERS // 4
-        ):
-            rows[-1][1] += 1
-        else:
-            self._rows = [*rows[1 - MOST_ROWS :], [seq, 1]]
+        if self._ranges:
+            first, count = self._ranges[-1]
+            if (first + count) % SEQUENCE_NUMBERS == seq and count < SEQUENCE_NUMBERS // 4:
+                self._ranges[-1] = first, count + 1
+                return
+        self._ranges = [*self._ranges[1 - MOST_RANGES :], (seq, 1)]
 
     def take_stored(self) -> list[tuple[int, int]]:
-        """The first number and the length of each row of frames since the last call."""
-        rows, self._rows = self._rows, []
-        return [(first, count) for first, count in rows]
+        """The first number and the length of each range of frames since the last call."""
+        ranges, self._ranges = self._ranges, []
+        return ranges

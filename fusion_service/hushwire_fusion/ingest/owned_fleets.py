@@ -126,11 +126,11 @@ class OwnedFleets:
         """Store all that has happened, and return the messages that may now be published."""
         for fleet in list(self.fleets.values()):
             self._guarded(fleet.name, self._drain, fleet, now)
-        acknowledgements = self._router.drain(now)
+        answers = self._router.drain(now)
         # On PostgreSQL a refused statement spoils its transaction, so the others are written again.
         while not all(self._guarded(fleet.name, self._write, fleet, now) for fleet in list(self._drained)):
             self._writer.rollback()
-            acknowledgements = []
+            answers = []  # they may speak of what was not stored, and agents will ask again
         written = [(fleet, changes) for fleet, (changes, _) in self._drained.items()]
         self._alarms.finish(written, now, listening=self._listening)
         while self._reports:
@@ -146,7 +146,7 @@ class OwnedFleets:
         for changes, messages in drained.values():
             self.ingested |= bool(changes.runs or changes.jobs)
             outgoing += messages
-        return outgoing + acknowledgements
+        return outgoing + answers
 
     def pack(self, now: float, length_s: float) -> bool:
         """Settle runs into blocks for about so long, in a transaction of its own. True if more are due."""

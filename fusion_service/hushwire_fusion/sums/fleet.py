@@ -44,8 +44,8 @@ class SumsFleet(Fleet):
         behind = (name for name, enrolment in self.enrolments.items() if enrolment.clock != self.clock)
         self._recalls.add(self._unheard.intersection(behind), now + HELLO_WAIT_S)
 
-    def greet(self, agent: str, group: Group, *, probe: bool) -> FleetNotice:
-        answer = super().greet(agent, group, probe=probe)
+    def greet(self, agent: str, group: Group, now: float, *, probe: bool) -> FleetNotice:
+        answer = super().greet(agent, group, now, probe=probe)
         admitted = [sensor for sensor in group.sensors if sensor not in answer.refused]
         rows = {sensor: row for sensor in admitted if (row := self.windows.row(sensor))}
         return answer.model_copy(update={"rows": rows, "warning": self.windows.warning})

@@ -5,7 +5,7 @@ the service is known to listen. `now` is monotonic seconds.
 """
 
 import logging
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from random import Random
 
@@ -51,8 +51,9 @@ class Session:
         self._groups: tuple[Group, ...] = ()
         self._heard: dict[str, bool] = {}
         """The fleets announced on this connection, and whether a service that can be spoken to has each."""
-        self._said: set[str] = set()
-        self._owner_changed = self._is_flushing = False
+        self._said: deque[str] = deque(maxlen=20)
+        self._owner_changed = False
+        self._is_flushing = False
         """The service's clock has stepped. What was read by the old one leaves first, and the hello after."""
 
     @property
@@ -97,10 +98,11 @@ class Session:
             handshake.take(Input.ANNOUNCED, now)
         if self._framer.is_overdue(now):
             handshake.take(Input.OVERDUE, now)
-        # Sums get no acknowledgements to check the clock by.
-        if self.has_sums and self._clock.doubt_s(now) > self._clock.tolerance_s:
-            handshake.take(Input.DOUBTED, now)
-        if self.has_sums and self._framer.usage.needs_hello(self._sensors, now):
+        # Sums have no acknowledgements to check the clock by, and no frames to report usage in.
+        if self.has_sums and (
+            self._clock.doubt_s(now) > self._clock.tolerance_s
+            or self._framer.usage.needs_hello(self._sensors, now)
+        ):
             handshake.take(Input.DOUBTED, now)
         if not handshake.is_due(now):
             return []
@@ -169,7 +171,7 @@ class Session:
                     self._framer.ask_next |= decision.asking
                     for sensor in self._fleets[group.fleet].events.values():
                         sensor.hear(decision)
-        if not self._clock.agrees(ack.ticks / 100, now):
+        if not self._clock.agrees(ack.ticks * frames.TICK_US / 1e6, now):
             self.handshake.take(Input.DOUBTED, now)
 
     def _take_notice(self, notice: Notice, now: float) -> None:
@@ -183,20 +185,9 @@ class Session:
         if notice.barred:
             self.barred = self._process
         if asked_at is not None:
-            for name, fleet in self._fleets.items():
-                told = notice.fleets.get(name, FleetNotice())
-                if told.announcement:
-                    self.adopt(fleet, told.announcement, now)
-                if not told.error and fleet.take_limits(told.limits):
-                    self._on_settings()
-            if notice.time_s is not None:
-                self._set_clock(notice, notice.time_s, asked_at, now)
-            if notice.token not in handshake.asked:  # a fleet has a new clock, which the hello did not name
-                handshake.take(Input.ANNOUNCED, now)
-            elif notice.number is not None:
-                self._be_welcome(notice.number, notice.enrolment, now)
+            self._take_answer(notice, asked_at, now)
         for name, told in notice.fleets.items():
-            for problem in (told.error, told.warning, *list(told.refused.values())[:1]):
+            for problem in (told.error, told.warning, next(iter(told.refused.values()), None)):
                 self._say(problem)
             named = [sensor for group in self._groups if group.fleet == name for sensor in group.sensors]
             framer.held.update((name, sensor) for sensor in (named if told.error else told.refused))
@@ -208,6 +199,21 @@ class Session:
             handshake.take(Input.DOUBTED, now)
         elif not handshake.asked:
             handshake.take(Input.SETTLED, now)
+
+    def _take_answer(self, notice: Notice, asked_at: float, now: float) -> None:
+        for name, fleet in self._fleets.items():
+            told = notice.fleets.get(name, FleetNotice())
+            if told.announcement:
+                self.adopt(fleet, told.announcement, now)
+            if not told.error and fleet.take_limits(told.limits):
+                self._on_settings()
+        if notice.time_s is not None:
+            self._set_clock(notice, notice.time_s, asked_at, now)
+        # A fleet may have a new period, which the hello did not name.
+        if notice.token not in self.handshake.asked:
+            self.handshake.take(Input.ANNOUNCED, now)
+        elif notice.number is not None:
+            self._be_welcome(notice.number, notice.enrolment, now)
 
     def _set_clock(self, notice: Notice, time_s: float, asked_at: float, now: float) -> None:
         before = self._clock.id
@@ -254,5 +260,5 @@ class Session:
     def _say(self, problem: str | None) -> None:
         """Log a problem, unless it is one of the last few."""
         if problem and problem not in self._said:
-            self._said = {problem, *list(self._said)[:20]}
+            self._said.append(problem)
             log.warning("%s", problem)

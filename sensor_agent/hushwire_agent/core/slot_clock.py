@@ -32,7 +32,8 @@ class SlotClock:
 
     def agrees(self, time_s: float, now: float) -> bool:
         """Whether a time that the service just sent fits this clock, and the clock was set closely."""
-        return abs(self.time_s(now) - time_s) <= self.tolerance_s + self._round_trip_s <= 3 * self.tolerance_s
+        fits = abs(self.time_s(now) - time_s) <= self.tolerance_s + self._round_trip_s
+        return fits and self._round_trip_s <= 2 * self.tolerance_s
 
     def synchronise(self, time_s: float, asked_at: float, now: float) -> float:
         """Take the service's answer to a question sent at `asked_at`. Returns the jump, in seconds."""

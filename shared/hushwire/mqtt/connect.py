@@ -15,7 +15,7 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 from pydantic import Field, model_validator
 
-from hushwire.config import Strict, secret
+from hushwire.config import Host, Strict, secret
 from hushwire.errors import InputError
 from hushwire.mqtt import kernel
 from hushwire.protocol import costs
@@ -52,7 +52,7 @@ class BrokerConfig(Strict):
 
     password_variable: ClassVar[str] = "HUSHWIRE_MQTT_PASSWORD"
 
-    host: str = Field(default="127.0.0.1", pattern=r"^[A-Za-z0-9_.:%-]{1,253}$")
+    host: Host = "127.0.0.1"
     port: int | None = Field(default=None, ge=1, le=65_535)
     username: str | None = None
     password_file: Path | None = None
@@ -104,7 +104,7 @@ class Dialler:
         try:
             client.connect(self._config.host, self._port, keepalive_s)
             answer = _await_answer(client, answers)
-        except (OSError, UnicodeError) as error:
+        except OSError as error:
             cause = f"cannot reach the broker at {self.address}: {_cause(error)}"
             if isinstance(error, LinkError):
                 spent.append(error.wire_bytes)
@@ -209,7 +209,7 @@ def _cause(error: Exception) -> str:
             )
         case ssl.SSLError() | ConnectionResetError():
             return f"the TLS handshake failed ({error.strerror}); check that this port speaks TLS"
-        case socket.gaierror() | UnicodeError():
+        case socket.gaierror():
             return "the host name is unknown"
         case TimeoutError():
             return f"it did not answer within {CONNECT_TIMEOUT_S:g} s"

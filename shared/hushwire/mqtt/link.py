@@ -233,7 +233,7 @@ class Link:
         if time.monotonic() - self._connected_at > _SETTLED_S:
             self._retry_s = _FIRST_RETRY_S
         else:
-            problem += " within seconds; if this repeats, another agent probably has the same name"
+            problem += " within seconds; if this repeats, another client probably has the same name"
         self._retry_later(problem)
 
     def _keep_connected(self) -> None:

@@ -18,7 +18,7 @@ RECORD = FleetRecord(0, "f", Schedule(settings=SETTINGS, origin_s=0))
 
 def test_packets_queued_during_a_stall_are_kept():
     fleet = SumsFleet(RECORD, Saved([], {}, None))
-    fleet.greet("a", Group(fleet="f", sensors=tuple("abcdefghij")), probe=False)
+    fleet.greet("a", Group(fleet="f", sensors=tuple("abcdefghij")), 0, probe=False)
     fleet.tick(0)
     now = 30.0
     for window in np.arange(6).repeat(10).tolist():
@@ -56,7 +56,7 @@ def test_an_agent_that_misses_a_step_is_asked_for_a_hello():
     enrolments = [Enrolment(home="f", agent=agent, number=1, groups=(), clock=1) for agent in "ab"]
     fleet = stepped(60, 100, members=[Member(0, "s", "a"), Member(1, "t", "b")], enrolments=enrolments)
     fleet.announce(1, 100)
-    fleet.greet("a", Group(fleet="f", sensors=("s",)), probe=False)
+    fleet.greet("a", Group(fleet="f", sensors=("s",)), 0, probe=False)
     assert (fleet.take_recalls(101), fleet.take_recalls(104)) == ([], ["b"])
 
 
@@ -64,7 +64,7 @@ def test_an_agent_that_may_hold_an_old_row_is_asked_for_a_hello():
     fleet, group = SumsFleet(RECORD, Saved()), Group(fleet="f", sensors=("s",))
     recalls = []
     for now in (0, 10):
-        fleet.greet("a", group, probe=False)
+        fleet.greet("a", group, 0, probe=False)
         fleet.tick(now)
         recalls.append(fleet.take_recalls(now))
         fleet.roster.leave("a")

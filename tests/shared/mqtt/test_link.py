@@ -116,7 +116,7 @@ def test_two_agents_with_one_name_are_told_so(address, connect):
     first = connect(address, client_id="twin")
     connect(address, client_id="twin")
     drive(first, lambda: first.problem)
-    assert "another agent probably has the same name" in first.problem
+    assert "another client probably has the same name" in first.problem
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs TCP_USER_TIMEOUT")
