@@ -37,6 +37,10 @@ def test_systemd_accepts_the_unit_and_finds_it_hardened(unit, tmp_path):
     assert subprocess.run(security, capture_output=True).returncode == 0
 
 
+def test_the_service_starts_after_the_clock_has_been_set():
+    assert re.search(r"^After=.*\btime-sync.target", FUSION_UNIT.read_text(), re.MULTILINE)
+
+
 def test_the_agents_unit_leaves_the_sensors_in_reach():
     keys = {line.partition("=")[0] for line in AGENT_UNIT.read_text().splitlines()}
     assert "WatchdogSec" in keys

@@ -29,10 +29,14 @@ def set_clock(
     was_guess, has_stepped, doubt_s = not clock.synchronised, clock_id != clock.id, clock.doubt_s(now)
     jump_s, clock.id = clock.synchronise(time_s, asked_at, now), clock_id
 
+    before_s = clock.steps_s
+    clock.steps_s += jump_s if has_stepped and not was_guess else 0
+
     def step_slots(period_s: float) -> int:
+        """The sum is rounded and not each step, so steps that cancel leave a reading where it was."""
         margin_s = STEP_BACK_MARGIN_SLOTS * period_s if jump_s < 0 else 0
         is_large = has_stepped and abs(jump_s) - doubt_s > max(period_s, LEAST_STEP_S) + margin_s
-        return round(jump_s / period_s) if is_large else 0
+        return round(clock.steps_s / period_s) - round(before_s / period_s) if is_large else 0
 
     for fleet in fleets.values():
         period_s = fleet.announcement.settings.period_s if fleet.announcement else math.inf

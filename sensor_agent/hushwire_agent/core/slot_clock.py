@@ -15,6 +15,8 @@ class SlotClock:
         self.synchronised = False
         self.id = 0
         """The name of the service's clock that was last followed, in this boot or before."""
+        self.steps_s = 0.0
+        """The sum of the steps of the service's clock that it has followed."""
         self._offset_s = time_s - now
         self._set_at = now
         self._round_trip_s = math.inf

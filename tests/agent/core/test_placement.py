@@ -63,6 +63,16 @@ def test_readings_that_a_step_moves_into_a_new_period_become_a_guess():
     assert entry.unplaced
 
 
+def test_steps_that_cancel_leave_a_waiting_reading_in_its_slot():
+    outbox, clock = Outbox(), SlotClock(1000, 0)
+    set_clock(clock, {}, outbox, time_s=1000, clock_id=1, asked_at=0, now=0)
+    outbox.limits["f"] = 100
+    outbox.add(CHANNEL, 100, [1.0], unplaced=False)
+    for clock_id, time_s in (2, 1104), (3, 1208), (1, 1000):
+        set_clock(clock, {}, outbox, time_s=time_s, clock_id=clock_id, asked_at=0, now=0)
+    assert [(entry.last_slot, entry.unplaced) for entry in outbox.entries.values()] == [(100, False)]
+
+
 def test_a_step_back_that_the_service_may_not_doubt_repeats_no_slot():
     fleet, clock = Membership("f", ["s"]), SlotClock(1000, 0)
     set_clock(clock, {}, Outbox(), time_s=1000, clock_id=1, asked_at=0, now=0)
