@@ -9,17 +9,17 @@ import math
 import re
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing
+from itertools import chain
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import psutil
 
-from benchmarks.measure import median_s, peak_mb, peak_mb_in, table
+from benchmarks.measure import cost, median_s, peak_mb, python, table
 from hushwire.config import checked
 from hushwire.settings import FleetSettings
 from hushwire_agent.config import AgentConfig
@@ -30,11 +30,14 @@ from hushwire_agent.runtime.loop import AgentLoop
 from hushwire_agent.sources import Feeds, Synthetic
 from hushwire_testbed.demo import running
 from hushwire_testbed.playback import Link, play_events
-from tests.support.closed_broker import ClosedBroker, missing_programs
+from hushwire_testbed.rivals import MESSAGE_BYTES, READING_BYTES
+from tests.support.closed_broker import ClosedBroker
 from tests.support.relay import Relay
 from tests.support.rig import Rig, eventually
 
 LIVE_S = 30
+LIVE_PERIOD_S = 0.1
+KEEPALIVE_SLOTS = 20
 FAST_PERIOD_S = 0.01
 LEARNING_SLOTS = 2500
 SLOTS_A_MONTH = 31 * 24 * 60
@@ -47,28 +50,20 @@ EACH_MINUTE = FleetSettings(period_s=60, budget=0.1)
 DEVICE = {"air": 0, "probe-1": 0, "probe-2": 0, "humidity": 1, "pressure": 2, "door": 3, "meter": 4}
 """Each sensor's fleet."""
 
-BARE_PAHO = "import paho.mqtt.client"
-BARE_DEPENDENCIES = "import paho.mqtt.client, click, numpy"
+BARE = python("import paho.mqtt.client, click, numpy")
 
 
 def main(data: Path | None) -> None:
-    if missing := missing_programs():
-        print(f"\nLeft out: this needs {', '.join(missing)}.")
-        return
     with (
         tempfile.TemporaryDirectory() as name,
         ClosedBroker(Path(name), ["shed"]) as broker,
         Rig(Path(name), broker=broker, config={"broker": broker.by_password("hushwire")}) as rig,
     ):
-        start_up(rig)
-        rows = memory(rig)
-        rows += [
-            ("Python with paho alone", bare_mb(BARE_PAHO)),
-            ("with numpy and click too", bare_mb(BARE_DEPENDENCIES)),
-        ]
-        table("Peak resident memory: seven sensors in five fleets, over TLS", ["process", "MB"], rows)
-        live_bytes(rig)
-    month()
+        table(
+            "Over TLS",
+            ["Agent", "Measured", "Beside"],
+            chain(month(), live_bytes(rig), start_up(rig), memory(rig)),
+        )
 
 
 def start_up(rig):
@@ -81,16 +76,11 @@ def start_up(rig):
         systemd.bind(str(address))
 
         def start():
-            process = agent(rig, "absent", {"air": ROOM}, rig.broker.by_tls)
+            process = rig.agent_process("absent", "shed", {"air": ROOM}, broker=rig.broker.by_tls("shed"))
             systemd.recv(100)
             process.kill()
 
-        rows = [
-            ("hushwire-agent run, with TLS", median_s(start)),
-            ("importing its dependencies", median_s(lambda: python(BARE_DEPENDENCIES))),
-            ("importing paho alone", median_s(lambda: python(BARE_PAHO))),
-        ]
-    table("Start-up", ["process", "seconds"], rows)
+        yield "start-up, s", median_s(start), median_s(lambda: subprocess.run(BARE, check=True))
 
 
 def room(slots, digits):
@@ -100,15 +90,16 @@ def room(slots, digits):
 
 def memory(rig):
     """Each agent reads with no link until its forecasters have learned, and then delivers what it holds."""
-    cases = {"empty": None, "70 days of two decimals": 2, "70 days of computed doubles": 17}
+    cases = {"7 sensors": (1, False), "70 days buffered": (1, True), "70 sensors": (10, False)}
     with Relay(("127.0.0.1", rig.broker.tls_port)) as relay, ExitStack() as started:
-        devices = [Device(rig, f"device{number}", relay) for number in range(len(cases))]
-        for device, digits in zip(devices, cases.values(), strict=True):
+        devices = []
+        for copies, is_buffered in cases.values():
+            devices.append(device := Device(rig, f"device{len(devices)}", relay, copies))
             started.enter_context(device.process)
             eventually(device.stored)
             device.process.stop()
-            if digits:
-                device.fill_buffer(room(SLOTS_IN_70_DAYS, digits))
+            if is_buffered:
+                device.fill_buffer(room(SLOTS_IN_70_DAYS, digits=17))
         relay.is_cut = True
         for device in devices:
             device.process.start()
@@ -116,21 +107,21 @@ def memory(rig):
         relay.is_cut = False
         for device in devices:
             eventually(device.has_caught_up, 300)
-        return [
-            (f"agent, buffer: {case}", peak_mb(device.process.process.pid))
-            for case, device in zip(cases, devices, strict=True)
-        ]
+        for case, device in zip(cases, devices, strict=True):
+            yield f"peak MB, {case}", peak_mb(device.process.process.pid), cost(BARE).peak_mb
 
 
 class Device:
-    def __init__(self, rig, name, relay):
+    def __init__(self, rig, name, relay, copies):
         self._rig, self._held = rig, 0
-        self._fleets = {sensor: f"{name}-{number}" for sensor, number in DEVICE.items()}
+        self._fleets = {
+            f"{sensor}{k}": f"{name}-{number}" for k in range(copies) for sensor, number in DEVICE.items()
+        }
         for fleet in set(self._fleets.values()):
             rig.fleet(fleet, period_s=FAST_PERIOD_S)
         sensors = {sensor: ROOM | {"fleet": fleet} for sensor, fleet in self._fleets.items()}
         broker = rig.broker.by_tls("shed") | {"port": relay.port}
-        self.process = rig.agent_process(self._fleets["air"], "shed", sensors, broker=broker)
+        self.process = rig.agent_process(self._fleets["air0"], "shed", sensors, broker=broker)
 
     def stored(self):
         return sum(
@@ -138,12 +129,12 @@ class Device:
         )
 
     def has_caught_up(self):
-        return self.stored() > len(DEVICE) * (self._held + LEARNING_SLOTS)
+        return self.stored() > len(self._fleets) * (self._held + LEARNING_SLOTS)
 
     def fill_buffer(self, values):
         """As if every sensor had read these, one a minute, until an hour ago."""
         self._held, first_slot = len(values), int(time.time() / 60) - len(values) - 60
-        with closing(Journal(self._rig.folder / f"{self._fleets['air']}+shed.db")) as journal:
+        with closing(Journal(self._rig.folder / f"{self._fleets['air0']}+shed.db")) as journal:
             outbox = Outbox(journal.entries())
             outbox.limits = dict.fromkeys(self._fleets.values(), math.inf)
             for start in range(0, len(values), ENTRY_SLOTS):
@@ -159,45 +150,34 @@ def live_bytes(rig):
     """The same readings through a live agent and through playback, from the first packet on."""
     values = room(2000, digits=2)
     (path := rig.folder / "room.csv").write_text("air\n" + "".join(f"{value}\n" for value in values))
-    runs = []
-    for keepalive_s, slot_s in ((6000, 0.05), (1200, 0.1)):
-        rig.fleet(fleet := f"live{len(runs)}", period_s=slot_s, budget=EACH_MINUTE.budget)
-        own = rig.agent_config(
-            fleet, "shed", {"air": {"kind": "csv", "path": path}}, broker=rig.broker.by_tls("shed")
-        )
-        # Shorter than a config may ask for.
-        config = checked(AgentConfig, own, "benchmark").model_copy(
-            update={"keepalive_s": round(keepalive_s / 60 * slot_s)}
-        )
-        before, runner = own_ports(rig), AgentLoop(config)
-        rig.enter_context(running(runner))
-        eventually(lambda agent=runner.agent: agent.welcome)
+    rig.fleet("live", period_s=LIVE_PERIOD_S, budget=EACH_MINUTE.budget)
+    own = rig.agent_config(
+        "live", "shed", {"air": {"kind": "csv", "path": path}}, broker=rig.broker.by_tls("shed")
+    )
+    # Shorter than a config may ask for.
+    keepalive = {"keepalive_s": round(KEEPALIVE_SLOTS * LIVE_PERIOD_S)}
+    before, runner = (
+        own_ports(rig),
+        AgentLoop(checked(AgentConfig, own, "benchmark").model_copy(update=keepalive)),
+    )
+    with running(runner):
+        eventually(lambda: runner.agent.welcome)
         (port,) = own_ports(rig) - before
-        runs.append((keepalive_s, runner.agent.fleets[fleet], port))
-    time.sleep(LIVE_S)
-    counted = [(own.events["air"].read_slot - own.first_slot + 1, wire_bytes(port)) for _, own, port in runs]
-    rows = []
-    for (keepalive_s, *_), (readings, kernel) in zip(runs, counted, strict=True):
-        played = played_bytes(values[: readings + 1], keepalive_s)[:-1].sum()  # the last slot has the goodbye
-        rows.append((keepalive_s, readings, kernel, int(played), f"{played / kernel - 1:+.1%}"))
-    header = ["keepalive_s", "readings", "the kernel's bytes", "playback's bytes", "difference"]
-    table("One sensor on a live TLS link, and the same readings played back", header, rows)
+        time.sleep(LIVE_S)
+        fleet = runner.agent.fleets["live"]
+        readings, kernel = fleet.events["air"].read_slot - fleet.first_slot + 1, wire_bytes(port)
+    played = played_bytes(values[: readings + 1], 60 * KEEPALIVE_SLOTS)[:-1]  # the last slot has the goodbye
+    yield "bytes of a short playback", int(played.sum()), kernel
 
 
 def month():
-    rows = [
-        (name, keepalive_s or "default", played_bytes(room(SLOTS_A_MONTH, digits), keepalive_s).sum() / 1e6)
-        for name, digits in (("two decimals", 2), ("computed doubles", 17))
-        for keepalive_s in (6000, None)
-    ]
-    table(
-        "One reading a minute, 10% budget: 31 days over TLS, played back",
-        ["readings", "keepalive_s", "MB"],
-        rows,
-    )
+    """The peer sends each reading in a message of its own."""
+    every_mb = SLOTS_A_MONTH * (MESSAGE_BYTES + READING_BYTES) / 1e6
+    for name, digits in ("two decimals", 2), ("doubles", 17):
+        yield f"MB a month, {name}", played_bytes(room(SLOTS_A_MONTH, digits)).sum() / 1e6, every_mb
 
 
-def played_bytes(values, keepalive_s):
+def played_bytes(values, keepalive_s=None):
     return play_events(np.array(values)[:, None], EACH_MINUTE, link=Link(keepalive_s=keepalive_s)).slot_bytes
 
 
@@ -213,15 +193,3 @@ def wire_bytes(port):
     return (
         count["bytes_sent"] + count["bytes_received"] + HEADER_BYTES * (count["segs_out"] + count["segs_in"])
     )
-
-
-def agent(rig, fleet, sensors, login, **more):
-    return rig.agent_process(fleet, "shed", sensors, broker=login("shed"), **more)
-
-
-def python(code):
-    return subprocess.check_output([sys.executable, "-c", code], text=True)
-
-
-def bare_mb(imports):
-    return peak_mb_in(python(f"{imports}; print(open('/proc/self/status').read())"))

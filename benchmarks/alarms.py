@@ -1,18 +1,15 @@
 """How soon a crossing is known, and what hovering at a limit costs."""
 
-import json
-import queue
 import statistics
 import tempfile
-import threading
 import time
 from datetime import datetime
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.measure import table
+from benchmarks.webhook import Receiver
 from hushwire.settings import FleetSettings
 from hushwire_testbed.playback import play_events
 from hushwire_testbed.replay import alarms
@@ -24,52 +21,37 @@ SLOTS = 7200
 CROSSINGS = 20
 
 
-def main(_data: Path | None) -> None:
-    header = ["Readings", "Crossings", "Alarms", "Shown safe", "With no limit", "Bytes", "Live error"]
-    table("Five days at a minute, over the same with no limit", header, hovering(np.random.default_rng(0)))
-    table("From the start of the crossing's slot, on loopback", ["To", "Median s", "Longest s"], delays())
+def main(data: Path | None) -> None:
+    header = ["Readings", "Crossings", "Alarms", "Shown safe", "Bytes"]
+    table("Five days at a minute", header, hovering(np.random.default_rng(0)))
+    table("From the start of the crossing's slot", ["Alarm in", "Median s", "Longest s"], delays())
 
 
 def hovering(rng):
-    noise, drift = rng.normal(0, 0.2, (SLOTS, 7)), np.zeros((SLOTS, 7))
+    noise, drift = rng.normal(0, 0.2, (SLOTS, 1)), np.zeros((SLOTS, 1))
     for slot in range(1, SLOTS):
-        drift[slot] = 0.98 * drift[slot - 1] + rng.normal(0, 0.05, 7)
+        drift[slot] = 0.98 * drift[slot - 1] + rng.normal(0, 0.05)
     for name, offsets in {
-        "far from the limit": drift[:, :1] - 5,
-        "noise at the limit": noise[:, :1],
-        "noise two deviations under it": noise[:, :1] - 0.4,
-        "drift at the limit": drift[:, :1],
-        "seven of noise, one device": noise,
-        "seven of drift, one device": drift,
+        "noise at the limit": noise,
+        "noise just under it": noise - 0.4,
+        "drift at the limit": drift,
     }.items():
         values, settings = (LIMIT + offsets).round(2), FleetSettings(period_s=60, alarm_above=LIMIT)
-        trial = Trial(settings, [settings] * values.shape[1], device=True)
+        trial = Trial(settings, [settings], device=True)
         played = play_events(values, trial.columns)
         plain = play_events(values, alarms.without_limits(trial).columns)
-        score = alarms.score(values, played, trial)
+        score = alarms.score(values, played, trial, plain)
         crossings = int(((values[1:] > LIMIT) & (values[:-1] <= LIMIT)).sum())
-        error = np.sqrt(np.nanmean((played.live - values) ** 2) / np.nanmean((plain.live - values) ** 2))
-        cost = played.wire_bytes / plain.wire_bytes
-        yield name, crossings, score.alarms, score.shown_safe, score.shown_safe_without, cost, float(error)
+        yield name, crossings, score.alarms, score.shown_safe, played.wire_bytes / plain.wire_bytes
 
 
 def delays():
     """Each sensor of one agent crosses in turn."""
-    posted = queue.SimpleQueue()
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            posted.put((time.time(), json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
-            self.send_response_only(204)
-            self.end_headers()
-
-    with tempfile.TemporaryDirectory() as folder, HTTPServer(("127.0.0.1", 0), Handler) as receiver:
-        threading.Thread(target=receiver.serve_forever, daemon=True).start()
-        outputs = [{"kind": "webhook", "url": f"http://127.0.0.1:{receiver.server_port}/"}]
+    with tempfile.TemporaryDirectory() as folder, Receiver() as receiver:
         probes = [Path(folder, f"s{number}") for number in range(CROSSINGS)]
         for probe in probes:
             probe.write_text("-20")
-        with Rig(Path(folder), config={"outputs": outputs}) as rig:
+        with Rig(Path(folder), config={"outputs": [receiver.output]}) as rig:
             rig.fleet("f", period_s=1, alarm_above=LIMIT)
             rig.agent_process("f", "pi", {p.name: {"kind": "file", "path": str(p)} for p in probes})
             eventually(lambda: {"inferred"} == set(rig.states("f").values()))
@@ -82,6 +64,5 @@ def delays():
                     time.sleep(0.01)
                 opened_s = datetime.fromisoformat(found[0]["opened"]).timestamp()
                 rest_s.append(time.time() - opened_s)
-                webhook_s.append(posted.get(timeout=30)[0] - opened_s)
-        receiver.shutdown()
+                webhook_s.append(receiver.posted.get(timeout=30)[0] - opened_s)
     return [(name, statistics.median(s), max(s)) for name, s in (("REST", rest_s), ("webhook", webhook_s))]

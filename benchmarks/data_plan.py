@@ -7,7 +7,6 @@ and the right to `unshare`.
 import json
 import logging
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -22,7 +21,7 @@ from hushwire.config import checked
 from hushwire.errors import InputError
 from hushwire_agent.config import AgentConfig
 from hushwire_agent.core.data_plan import Allowance
-from tests.support.closed_broker import ClosedBroker, certify, missing_programs
+from tests.support.closed_broker import ClosedBroker, certify
 from tests.support.relay import Relay
 from tests.support.rig import Rig
 
@@ -33,10 +32,11 @@ SENSORS = 3
 
 
 def main(data: Path | None) -> None:
-    if missing := missing_programs() + [name for name in ("nft", "ip", "unshare") if not shutil.which(name)]:
-        print(f"\nLeft out: this needs {', '.join(missing)}.")
-        return
-    subprocess.run(["unshare", "--map-root-user", "--net", sys.executable, "-m", __name__], check=True)
+    with tempfile.NamedTemporaryFile("r") as rows:
+        isolated = ["unshare", "--map-root-user", "--net", sys.executable, "-m", __name__, rows.name]
+        subprocess.run(isolated, check=True)
+        title = f"{SENSORS} sensors that want to send every reading, for {RUN_S} s"
+        table(title, ["Trial", "Worst minute / plan"], json.load(rows))
 
 
 def in_namespace():
@@ -75,14 +75,12 @@ def in_namespace():
             time.sleep(SAMPLE_S)
             for trial in trials:
                 trial.step()
-            listed = json.loads(subprocess.check_output(["nft", "--json", "list", "counters"]))["nftables"][
-                1:
+            _, *listed = json.loads(subprocess.check_output(["nft", "--json", "list", "counters"]))[
+                "nftables"
             ]
             counts.append({item["counter"]["name"]: item["counter"]["bytes"] for item in listed})
             times.append(time.monotonic())
-        rows = [trial.row(times, [count[trial.name] for count in counts]) for trial in trials]
-    header = ["trial", "plan", "bytes in the worst minute", "of the plan", "readings stored"]
-    table(f"{SENSORS} sensors that want to send every reading, for {RUN_S} s", header, rows)
+        return [trial.row(times, [count[trial.name] for count in counts]) for trial in trials]
 
 
 def noisy(rng, slot):
@@ -113,7 +111,7 @@ class Trial:
         login=None,
         own_process=False,
     ):
-        self.name, self._rig, self._plan, self._upset, self._every_s = name, rig, plan, upset, every_s
+        self.name, self._plan, self._upset, self._every_s = name, plan, upset, every_s
         self.relay = rig.enter_context(Relay(("127.0.0.1", rig.broker.tls_port)))
         nft(f"""
             add counter inet plan {name}
@@ -155,8 +153,8 @@ class Trial:
         """Each span is widened to the samples around it, so the figure can only be too high."""
         ends = (min(bisect_left(times, start + SPAN_S) + 1, len(times) - 1) for start in times)
         worst = max(counts[end] - count for end, count in zip(ends, counts, strict=True))
-        stored = round(self._rig.get(f"/{self.name}")["counters"].get("readings", 0))
-        return self.name, self._plan, worst, f"{worst / Allowance.parse(self._plan).amount:.0%}", stored
+        assert worst, f"the agent of {self.name} never reached the link"
+        return self.name.replace("-", " "), worst / Allowance.parse(self._plan).amount
 
 
 def smallest_plan():
@@ -173,4 +171,4 @@ def nft(commands):
 
 
 if __name__ == "__main__":
-    in_namespace()
+    Path(sys.argv[1]).write_text(json.dumps(in_namespace()))

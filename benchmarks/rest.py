@@ -1,110 +1,105 @@
-"""The REST interface: whole pages, and how little a long solve or a large body delays other requests."""
+"""Whole REST answers from SQLite. The peer for history is a plain table with a row for each reading."""
 
+import csv
+import io
 import json
+import sqlite3
 import statistics
-import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
-import httpx
 import numpy as np
 
-from benchmarks.measure import median_s, table, timed
-from hushwire_fusion.series import LAST_US
-from hushwire_fusion.store.catalogue import Catalogue
-from hushwire_fusion.store.database import open_database
-from hushwire_fusion.store.reader import Reader
-from tests.support import postgres
-from tests.support.rig import Rig, eventually
-from tests.support.scripted import ScriptedFleet
+from benchmarks.inputs import fill, walks
+from benchmarks.measure import Cost, growth_table, median_s
+from benchmarks.plant import FLEET, Plant
+from benchmarks.solver import problem
+from tests.support.rig import eventually
 
-SENSORS = 10_000
-SLOTS = 365 * 1440
-RUN_SLOTS = 240
-BUSY_S = 4
+REPEATS = 3
+RESTS = 5
+"""The service reuses a pass over a fleet for four times as long as it took. A longer rest defeats that."""
+
+_DAILY = (
+    "SELECT time / 86400, min(value), max(value), avg(value), sum(value), count(*) FROM readings GROUP BY 1"
+)
+_ALL = "SELECT strftime('%Y-%m-%dT%H:%M:%SZ', time, 'unixepoch'), value FROM readings"
 
 
 def main(data: Path | None) -> None:
-    with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
-        ScriptedFleet(rig, "wide").say([(f"s{i:05}", -1, float(i)) for i in range(SENSORS)])
-        years = [year_row("SQLite", rig)]
-        table("REST answers, median of five", ["Request", "Rows", "ms", "Times /healthz"], answers(rig))
-        header = ["Meanwhile", "Median ms", "Worst ms"]
-        table("A page of 50 estimates while the service solves", header, delays(rig))
-    if postgres.PROGRAMS:
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            postgres.Server() as server,
-            Rig(Path(folder), config={"database": server.url}) as rig,
-        ):
-            years.append(year_row("PostgreSQL", rig))
-    table("A sensor's year at a minute, from the store", ["Store", "Readings", "Seconds"], years)
+    growth_table("Request", jobs)
 
 
-def year_row(store, rig):
-    """The service takes the year over MQTT and packs it. Then it is read, and must be the same."""
-    values = np.round(20 + np.cumsum(np.random.default_rng(0).normal(0, 0.05, SLOTS)), 2)
-    runs = [
-        ("s", end - SLOTS - 1, values[end - RUN_SLOTS : end].tolist())
-        for end in range(RUN_SLOTS, SLOTS + 1, RUN_SLOTS)
-    ]
-    ScriptedFleet(rig, "long", period_s=60).say(runs)
-    engine = open_database(str(rig.database))
-    readings = Reader(engine).readings(Catalogue(engine).fleet("long"), 0)
+def jobs(scale):
+    slots = 50_000 * scale
 
-    def year():
-        return np.concatenate([part.value for part in readings.between(0, LAST_US)])
+    def prepare(store):
+        fill(store, "long", 1, slots)
+        fill(store, "wide", 100 * scale, 7 * 1440)
 
-    eventually(lambda: np.array_equal(year(), values))
-    days = rig.get("/long/sensors/s/aggregates", every="1d", tz="Europe/Berlin")["aggregates"]
-    assert sum(day["readings"] for day in days) == SLOTS
-    seconds = median_s(year)
-    engine.dispose()
-    return store, SLOTS, seconds
+    with Plant(200 * scale, 5, prepare=prepare, alarm_above=0) as plant:
+        plant.crowd.enrol()
+        plant.crowd.flood(plant.fresh_frames())
+        http, fleet = plant.rig.http, f"/v1/fleets/{FLEET}"
+
+        def median(work, rests=0):
+            costs = []
+            for _ in range(REPEATS):
+                costs.append(plant.cost(work))
+                time.sleep(rests * costs[-1].seconds)
+            return Cost(statistics.median(c.seconds for c in costs), max(c.peak_mb for c in costs))
+
+        def lines(path, **params):
+            return http.get(path, params=params | {"format": "csv"}).raise_for_status().text.count("\n") - 1
+
+        def listing(path, key, rows, limit=10_000, rests=0, **params):
+            def read():
+                found, cursor = [], {}
+                while True:
+                    page = http.get(path, params=params | cursor | {"limit": limit}).raise_for_status().json()
+                    found += page[key]
+                    if page["next"] is None:
+                        break
+                    cursor = {"after": page["next"]}
+                assert len(found) >= rows
+
+            return median(read, rests)
+
+        eventually(lambda: lines("/v1/alarms", state="open") == plant.sensors)
+        yield "estimates, 1,000 sensors", listing(f"{fleet}/estimates", "estimates", plant.sensors)
+        yield "their 200 agents", listing("/v1/agents", "agents", plant.crowd.agents, limit=1000, rests=RESTS)
+        yield "their 1,000 alarms", listing("/v1/alarms", "alarms", plant.sensors, state="open")
+        yield "their metrics", median(lambda: http.get("/metrics").raise_for_status(), RESTS)
+
+        names = iter(f"s{number:06}" for number in range(REPEATS))
+        yield "renaming one", median(lambda: rename(http, f"{fleet}/sensors", next(names)))
+
+        sensor, (export_s, daily_s) = "/v1/fleets/long/sensors/s0", plain_table_s(slots)
+        assert lines(f"{sensor}/readings") == slots
+        yield "50,000 readings as CSV", median(lambda: lines(f"{sensor}/readings"))._replace(peer_s=export_s)
+        days = listing(f"{sensor}/aggregates", "aggregates", slots // 1440)
+        yield "their daily aggregates", days._replace(peer_s=daily_s)
+        yield "those of 100 sensor-weeks", listing("/v1/fleets/wide/aggregates", "aggregates", 700 * scale)
+
+        A, _, y = problem(np.random.default_rng(scale), 10_000 * scale, 4)
+        body = json.dumps({"A": A.tolist(), "y": y.tolist()})
+        solving = median(lambda: http.post("/v1/solve", content=body).raise_for_status())
+        yield "solve, 10,000 × 4", solving._replace(peak_mb="")  # a worker process has that memory
 
 
-def answers(rig):
-    history, aggregates = (f"/v1/fleets/long/sensors/s/{route}" for route in ("history", "aggregates"))
-    requests = [
-        ("Health", 1, "/healthz"),
-        ("Estimates", 1000, "/v1/fleets/wide/estimates"),
-        ("Estimates", SENSORS, f"/v1/fleets/wide/estimates?limit={SENSORS}"),
-        ("History", 1000, history),
-        ("History", 10_000, f"{history}?limit=10000"),
-        ("History of a year, hourly", SLOTS // 60, f"{history}?limit=10000&step_s=3600&start=1970-01-01"),
-        ("History of a year as CSV", SLOTS, f"{history}?format=csv"),
-        ("Daily aggregates of a year", 366, f"{aggregates}?every=1d&tz=Europe/Berlin"),
-        ("Aggregates of a year for a chart", 1000, f"{aggregates}?every=526m&tz=Europe/Berlin"),
-        ("Readings of a year as CSV", SLOTS, "/v1/fleets/long/sensors/s/readings?format=csv"),
-        ("Metrics", 3 * SENSORS, "/metrics"),
-    ]
-    floor_s = None
-    for name, rows, path in requests:
-        seconds = median_s(lambda path=path: rig.http.get(path).raise_for_status())
-        floor_s = floor_s or seconds
-        yield name, rows, 1000 * seconds, seconds / floor_s
+def rename(http, path, name):
+    http.patch(f"{path}/{name}", json={"name": f"new-{name}"}).raise_for_status()
+    http.get(f"{path}/new-{name}").raise_for_status()
 
 
-def delays(rig):
-    rng = np.random.default_rng(0)
-
-    def solving(rows, columns):
-        weights, values = rng.normal(size=(rows, columns)), rng.normal(size=rows)
-        body = json.dumps({"A": weights.tolist(), "y": values.tolist(), "time_limit_s": BUSY_S}).encode()
-        url = f"{rig.url}/v1/solve"
-        return lambda: httpx.post(url, content=body, timeout=120, trust_env=False).raise_for_status()
-
-    loads = {
-        "Nothing": lambda: time.sleep(BUSY_S),
-        "A solve with 16 unknowns": solving(500, 16),
-        "A solve with a body of 30 MB": solving(285_000, 4),
-    }
-    with ThreadPoolExecutor(1) as pool:
-        for name, load in loads.items():
-            busy, times_ms = pool.submit(load), []
-            while not busy.done():
-                times_ms.append(1000 * timed(rig.get, "/wide/estimates", limit=50)[0])
-                time.sleep(0.02)
-            busy.result()
-            yield name, statistics.median(times_ms), max(times_ms)
+def plain_table_s(slots):
+    walk = walks(slots, 1)["s0"]
+    with closing(sqlite3.connect(":memory:")) as table:
+        table.execute("CREATE TABLE readings (time INTEGER PRIMARY KEY, value REAL)")
+        times_s = walk.index.as_unit("s").asi8.tolist()
+        table.executemany("INSERT INTO readings VALUES (?, ?)", zip(times_s, walk, strict=True))
+        return (
+            median_s(lambda: csv.writer(io.StringIO()).writerows(table.execute(_ALL)), REPEATS),
+            median_s(lambda: table.execute(_DAILY).fetchall(), REPEATS),
+        )

@@ -1,16 +1,15 @@
-"""The solver's speed beside the paper's method on pypolsys, and its growth with the number of packets."""
+"""The solver's speed beside the paper's method on pypolsys."""
 
 import functools
 import itertools
 import math
 import statistics
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pypolsys
 
-from benchmarks.measure import median_s, table, timed
+from benchmarks.measure import table, timed
 from hushwire_fusion.aiem import Solver, solve
 
 SIZES = ((3, 500, 200), (4, 500, 50), (4, 10_000, 20), (5, 500, 10), (6, 500, 3))  # n, m, problems
@@ -78,36 +77,18 @@ def speed(n, m, count):
     unprepared = [timed(solve, A, y) for A, _, y in problems]
     paper = [timed(solve, A, y, method="paper") for A, _, y in problems]
     peer_ms, *ours_ms = (
-        1e3 * statistics.median(s for s, _ in runs) for runs in (peer, prepared, unprepared, paper)
+        1e3 * statistics.median(s for s, _ in runs) for runs in (peer, unprepared, prepared, paper)
     )
-    errors = [
+    errors = (
         100 * statistics.median(map(error, estimates, (x for _, x, _ in problems)))
-        for estimates in ([x for _, x in peer], [solution.x for _, solution in prepared])
-    ]
-    return [n, m, peer_ms, *itertools.chain.from_iterable((ms, peer_ms / ms) for ms in ours_ms), *errors]
-
-
-def growth(m):
-    A, x, y = problem(np.random.default_rng(m), m, 4)
-    seconds = median_s(lambda: solve(A, y), repeats=3)
-    tracemalloc.start()
-    solution = solve(A, y)
-    peak_bytes = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return [m, 1e3 * seconds, 1e6 * seconds / m, peak_bytes / 1e6, peak_bytes / m, 100 * error(solution.x, x)]
+        for estimates in ([x for _, x in peer], [solution.x for _, solution in unprepared])
+    )
+    return n, m, peer_ms, *(peer_ms / ms for ms in ours_ms), *errors
 
 
 def main(data: Path | None) -> None:
-    methods = ("prepared", "unprepared", 'method="paper"')
     table(
-        "Median time at 40 dB, and times faster than the paper's method on pypolsys",
-        ["n", "m", "pypolsys, ms"]
-        + [heading for method in methods for heading in (f"{method}, ms", "×")]
-        + ["pypolsys error, %", "default error, %"],
+        "Times faster than the paper's method on pypolsys",
+        ["n", "m", "Peer, ms", "Default", "Prepared", "Paper", "Peer's error, %", "Default's"],
         (speed(*size) for size in SIZES),
-    )
-    table(
-        "Growth of an unprepared solve, n = 4",
-        ["m", "ms", "µs per packet", "peak MB", "bytes per packet", "error, %"],
-        map(growth, (1_000, 10_000, 100_000, 1_000_000)),
     )

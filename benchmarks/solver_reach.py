@@ -1,38 +1,36 @@
-"""How many unknowns the default solver recovers. One unit of time is pypolsys's at n = 5."""
+"""How many unknowns the default solver recovers within its limit of processor time."""
 
 import statistics
+import time
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import table, timed
-from benchmarks.solver import error, on_pypolsys, problem
+from benchmarks.measure import on_processor_time, table
+from benchmarks.solver import error, problem
 from hushwire_fusion.aiem import solve
 
+PROBLEMS = {8: 100, 10: 40, 12: 12, 14: 6}
+"""For each number of unknowns."""
 
-def reach(n, count, unit_s):
+
+def reach(n, count):
     rng = np.random.default_rng(n)
     times_s, solved, wrong = [], 0, 0
     for _ in range(count):
         A, x, y = problem(rng, 500, n)
-        seconds, solution = timed(solve, A, y)
-        times_s.append(seconds)
+        began_s = time.process_time()
+        solution = solve(A, y)
+        times_s.append(time.process_time() - began_s)
         solved += solution.trusted and error(solution.x, x) < 0.02
         wrong += solution.trusted and error(solution.x, x) >= 0.02
-    median_s = statistics.median(times_s)
-    return [n, count, solved, wrong, median_s, median_s / unit_s, max(times_s)]
+    return n, count, solved, wrong, statistics.median(times_s)
 
 
-def report(sizes):
-    """A row for each (n, problems)."""
-    rng = np.random.default_rng(5)
-    unit_s = statistics.median(timed(on_pypolsys, *problem(rng, 500, 5)[::2])[0] for _ in range(5))
-    table(
-        f"Reach at m = 500 and 40 dB; a unit is {unit_s:.2f} s",
-        ["n", "problems", "trusted, within 2%", "trusted, wrong", "median, s", "median, units", "slowest, s"],
-        (reach(n, count, unit_s) for n, count in sizes),
-    )
-
-
+@on_processor_time()
 def main(data: Path | None) -> None:
-    report([(8, 100), (10, 40), (12, 12)])
+    table(
+        "Reach at m = 500 and 40 dB",
+        ["n", "Problems", "Solved", "Trusted wrongly", "Median CPU s"],
+        (reach(*size) for size in PROBLEMS.items()),
+    )

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import table
+from benchmarks.measure import on_processor_time, table
 from hushwire_fusion.aiem import solve
 from tests.support.shuffled import SYMMETRIES, nearly_symmetric, shuffled, stderrs_off
 
-DISTANCES = (1e-5, 1e-4, 1e-3, 3e-3, 0.01, 0.02, 0.04, 0.1, 0.3, 1.0)
+DISTANCES = (1e-4, 1e-3, 0.01, 0.1)
 RUNS = 1000
 SENSORS = 200
 SEED = 740_213
@@ -30,12 +30,13 @@ def twins(distance):
     rng = np.random.default_rng([SEED, DISTANCES.index(distance)])
     off = np.array([trial(rng, distance) for _ in range(RUNS)])
     off = off[np.isfinite(off)]
-    return [distance, RUNS, 100 * len(off) / RUNS, int((off > 10).sum()), float(off.max(initial=0))]
+    return distance, 100 * len(off) / RUNS, off.max(initial=0)
 
 
+@on_processor_time()
 def main(data: Path | None) -> None:
     table(
         f"Weights near a swap, a sign flip or a rotation: m = {SENSORS}, n = 2 to 6, 40 to 80 dB",
-        ["distance", "runs", "trusted, %", "beyond 10 ‖stderr‖", "furthest, ‖stderr‖"],
+        ["Distance", "Trusted, %", "Furthest"],
         map(twins, DISTANCES),
     )
