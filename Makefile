@@ -2,13 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-brokers test-clocks test-containers test-destinations test-slow lint bench clean
+.PHONY: demo test test-brokers test-clocks test-containers test-destinations test-operator test-slow lint bench clean
 
 demo: $(VENV)/.all
 	$(BIN)/hushwire demo $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 3 --dist worksteal -m "not brokers and not clocks and not containers and not destinations and not slow" $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal -m "not brokers and not clocks and not containers and not destinations and not operator and not slow" $(ARGS)
 
 test-brokers: $(VENV)/.dev
 	$(BIN)/pytest -n 2 -m brokers $(ARGS)
@@ -21,6 +21,9 @@ test-containers: $(VENV)/.dev
 
 test-destinations: $(VENV)/.dev
 	$(BIN)/pytest -m destinations $(ARGS)
+
+test-operator: $(VENV)/.dev
+	$(BIN)/pytest -m operator -rP $(ARGS)
 
 test-slow: $(VENV)/.dev
 	$(BIN)/pytest -n 3 --dist worksteal -m slow $(ARGS)
