@@ -1,5 +1,6 @@
 """`hushwire simulate`."""
 
+import logging
 import sys
 from collections import Counter
 
@@ -13,19 +14,33 @@ def command(seeds: int, first: int) -> None:
     """Run the real cores through seeded faults, and check that the promises hold."""
     from concurrent.futures import ProcessPoolExecutor
 
-    from hushwire_testbed.simulation import Broken, simulate
-
     tally: Counter[str] = Counter()
-    with ProcessPoolExecutor() as pool:
-        runs = pool.map(simulate, range(first, first + seeds), chunksize=10)
+    broken: list[str] = []
+    # The cores log the faults that they are dealt.
+    with ProcessPoolExecutor(initializer=logging.disable) as pool:
+        runs = pool.map(_run, range(first, first + seeds), chunksize=10)
         try:
             with click.progressbar(runs, seeds, file=sys.stderr) as progress:
-                for counts in progress:
-                    tally += counts
-        except Broken as broken:
-            raise click.ClickException(f"{broken.__notes__[0]}: {broken}") from broken
+                for outcome in progress:
+                    if isinstance(outcome, str):
+                        broken.append(outcome)
+                        click.echo(outcome, err=True)
+                    else:
+                        tally += outcome
         finally:
             pool.shutdown(cancel_futures=True)
     for name, count in sorted(tally.items()):
         click.echo(f"{count:>12,}  {name}")
+    if broken:
+        raise click.ClickException(f"a promise broke in {len(broken):,} of {seeds:,} runs")
     click.echo(f"Every promise held in {seeds:,} runs.")
+
+
+def _run(seed: int) -> Counter[str] | str:
+    """What was counted, or which promise broke."""
+    from hushwire_testbed.simulation import Broken, simulate
+
+    try:
+        return simulate(seed)
+    except Broken as broken:
+        return f"seed {seed}: {broken}"

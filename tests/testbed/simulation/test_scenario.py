@@ -79,3 +79,10 @@ def test_the_command_reports_what_it_checked():
     assert "readings in history" in result.output
     assert "live values within their bounds" in result.output
     assert result.output.endswith("Every promise held in 2 runs.\n")
+
+
+def test_the_command_names_every_seed_that_fails(monkeypatch):
+    monkeypatch.setattr(live, "stale_slots", lambda *_: 10**9)
+    result = CliRunner().invoke(main, ["simulate", "--seeds", "2"])
+    assert result.exit_code == 1
+    assert all(said in result.output for said in ("seed 0: ", "seed 1: ", "broke in 2 of 2 runs"))
