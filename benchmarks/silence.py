@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import random
-import statistics
+import sqlite3
 import tempfile
 import time
 from datetime import datetime
@@ -23,14 +23,14 @@ WINDOW = 4
 
 
 def main(_data: Path | None) -> None:
-    faults = "killed", "connection reset", "cut silently"
+    faults = "broker killed", "connection reset", "cut silently", "database locked"
     table(
-        "Seconds from losing the broker to no live value",
-        ["Broker", "REST", "Metrics", "MQTT"],
-        map(outage, faults),
+        "Seconds from the service's trouble to no live value",
+        ["Trouble", "REST", "Metrics", "MQTT"],
+        map(longest_outage, faults),
     )
     if LIBRARY:
-        header = ["Period s", "Live, median slots", "Longest", "Sums, median windows", "Longest"]
+        header = ["Period s", "Live value, slots", "First whole window read, windows", "and shown in REST"]
         table("From a step of the service's clock", header, map(steps, (1.0, 0.1)))
 
 
@@ -44,14 +44,20 @@ def first_true_s(probes):
     return [found[probe] for probe in probes]
 
 
-def outage(fault):
+def longest_outage(fault):
+    """Mosquitto looks for dead clients only every few seconds, so a silent cut is tried several times."""
+    trials = [outage(fault, wait_s) for wait_s in (range(6) if fault == "cut silently" else [0])]
+    return fault, *map(max, zip(*trials, strict=True))
+
+
+def outage(fault, wait_s):
     """Only the service's link goes through the relay. A killed broker has no subscribers to mislead."""
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         broker = stack.enter_context(start_broker(folder))
         relay = stack.enter_context(Relay(("127.0.0.1", broker.port)))
         config = {
-            "broker": {"port": broker.port if fault == "killed" else relay.port},
+            "broker": {"port": broker.port if fault == "broker killed" else relay.port},
             "republish": {"prefix": "out"},
         }
         rig = stack.enter_context(Rig(folder, broker=broker, config=config))
@@ -72,13 +78,18 @@ def outage(fault):
             return "hushwire_estimate_value{" not in rig.http.get("/metrics").text
 
         eventually(lambda: not (rest() or metrics() or mqtt()))
-        if fault == "killed":
+        time.sleep(wait_s)
+        if fault == "broker killed":
             broker.kill()
-            return fault, *first_true_s([rest, metrics]), "no broker"
-        relay.is_cut = True
+            return *first_true_s([rest, metrics]), "no broker"
+        if fault == "database locked":
+            connection = stack.enter_context(contextlib.closing(sqlite3.connect(rig.database)))
+            connection.execute("BEGIN IMMEDIATE")
+        else:
+            relay.is_cut = True
         if fault == "connection reset":
             relay.drop()
-        return fault, *first_true_s([rest, metrics, mqtt])
+        return first_true_s([rest, metrics, mqtt])
 
 
 def steps(period_s):
@@ -103,21 +114,20 @@ def steps(period_s):
                 (new := folder / "new").write_text(f"{error_s:+d}\n")
                 new.replace(faketime)
                 found.append(recovery_s(rig, error_s, period_s))
-    slots, windows = [s / period_s for s, _ in found], [s / period_s / WINDOW for _, s in found]
-    return period_s, statistics.median(slots), max(slots), statistics.median(windows), max(windows)
+    live_s, read_s, shown_s = map(max, zip(*found, strict=True))
+    return period_s, live_s / period_s, read_s / period_s / WINDOW, shown_s / period_s / WINDOW
 
 
 def recovery_s(rig, error_s, period_s):
-    """Until REST has a reading, and until it has a window's estimate, from a slot of the new clock."""
-    since_s = time.time() + error_s
+    """Until REST has a reading by the new clock, until a window has been read, and until REST has that."""
+    since_s, confirmed_s = time.time() + error_s, {}
 
     def is_live(fleet):
-        return any(
-            since_s - period_s
-            < datetime.fromisoformat(each["confirmed_until"]).timestamp()
-            < time.time() + error_s + period_s
-            for each in rig.get(f"/{fleet}/estimates")["estimates"]
-            if each["value"] is not None
-        )
+        (estimate,) = rig.get(f"/{fleet}/estimates")["estimates"] or [{"value": None}]
+        if estimate["value"] is None:
+            return False
+        confirmed_s[fleet] = datetime.fromisoformat(estimate["confirmed_until"]).timestamp()
+        return since_s - period_s < confirmed_s[fleet] < time.time() + error_s + period_s
 
-    return first_true_s([lambda: is_live("f"), lambda: is_live("s")])
+    live_s, shown_s = first_true_s([lambda: is_live("f"), lambda: is_live("s")])
+    return live_s, confirmed_s["s"] - since_s, shown_s
