@@ -129,11 +129,6 @@ class Operator(ExitStack):
 
     def set_up_hub(self):
         self.hub.run(f"{FUSION} init")
-        outputs = (
-            f'[[outputs]]\nkind = "influxdb"\nurl = "{self.influx.url}"\n'
-            f'[[outputs]]\nkind = "webhook"\nurl = "http://127.0.0.1:{self.webhook.server_port}/alarms"\n'
-        )
-        self.hub.run(f"cat >> /etc/hushwire/fusion.toml; {FUSION} init", outputs)
 
     def set_up(self, site):
         """Each command for the hub is the one that the Pi printed."""
@@ -155,7 +150,18 @@ class Operator(ExitStack):
         assert report.count(f"reads every {REAL_PERIOD_S} s") == len(UNITS)
         usage = eventually(lambda: self.http.get(f"/agents/{site}").json().get("usage"))
         assert usage["plan"] == {"amount": 2e6, "unit": "bytes", "span_s": 31 * 86_400}
-        self._patch(f"temperature/sensors/{site}-{FREEZER}", label="Freezer", alarm_above=LIMIT_C)
+
+    def add_alarms_and_outputs(self):
+        tables = [
+            f'[[outputs]]\nkind = "influxdb"\nurl = "{self.influx.url}"',
+            f'[[outputs]]\nkind = "webhook"\nurl = "http://127.0.0.1:{self.webhook.server_port}/alarms"',
+        ]
+        for site in SITES:
+            tables.append(f'[fleets.temperature.sensors.{site}-{FREEZER}]\nlabel = "Freezer"')
+            tables.append(f"alarm_above = {LIMIT_C}")
+        self.hub.run("cat >> /etc/hushwire/fusion.toml; systemctl restart hushwire-fusion", "\n".join(tables))
+        settings = eventually(lambda: self.http.get("/fleets/temperature").json(), 180)["settings"]
+        assert (settings["unit"], settings["period_s"]) == ("°C", REAL_PERIOD_S)
 
     def play(self, period_s, plan):
         """A freezer thaws; two links are cut, one site's power, and then the service. It takes a minute."""
@@ -164,7 +170,7 @@ class Operator(ExitStack):
         for pi in self.pis.values():
             pi.run(f"{change} /etc/hushwire/agent.toml; sync -f /etc")
         for fleet in UNITS:
-            self._patch(fleet, period_s=period_s)
+            self.http.patch(f"/fleets/{fleet}", json={"period_s": period_s}).raise_for_status()
         self._run = run = Run(period_s, time.time())
         for pi in self.pis.values():
             self._count()
@@ -242,9 +248,6 @@ class Operator(ExitStack):
         while time.monotonic() < deadline:
             self._count()
             time.sleep(0.1)
-
-    def _patch(self, path, **settings):
-        self.hub.run(f"curl -f -X PATCH localhost:8000/v1/fleets/{path} -d '{json.dumps(settings)}'")
 
     def _count(self):
         if self._run:

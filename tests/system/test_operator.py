@@ -51,6 +51,7 @@ def job(tmp_path_factory):
         job.set_up_hub()
         for site in SITES:
             job.set_up(site)
+        job.add_alarms_and_outputs()
         job.slow = job.play(period_s=1, plan="3870 kB/day")
         job.fast = job.play(period_s=0.04, plan=f"{SPAN_BYTES} bytes/minute")
         job.finish()
