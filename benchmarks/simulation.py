@@ -1,4 +1,4 @@
-"""`hushwire simulate` on every core. It stops at the first broken promise, and names its seed."""
+"""`hushwire simulate` on every core. It fails if a promise breaks, and names each such seed."""
 
 import re
 import subprocess
@@ -14,6 +14,7 @@ SHOWN = (
     "plans kept",
     "sums in the window of their time",
 )
+EXCUSED = "readings of unknown time, hidden by others", "readings that share a slot with the next or the last"
 
 
 def main(data: Path | None) -> None:
@@ -21,4 +22,5 @@ def main(data: Path | None) -> None:
     report = subprocess.check_output(command, text=True)
     counts = {name: count for count, name in re.findall(r"^ *([\d,]+)  (.+)", report, re.MULTILINE)}
     rows = [("seeds, with no promise broken", SEEDS), *((name, counts[name]) for name in SHOWN)]
+    rows += [(name, counts.get(name, 0)) for name in EXCUSED]
     table("The fault simulation", ["Checked", "Count"], rows)
