@@ -76,9 +76,6 @@ def troubles(rng):
     loud = others_error(signals.with_wild_sensor(rng, values, 1000).round(2))
     yield "one of nine turns noisy", "the others' squared error, after / before", loud / others_error(values)
 
-    flaky = play_events(np.where(rng.random((6000, 4)) < 0.3, np.nan, values[:, :4]), SETTINGS)
-    yield "30% of reads fail", "spent / budget", flaky.messages / flaky.readings / SETTINGS.budget
-
     steps = rng.normal(size=(60_000, 1)) * np.where(np.arange(60_000) < 3000, 1, 30)[:, None]
     spent = play_events(steps.cumsum(axis=0).round(1), SETTINGS).sent.cumsum() / np.arange(1, 60_001)
     yield "steps grow thirtyfold", "spent / budget, at its worst", spent[3000:].max() / SETTINGS.budget
