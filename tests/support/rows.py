@@ -10,11 +10,13 @@ from hushwire_fusion.store.packer import DUE_RUNS
 from tests.support.scripted import run_of
 
 
-def row(last_slot, run, *, period_s=1.0, sent_us=0):
-    """Of sensor 0. A run of no slots is a stop."""
+def row(last_slot, run, *, period_s=1.0, sent_us=None):
+    """Of sensor 0, and by default sent at once. A run of no slots is a stop."""
     last_us = slot_us(last_slot, period_s) - (not run.slots)
     first_us = slot_us(last_slot - run.slots + 1, period_s) if run.slots else last_us
-    return RunRow(0, last_us, sent_us, first_us, float(period_s), encode_run(run))
+    return RunRow(
+        0, last_us, last_us if sent_us is None else sent_us, first_us, float(period_s), encode_run(run)
+    )
 
 
 def reading(slot):

@@ -16,7 +16,7 @@ from hushwire_fusion import series
 from hushwire_fusion.series import RunRow, Series
 from hushwire_fusion.store import bulk
 from hushwire_fusion.store.blocks import MOST_ENTRIES, BlockRow, pack, unpack
-from hushwire_fusion.store.schema import blocks, is_doubted, runs
+from hushwire_fusion.store.schema import blocks, may_be_live, runs
 
 DUE_RUNS = 32
 SLOTS_PER_RUN = 16
@@ -29,7 +29,7 @@ _START, _END = bindparam("start", type_=BigInteger), bindparam("end", type_=BigI
 _RUNS = runs.c.fleet == bindparam("of_fleet"), runs.c.sensor == bindparam("of_sensor")
 _BLOCKS = blocks.c.fleet == bindparam("of_fleet"), blocks.c.sensor == bindparam("of_sensor")
 _LATEST = select(func.max(runs.c.last_us)).where(*_RUNS, runs.c.last_us <= _END).correlate(None)
-_LATEST = _LATEST.where(~is_doubted(runs, bindparam("of_fleet")))
+_LATEST = _LATEST.where(may_be_live(bindparam("of_fleet")))
 _DUE = (
     select(runs.c.last_us, runs.c.first_us, runs.c.period_s, runs.c.payload, runs.c.clock)
     .where(*_RUNS)

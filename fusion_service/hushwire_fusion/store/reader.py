@@ -15,10 +15,12 @@ from hushwire_fusion.store.agents import AgentReader
 from hushwire_fusion.store.attendance import Attendance
 from hushwire_fusion.store.readings import Readings, unpacked_readings
 from hushwire_fusion.store.schema import (
+    AHEAD_US,
     SETTINGS_OF_SENSOR,
     backlog,
     fleets,
     is_doubted,
+    may_be_live,
     progress,
     rounds,
     runs,
@@ -28,15 +30,13 @@ from hushwire_fusion.store.schema import (
 )
 from hushwire_fusion.store.wire1_events import Wire1Events
 
-AHEAD_S = 1.0
-"""An agent's clock may be so much ahead, and two slots more. A run beyond that is not its latest."""
 DOUBTED_CLOCK = "the service's clock was wrong, so this window's time is unknown"
 
 
 def _of_latest(column: Column[Any]) -> ScalarSelect[Any]:
     named = runs.c.fleet == sensors.c.fleet, runs.c.sensor == sensors.c.number
     found = select(column).where(*named, runs.c.last_us <= bindparam("until", type_=BigInteger))
-    found = found.where(~is_doubted(runs, bindparam("of_fleet")))
+    found = found.where(may_be_live(bindparam("of_fleet")))
     return found.order_by(runs.c.last_us.desc(), runs.c.sent_us.desc()).limit(1).scalar_subquery()
 
 
@@ -189,7 +189,7 @@ class Reader:
         self, fleet: FleetRecord, now: float, query: Select[*tuple[Any, ...]], **named: int
     ) -> list[Latest]:
         period_s = fleet.schedule.settings.period_s
-        named |= {"until": round((now + AHEAD_S + 2 * period_s) * 1e6), "of_fleet": fleet.id}
+        named |= {"until": round((now + 2 * period_s) * 1e6) + AHEAD_US, "of_fleet": fleet.id}
         attended = self.is_attended(fleet)
         with self._engine.connect() as connection:
             since_us = connection.scalar(_HEARD_SINCE, named) or 0

@@ -24,6 +24,8 @@ from sqlalchemy import (
 
 REVISION = "0002"
 """The latest migration."""
+AHEAD_US = 1_000_000
+"""An agent's clock may be so much ahead, and two slots more."""
 
 metadata = MetaData()
 
@@ -268,3 +270,9 @@ def is_doubted(table: Table, fleet: object) -> ColumnElement[bool]:
     """Whether a row of this fleet was timed by a clock that is now contradicted."""
     doubted = select(stints.c.clock).where(stints.c.fleet == fleet, stints.c.doubted)
     return table.c.clock.in_(doubted.correlate(None))
+
+
+def may_be_live(fleet: object) -> ColumnElement[bool]:
+    """Whether a run can speak for the present. One that is dated after it was sent never will."""
+    is_timely = runs.c.last_us - runs.c.sent_us <= AHEAD_US + 2e6 * runs.c.period_s
+    return is_timely & ~is_doubted(runs, fleet)

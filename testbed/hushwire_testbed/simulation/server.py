@@ -31,7 +31,8 @@ from hushwire_fusion.records import (
     WallClock,
 )
 from hushwire_fusion.series import RunRow
-from hushwire_fusion.store.reader import AHEAD_S, Latest
+from hushwire_fusion.store.reader import Latest
+from hushwire_fusion.store.schema import AHEAD_US
 from hushwire_fusion.sums.fleet import SumsFleet
 from hushwire_testbed.simulation.network import Bill, Network, Timeline
 
@@ -118,8 +119,10 @@ class Stored:
         return time_us, is_guess
 
     def latest_run(self, sensor: str, now: float) -> RunRow | None:
-        until_us = (now + AHEAD_S + 2 * self.settings.period_s) * 1e6
-        return next((row for row in reversed(self.runs(sensor)) if self._is_past(row, until_us)), None)
+        """As the store's reader chooses it."""
+        until_us = (now + 2 * self.settings.period_s) * 1e6 + AHEAD_US
+        past = (row for row in reversed(self.runs(sensor)) if self._is_past(row, until_us))
+        return next((row for row in past if row.last_us - row.sent_us <= AHEAD_US + 2e6 * row.period_s), None)
 
     def estimate(self, sensor: str, now: float) -> latest.Estimate:
         online = sensor in self.members and self.members[sensor].online

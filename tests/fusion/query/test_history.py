@@ -52,6 +52,12 @@ def test_a_guessed_time_has_no_bound_and_gives_way_to_a_known_one(history):
     ]
 
 
+def test_a_guess_that_lay_in_the_future_does_not_take_the_live_values_place(history):
+    rows = [row(48, run_of(7)), row(49, run_of(1, unplaced=True, forecast=None), sent_us=0)]
+    present = history(rows, 50)[-1]
+    assert (present["state"], present["value"], present["bound"]) == ("inferred", 7, THRESHOLD)
+
+
 def test_history_stays_whole_through_changes_of_period(history):
     rows = [
         row(2, run_of([1, 2, 3])),

@@ -19,7 +19,27 @@ REAL_SUM = SumsSensor.observe
 
 @pytest.mark.parametrize(
     "seed",
-    [*range(40), 96, 414, 465, 585, 801, 814, 1666, 2185, 2432, 3035, 3252, 3371, 3509, 3595, 4242, 6118],
+    [
+        *range(40),
+        96,
+        414,
+        465,
+        585,
+        801,
+        814,
+        1666,
+        2185,
+        2432,
+        3035,
+        3252,
+        3371,
+        3509,
+        3595,
+        4242,
+        6118,
+        7500,
+        7609,
+    ],
 )
 def test_the_promises_hold(seed):
     assert simulate(seed)["readings in history"] > 30
