@@ -62,7 +62,7 @@ def open_database(location: str) -> Engine:
     try:
         if not is_sqlite(engine):
             _require_sessions(engine)
-        with exclusively(engine) as connection:
+        with exclusively(engine, rewriting=True) as connection:
             migrate(connection)
     except DBAPIError as error:
         raise InputError(f"cannot open the database {shown(url)}: {cause(error)}") from None
@@ -107,14 +107,21 @@ def lock_file(url: URL) -> Path:
 
 
 @contextmanager
-def exclusively(engine: Engine) -> Iterator[Connection]:
-    """A transaction that no other of its kind overlaps, in any thread or instance."""
+def exclusively(engine: Engine, *, rewriting: bool = False) -> Iterator[Connection]:
+    """A transaction that no other of its kind overlaps, in any thread or instance.
+
+    One that is `rewriting` the store, with no service running, may be too large to wait in memory.
+    """
     with engine.begin() as connection:
         if is_sqlite(engine):
+            if rewriting:
+                connection.exec_driver_sql("PRAGMA cache_spill = ON")
             connection.exec_driver_sql("BEGIN IMMEDIATE")  # sqlite3 would begin only at the first change
         else:
             connection.execute(select(func.pg_advisory_xact_lock(LOCK_SPACE, 0)))
         yield connection
+    if rewriting:
+        engine.dispose()  # so that no later transaction spills
 
 
 def is_sqlite(engine: Engine) -> bool:

@@ -14,7 +14,7 @@ from hushwire.errors import InputError
 from hushwire.settings import FleetSettings
 from hushwire_fusion.store import schema
 from hushwire_fusion.store.catalogue import Catalogue
-from hushwire_fusion.store.database import open_database, sole_service
+from hushwire_fusion.store.database import exclusively, open_database, sole_service
 from hushwire_testbed.processes import Child, free_port
 from tests.support import postgres
 
@@ -144,6 +144,13 @@ def test_the_catalogue_needs_no_returning_which_old_sqlite_lacks(tmp_path):
     fleet = catalogue.amend(catalogue.put("barn", FleetSettings(), 0), {"budget": 0.5}, 0)
     assert catalogue.is_pending(catalogue.command(fleet, "open_round", None))
     assert "RETURNING" not in "".join(statements)
+
+
+def test_a_migration_or_restore_does_not_hold_the_whole_store_in_memory(tmp_path):
+    engine = open_database(str(tmp_path / "store"))
+    with exclusively(engine, rewriting=True) as connection:
+        connection.execute(schema.backlog.insert().values(fleet=1, number=1, job=bytes(2**23)))
+        assert (tmp_path / "store-wal").stat().st_size > 2**22
 
 
 def test_sqlite_writes_its_wal_only_in_commits_and_those_take_turns(tmp_path):
