@@ -173,8 +173,10 @@ def live_bytes(rig):
 def month():
     """The peer sends each reading in a message of its own."""
     every_mb = SLOTS_A_MONTH * (MESSAGE_BYTES + READING_BYTES) / 1e6
-    for name, digits in ("two decimals", 2), ("doubles", 17):
-        yield f"MB a month, {name}", played_bytes(room(SLOTS_A_MONTH, digits)).sum() / 1e6, every_mb
+    cases = ("two decimals", 2, None), ("with a 6,000 s keepalive", 2, 6000), ("doubles", 17, None)
+    for name, digits, keepalive_s in cases:
+        total = played_bytes(room(SLOTS_A_MONTH, digits), keepalive_s).sum()
+        yield f"MB a month, {name}", total / 1e6, every_mb
 
 
 def played_bytes(values, keepalive_s=None):
