@@ -9,7 +9,7 @@ from functools import lru_cache
 from random import Random
 
 from hushwire.protocol import topics
-from hushwire.protocol.frames import Message
+from hushwire.protocol.frames import Message, decode_frame
 from hushwire.protocol.runs import decode_run
 from hushwire.settings import FleetSettings, Schedule
 from hushwire_fusion import series
@@ -140,7 +140,7 @@ class Stored:
 
 
 class Server:
-    """`frames` has those that reached it."""
+    """`frames` has those that a sensor caused. No threshold could save one that only follows a hello."""
 
     will: Message | None = None
 
@@ -241,7 +241,8 @@ class Server:
         uplink = topics.parse_uplink(message.topic)
         assert self._router
         assert uplink
-        if isinstance(uplink, topics.FramesTopic):
+        is_frame = isinstance(uplink, topics.FramesTopic)
+        if is_frame and any(part.cause for part in decode_frame(message.payload, self.now).parts):
             self.frames.add(message)
         self._router.receive(uplink, message.payload, self.now)
         if not self._commit_planned:

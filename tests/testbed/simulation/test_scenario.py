@@ -15,32 +15,11 @@ from hushwire_testbed.simulation import Broken, simulate
 
 REAL_OBSERVE, REAL_POINTS = Trigger.observe, history.stored_points
 REAL_SUM = SumsSensor.observe
+RARE_SEEDS = [96, 414, 465, 585, 801, 814, 1666, 2185, 2432, 3035, 3252, 3371, 3481, 3509, 3595, 4242]
+RARE_SEEDS += [6118, 7500, 7609]
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [
-        *range(40),
-        96,
-        414,
-        465,
-        585,
-        801,
-        814,
-        1666,
-        2185,
-        2432,
-        3035,
-        3252,
-        3371,
-        3509,
-        3595,
-        4242,
-        6118,
-        7500,
-        7609,
-    ],
-)
+@pytest.mark.parametrize("seed", [*range(40), *RARE_SEEDS])
 def test_the_promises_hold(seed):
     assert simulate(seed)["readings in history"] > 30
 
