@@ -41,7 +41,7 @@ class Input(Enum):
 # WITHDRAWN   no fleet is served, or the service is too old, so a hello would be wasted
 # ANSWERED    a hello was answered, which sets the clock
 # SETTLED     nothing that a hello could bring is missing: no sensor is refused, or without its row
-# OVERDUE     an acknowledgement is late, or the service has asked for a hello
+# OVERDUE     an acknowledgement is late or shows a step of the clock, or the service has asked for a hello
 # DOUBTED     the clock may have drifted, a sensor has been refused, or only a hello can report usage
 _CONNECTED = {
     Input.CONNECTED: State.GREETING,

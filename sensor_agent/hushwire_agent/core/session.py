@@ -13,7 +13,7 @@ from hushwire.errors import MalformedPacket
 from hushwire.protocol import frames, topics
 from hushwire.protocol.control import Announcement, FleetNotice, Group, Notice, Presence
 from hushwire.protocol.frames import Message
-from hushwire_agent.core.framer import Framer
+from hushwire_agent.core.framer import ACK_WAIT_S, Framer
 from hushwire_agent.core.handshake import Handshake, Input, State
 from hushwire_agent.core.membership import Membership
 from hushwire_agent.core.outbox import Outbox
@@ -171,7 +171,10 @@ class Session:
                     self._framer.ask_next |= decision.asking
                     for sensor in self._fleets[group.fleet].events.values():
                         sensor.hear(decision)
-        if not self._clock.agrees(ack.ticks * frames.TICK_US / 1e6, now):
+        time_s = ack.ticks / frames.TICKS_PER_S
+        if abs(self._clock.time_s(now) - time_s) > self._clock.tolerance_s + ACK_WAIT_S:
+            self.handshake.take(Input.OVERDUE, now)  # no delay explains this, so a step went unheard
+        elif not self._clock.agrees(time_s, now):
             self.handshake.take(Input.DOUBTED, now)
 
     def _take_notice(self, notice: Notice, now: float) -> None:

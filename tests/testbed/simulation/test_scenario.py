@@ -16,7 +16,7 @@ from hushwire_testbed.simulation import Broken, simulate
 REAL_OBSERVE, REAL_POINTS = Trigger.observe, history.stored_points
 REAL_SUM = SumsSensor.observe
 RARE_SEEDS = [96, 414, 465, 585, 801, 814, 1666, 2185, 2432, 3035, 3252, 3371, 3481, 3509, 3595, 4242]
-RARE_SEEDS += [6118, 7500, 7609]
+RARE_SEEDS += [6118, 7500, 7609, 9428]
 
 
 @pytest.mark.parametrize("seed", [*range(40), *RARE_SEEDS])
