@@ -64,7 +64,7 @@ def test_no_push_from_any_thread_is_lost(rig):
 
 def test_a_fleet_that_the_service_lacks_is_named(rig):
     config = rig.agent_config("pressure", "lost", {"t": PUSH})
-    with EmbeddedAgent(config) as agent, pytest.raises(AgentError, match=r"fleets\.pressure"):
+    with EmbeddedAgent(config) as agent, pytest.raises(AgentError, match="no fleet named 'pressure'"):
         agent.wait_until_ready(0.1)
 
 

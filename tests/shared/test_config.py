@@ -22,8 +22,6 @@ SENSOR = '\n[sensors.t]\nkind = "synthetic"\n'
             'fleet = "f"' + SENSOR + '[sensors.u]\nkind = "w1"\nsensor = "t"',
             "already has a sensor named 't'",
         ),
-        (fusion, "[fleets.f]\nbudget = nan", "fleets.f.budget"),
-        (fusion, "[fleets.f]\nmode = 'sums'\nweights = [[1, 2]]", "rows of 4 numbers"),
         (fusion, "database = 'mysql://u:hunter2@h/d'", "SQLite file or a postgresql:// URL"),
         (fusion, "database = '/no/such/folder/x.db'", "cannot open the database"),
     ],

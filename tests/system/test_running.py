@@ -29,6 +29,7 @@ def rig(tmp_path_factory):
         connection.execute("""UPDATE fleets SET settings = '{"budget": 7}' WHERE name = 'spoilt'""")
     fleets = {"remade": {"mode": "events"}, "spoilt": {}, "slower": {"period_s": 60}}
     fleets |= {"mistyped": {"buget": 0.2}, "unborn": {"budget": 7}, "number": 5}
+    fleets |= {"narrow": {"mode": "sums", "weights": [[1, 2]]}}
     with Rig(folder, config={"fleets": fleets}) as rig:
         yield rig
 
@@ -45,7 +46,7 @@ def test_no_mistake_in_a_fleet_s_table_keeps_the_service_from_starting(rig):
     assert rig.get("/mistyped")["warning"].endswith("fleets.mistyped.buget: unknown key")
     assert rig.http.get("/v1/fleets/unborn").status_code == 404
     log = rig.service.log.read_text()
-    assert all(cause in log for cause in ("fleets.unborn.budget: ", "fleets.number: "))
+    assert all(cause in log for cause in ("fleets.unborn.budget: ", "fleets.number: ", "rows of 4 numbers"))
 
 
 def test_an_agent_stops_sending_frames_to_a_fleet_that_has_become_sums(rig):
