@@ -1,8 +1,10 @@
 """Coordinates in which every set of weights looks alike."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -14,6 +16,7 @@ _MAX_CONDITION = 1e12
 _WELL_CONDITIONED = 100  # beyond this, one whitening leaves errors that a large common level would magnify
 _MOST_GROUPS_PER_UNKNOWN = 6  # more distinct rows than this overlap too much to be told apart
 _MOST_NOISE_TOLERANCE = 4.0  # with more noise the groups merge, however large they are
+_SAMPLED_ROWS = 40  # enough to show whether a column has few values, and which
 _UNEVENNESS = 10  # a group this many times smaller than another is hard to tell from strays
 
 
@@ -66,6 +69,7 @@ class Basis:
         spurious_sway = _ROUNDING * (_WELL_CONDITIONED + sum(map(abs, self.transform[:, 0].tolist())))
         self.sway = sway if sway > spurious_sway else 0.0
         self.groups = self._groups(weights)
+        self._mirrors = _mirrors(scaled)
         # A wrong answer must match each group's count and mean too, so larger groups tolerate more noise.
         self.noise_tolerance = (
             min(math.sqrt(self.m / len(self.groups.rows)), _MOST_NOISE_TOLERANCE) if self.groups else 1.0
@@ -81,6 +85,16 @@ class Basis:
         """The standard deviation of Q u."""
         height, *rest = u.tolist()
         return math.hypot(self.sway * height, *rest)
+
+    def mirrored(self, u: Floats) -> Iterator[Floats]:
+        """The answers with two unknowns exchanged or a sign changed, where the weights' values allow it.
+
+        With weights of few values, such as 0 and 1, one of these can by chance give the very same packets.
+        """
+        for first, second, sign in self._mirrors:
+            x = self.transform @ u
+            x[[first, second]] = sign * x[[second, first]]
+            yield np.asarray(np.linalg.solve(self.transform, x), np.float64)
 
     @cached_property
     def centred(self) -> Floats:
@@ -128,6 +142,18 @@ class Basis:
             scatter = np.cov(core.T, bias=True) + 1e-9 * np.eye(self.n)
             distances = np.einsum("ij,ij->i", offsets @ np.linalg.inv(scatter), offsets)
         return math.sqrt(distances.max())
+
+
+def _mirrors(weights: Floats) -> list[tuple[int, int, int]]:
+    """Two columns and a sign, where the first takes the same few values as the second times the sign."""
+    sample = weights[:_SAMPLED_ROWS].T.tolist()
+    few = {at: values for at, column in enumerate(sample) if 2 * len(values := set(column)) <= len(column)}
+    return [
+        (first, second, sign)
+        for first, second in combinations_with_replacement(few, 2)
+        for sign in ((-1,) if first == second else (1, -1))
+        if few[first] == {sign * value for value in few[second]}
+    ]
 
 
 def _whitening(matrix: Floats) -> tuple[Floats, float]:

@@ -67,7 +67,9 @@ class Candidates:
             unbeaten += 1
             while self.best.evidence > challenged + 1:
                 challenged, unbeaten = self.best.evidence, 1
-                self.enter(starts.rivals(self.best.u, self.best.noise))
+                u, noise = self.best.u, self.best.noise
+                self.enter(starts.rivals(u, noise))
+                self.enter(Start(other, noise) for other in self.matching.basis.mirrored(u))
             if time.monotonic() > self._deadline:
                 return
             if done >= most_rounds or (self._decided(unbeaten) and not starts.exhaustive):

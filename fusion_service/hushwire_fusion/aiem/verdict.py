@@ -17,7 +17,6 @@ from hushwire_fusion.aiem.solution import Solution
 OUT_OF_TIME = "the time limit ran out before the search ended"
 TOO_FEW = "there are too few packets to tell one answer from another"
 SYMMETRIC = "the weights are symmetric, so another answer fits equally well"
-TIED = "many different rows give the same value, so another answer may fit equally well"
 NOISY = "the noise is too large for the packets to single out an answer"
 RIVAL = "another answer fits about equally well"
 UNEXPLAINED = "no answer explains the packets"
@@ -28,7 +27,6 @@ _SPARE_PACKETS = 3
 _LOUDEST = 0.12  # noise and standard error, relative to an answer's spread, beyond which no fit is linear
 _OPEN_STDERRS = 5.0  # every answer that the packets leave open lies within so many standard errors
 _NEAR = 0.05  # of the packets' spread: the paper's answer agrees with the default one within this
-_TIE = 0.02  # of the mean gap between groups; the designed rows fail `_are_tied` in 3 of 100,000 windows
 
 
 @dataclass(slots=True)
@@ -77,20 +75,9 @@ def _objection(candidates: Candidates, residual: float) -> str | None:
     loudest = _LOUDEST * basis.spread(best.u)
     if best.noise > loudest * basis.noise_tolerance or best.covariance.trace() > loudest**2:
         return NOISY
-    if basis.groups and _are_tied(basis.groups.rows @ best.u):
-        return TIED
     if best.misfit > MOST_MISFIT:
         return UNEXPLAINED
     return RIVAL if candidates.margin < TRUSTED_MARGIN else None
-
-
-def _are_tied(centres: Floats) -> bool:
-    """Whether over a third of the groups coincide with another, as with small whole numbers in A and x.
-
-    The search tells answers apart by the order of the groups, which such groups do not have.
-    """
-    gaps = np.diff(np.sort(centres))
-    return bool(np.count_nonzero(gaps * len(gaps) < _TIE * gaps.sum()) > max(2, len(gaps) / 3))
 
 
 def _covariance(candidates: Candidates) -> Floats:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hushwire_fusion.aiem import Solver
 from hushwire_fusion.aiem.basis import Basis
 from hushwire_fusion.aiem.starts.orders import OrderStarts
-from hushwire_fusion.aiem.verdict import SYMMETRIC, TIED, UNEXPLAINED
+from hushwire_fusion.aiem.verdict import SYMMETRIC, UNEXPLAINED
 from hushwire_fusion.weights import design
 from tests.support.shuffled import SYMMETRIES, error, nearly_symmetric, shuffled, stderrs_off
 
@@ -168,12 +168,14 @@ def test_a_heap_of_packets_with_a_long_tail_is_no_answer():
     assert not any(solver.solve(rng.exponential(size=30) ** 2).trusted for _ in range(8))
 
 
-@pytest.mark.parametrize(
-    ("seed", "x", "noise"), [(2, [0, 3, 3, 0], 0), (26, [1, 2, 1, 1], 0), (5, [1, 0, 0, 0], 1e-3)]
-)
-def test_whole_numbers_under_weights_of_zero_and_one_are_untrusted(seed, x, noise):
-    rng = np.random.default_rng(seed)
-    A = rng.integers(0, 2, (100, 4))
-    solution = Solver(A).solve(A @ x + noise * rng.standard_normal(100))
-    assert solution.reason == TIED
-    assert stderrs_off(solution, np.array(x)) < 5
+@pytest.mark.parametrize("values", [(0, 1), (-1, 1), (-1, 0, 1)])
+@pytest.mark.parametrize("rows", [40, 100])
+def test_whole_numbers_under_weights_of_few_values_are_right_or_untrusted(values, rows):
+    trusted = 0
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        A, x = rng.choice(values, (rows, 4)), rng.permutation([3, *rng.integers(0, 3, 3)])
+        solution = Solver(A).solve(A @ x + 1e-3 * rng.standard_normal(rows))
+        assert not solution.trusted or error(solution, x) < 0.01, seed
+        trusted += solution.trusted
+    assert trusted > 20
