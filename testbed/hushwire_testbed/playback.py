@@ -21,7 +21,7 @@ from hushwire_fusion import series
 from hushwire_fusion.events.fleet import EventsFleet
 from hushwire_fusion.fleets.base import Fleet
 from hushwire_fusion.query import live
-from hushwire_fusion.query.history import stored_points
+from hushwire_fusion.query.stored import stored_points
 from hushwire_fusion.records import Changes, FleetRecord, Round, Saved
 from hushwire_fusion.series import RunRow
 from hushwire_fusion.sums.estimator import estimate

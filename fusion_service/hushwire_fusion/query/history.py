@@ -1,20 +1,19 @@
 """A sensor's past: the value, bound and state at any slot, and the readings themselves."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from hushwire.settings import FleetSettings
 from hushwire_fusion.query import live, wire1_history
 from hushwire_fusion.query.grid import Clock, Piece
 from hushwire_fusion.query.live import Point
+from hushwire_fusion.query.stored import stored_points, with_none
 from hushwire_fusion.records import FleetRecord
-from hushwire_fusion.series import LAST_US, Kind, Series, Times, slot_of, slot_us, slots_us
+from hushwire_fusion.series import LAST_US, Kind, Series, slot_of, slot_us, slots_us
 from hushwire_fusion.store.reader import Reader
 
-_STATES = np.array(["stale", "offline", "inferred", "fault", "measured"], object)
 _READINGS_AT_ONCE = 1024
 """A page takes only the start of a block."""
 
@@ -75,7 +74,7 @@ class History:
             kept = np.flatnonzero(part.kind <= Kind.HELD)
             for start in range(0, len(kept), _READINGS_AT_ONCE):
                 read = part.take(kept[start : start + _READINGS_AT_ONCE])
-                thresholds = _with_none(np.where(read.kind == Kind.HELD, read.deadband, 0))
+                thresholds = with_none(np.where(read.kind == Kind.HELD, read.deadband, 0))
                 yield from map(
                     Reading, read.time_us.tolist(), read.period_s.tolist(), read.value.tolist(), thresholds
                 )
@@ -99,24 +98,3 @@ class History:
                 return
             if time_us >= start_us:
                 yield Reading(time_us, period_s, body.value, body.threshold)
-
-
-def stored_points(times_us: Times, found: Series, settings: FleetSettings) -> list[Point]:
-    """What is stored says this of each time. `found` has the last entry up to each.
-
-    A slot with no entry of its own is a gap, except after a plain number, which stands until it is stale.
-    """
-    exact = found.time_us == times_us
-    measured, failed = exact & (found.kind <= Kind.HELD), exact & (found.kind == Kind.FAILED)
-    age_slots = (times_us - found.time_us) / 1e6 / found.period_s
-    held = ~exact & (found.kind == Kind.HELD) & (age_slots < settings.stale_slots + 0.5)
-    states = _STATES[np.select([measured, failed, held, found.kind == Kind.STOPPED], [4, 3, 2, 1])]
-    values = np.where(measured | held, found.value, np.nan)
-    bounds = np.select([measured, held], [found.bound, found.deadband], np.nan)
-    confirmed = (measured | failed) & ~np.isnan(found.bound)
-    return list(map(Point, _with_none(values), _with_none(bounds), states.tolist(), confirmed.tolist()))
-
-
-def _with_none(numbers: np.ndarray) -> Sequence[float | None]:
-    known: list[float | None] = np.where(np.isnan(numbers), np.array(None), numbers).tolist()
-    return known

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from hushwire_agent.core.data_plan import Allowance
-from hushwire_fusion.query import history
 from hushwire_fusion.query.live import Point
+from hushwire_fusion.query.stored import stored_points
 from hushwire_fusion.series import slots_us
 from hushwire_testbed.simulation.device import Device
 from hushwire_testbed.simulation.network import Bill
@@ -126,6 +126,4 @@ def _points(stored: Stored, sensor: str, now: float) -> Iterator[tuple[int, Poin
     found = stored.series(sensor)
     grids = [slots_us(np.arange(int(EPOCH_S / each), int(now / each)), each) for each in stored.periods_s]
     times_us = np.unique(np.concatenate([found.time_us, *grids]))
-    return zip(
-        times_us.tolist(), history.stored_points(times_us, found.at(times_us), stored.settings), strict=True
-    )
+    return zip(times_us.tolist(), stored_points(times_us, found.at(times_us), stored.settings), strict=True)

@@ -9,11 +9,12 @@ from hushwire_agent.core.outbox import Outbox
 from hushwire_agent.events.trigger import Trigger
 from hushwire_agent.sums import SumsSensor
 from hushwire_fusion.events.budget import Budget
-from hushwire_fusion.query import history, live
+from hushwire_fusion.query import live
+from hushwire_fusion.query.stored import stored_points
 from hushwire_testbed.cli import main
-from hushwire_testbed.simulation import Broken, simulate
+from hushwire_testbed.simulation import Broken, promises, simulate
 
-REAL_OBSERVE, REAL_POINTS = Trigger.observe, history.stored_points
+REAL_OBSERVE, REAL_POINTS = Trigger.observe, stored_points
 REAL_SUM = SumsSensor.observe
 RARE_SEEDS = [96, 414, 465, 585, 801, 814, 1666, 2185, 2432, 3035, 3252, 3371, 3481, 3509, 3595, 4242]
 RARE_SEEDS += [6118, 7500, 7609, 9428]
@@ -52,7 +53,7 @@ def fill_gaps(times_us, found, settings):
     [
         (Outbox, "acknowledge", forget_all_in_flight, "was lost"),
         (Trigger, "observe", never_speak_up, "does not bound"),
-        (history, "stored_points", fill_gaps, "twice"),
+        (promises, "stored_points", fill_gaps, "twice"),
         (
             placement,
             "_whole_slots",
