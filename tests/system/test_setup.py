@@ -120,6 +120,10 @@ def test_a_remote_pi_joins_over_tls_by_the_commands_that_it_is_told(hub, sysfs, 
     invoke(fusion_cli, "add-agent", "far", "--address", "hub.test", "--root", hub.root, error="tls --force")
     renewal = ("tls", "hub.test", "127.0.0.1", "--tls-port", remote[3], "--root", hub.root)
     invoke(fusion_cli, *renewal, error="--force")
+    authority = hub.root / "etc/hushwire/authority"
+    mislaid = authority.rename(tmp_path / "mislaid")
+    invoke(fusion_cli, *renewal, "--force", error="its key is not in")
+    mislaid.rename(authority)
     invoke(fusion_cli, *renewal, "--force")
     # The test's broker stays on loopback.
     tls = hub.root / "etc/mosquitto/conf.d/hushwire-tls.conf"

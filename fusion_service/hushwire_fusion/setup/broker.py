@@ -74,6 +74,11 @@ class Broker:
     def open_to(self, addresses: Sequence[str], tls_port: int, *, force: bool) -> None:
         """Serve the network over TLS. The authority's key stays where Mosquitto cannot read it."""
         folder = self._machine.root / "etc/hushwire/authority"
+        if (self._own / "ca.crt").exists() and not (folder / "ca.key").exists():
+            raise InputError(
+                f"agents trust {self._own / 'ca.crt'}, but its key is not in {folder}. Copy its ca.key and "
+                "ca.crt there. To start a new authority, which no agent trusts yet, delete the first file"
+            )
         *authority, key, certificate = certificates.certify(folder, "broker", addresses)
         trusted = authority[-1].text if authority else (folder / "ca.crt").read_text()
         config = self._shipped("tls.conf").replace(f"listener {TLS_PORT}", f"listener {tls_port}")
