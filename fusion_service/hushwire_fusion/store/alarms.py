@@ -23,10 +23,12 @@ from hushwire_fusion.records import Alarm, AlarmKind
 from hushwire_fusion.series import RunRow
 from hushwire_fusion.store import bulk
 from hushwire_fusion.store.schema import (
+    AHEAD_US,
     SETTINGS_OF_SENSOR,
     alarm_events,
     alarms,
     fleets,
+    may_be_live,
     runs,
     sensor_settings,
     sensors,
@@ -120,14 +122,10 @@ class AlarmWriter:
 
     def latest_runs(self, fleet: int, numbers: Collection[int], now_us: int) -> list[RunRow]:
         """Of each sensor that has any, the one that its present estimate rests on."""
-        other = runs.alias()
-        last_us = select(func.max(other.c.last_us)).where(
-            other.c.fleet == sensors.c.fleet,
-            other.c.sensor == sensors.c.number,
-            other.c.last_us <= bindparam("until", now_us + 1_000_000, BigInteger),
-        )
-        named = runs.c.fleet == sensors.c.fleet, runs.c.sensor == sensors.c.number
-        query = select(*runs.c[RunRow._fields]).where(sensors.c.fleet == fleet, *named)
+        live = runs.c.fleet == sensors.c.fleet, runs.c.sensor == sensors.c.number, may_be_live(fleet)
+        is_past = runs.c.last_us <= bindparam("until", now_us + AHEAD_US, BigInteger)
+        last_us = select(func.max(runs.c.last_us)).where(*live, is_past).correlate(sensors)
+        query = select(*runs.c[RunRow._fields]).where(sensors.c.fleet == fleet, *live)
         query = query.where(runs.c.last_us == last_us.scalar_subquery()).order_by(runs.c.sent_us)
         return list(
             {

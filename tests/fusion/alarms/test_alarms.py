@@ -14,7 +14,10 @@ from hushwire_agent.core.data_plan import Allowance
 from hushwire_fusion.config import WebhookConfig
 from hushwire_fusion.outputs.sender import Unavailable
 from hushwire_fusion.outputs.webhook import Webhook
+from hushwire_fusion.records import Changes
 from hushwire_fusion.store.retention import Retention
+from tests.support.rows import row
+from tests.support.scripted import run_of
 from tests.support.site import Site
 
 CALM = 31
@@ -88,6 +91,15 @@ def test_an_alarm_that_arrives_after_later_readings_is_closed(site):
     enrolment = site.frames[-1].payload[1:2]  # the reboot has changed it
     site.exchange([late._replace(payload=late.payload[:1] + enrolment + late.payload[2:])])
     assert site.alarms("value", state="closed") == site.alarms("value") == [(-10,)]
+
+
+def test_a_guess_that_lay_in_the_future_is_not_judged_as_the_latest_reading(site):
+    site.read(*[-20] * 5)
+    guess = row(int(site.now) + 1, run_of(-10, unplaced=True, forecast=None), sent_us=0)
+    site.store.write(site.fleets["f"], Changes(runs=[guess]))
+    site.restart_service(down_s=2)
+    site.exchange([])
+    assert site.alarms("kind") == []
 
 
 @on_sqlite
