@@ -169,14 +169,14 @@ def _shortest(value: float) -> _Decimal:
 
 def _last_place(size: float | Decimal, digits: int) -> int:
     """The exponent of the last of so many significant digits."""
-    return Decimal(size).adjusted() + 1 - digits
+    return Decimal(size, _CONTEXT).adjusted() + 1 - digits
 
 
 def _rounded_exponent(readings: Sequence[float]) -> int:
     exponent = _last_place(max(map(abs, readings)), EXACT_DIGITS)
     # Halved, since the change between two floats may be no float.
     if half := max(abs(later / 2 - earlier / 2) for earlier, later in pairwise(readings)):
-        return max(exponent, _last_place(_CONTEXT.multiply(2, Decimal(half)), ROUNDED_DIGITS))
+        return max(exponent, _last_place(_CONTEXT.multiply(2, Decimal(half, _CONTEXT)), ROUNDED_DIGITS))
     return exponent
 
 

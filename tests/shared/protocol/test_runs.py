@@ -166,3 +166,10 @@ def test_the_threads_decimal_context_rounds_nothing():
     readings = [1013.25017, 1013.27019]
     with decimal.localcontext(prec=4):
         assert over_the_wire(runs_of(readings))[:2] == (readings, [0, 0])
+
+
+def test_the_threads_decimal_context_may_forbid_floats():
+    readings = [math.pi, math.e, math.tau]
+    expected = runs_of(readings)
+    with decimal.localcontext(traps=[decimal.FloatOperation]):
+        assert runs_of(readings) == expected
