@@ -227,6 +227,27 @@ def test_a_second_init_adds_new_sensors_and_keeps_what_was_written_by_hand(sysfs
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        'name = "barn"\n[broker]\nhost = "hub.test"\nport = 1884',
+        'name = "barn"\n[broker]\nusername = "barn"',
+        "sync_s = 9",
+    ],
+)
+def test_a_config_alone_keeps_what_was_written_by_hand(sysfs, tmp_path, text):
+    path = tmp_path / "agent.toml"
+    path.write_text(f'{text}\n[sensors]\ndoor = {{ fleet = "doors", kind = "file", path = "/door" }}')
+    before = load(AgentConfig, path).model_dump(exclude={"name", "sensors"})
+    invoke(agent_cli, "init", path, "--name", "barn", "--sysfs", sysfs, "--force")
+    after = load(AgentConfig, path)
+    assert after.model_dump(exclude={"name", "sensors"}) == before
+    assert set(after.fleets) == {"doors", *READINGS}
+
+    invoke(agent_cli, "init", path, "--name", "barn", "--sysfs", sysfs, "--force", "--broker", "other.test")
+    assert load(AgentConfig, path).broker.host == "other.test"
+
+
+@pytest.mark.parametrize(
     ("options", "period_s"),
     [
         ([], 10),

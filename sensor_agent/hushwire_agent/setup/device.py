@@ -17,6 +17,7 @@ from hushwire_agent.setup.period import suitable_period_s
 from hushwire_agent.setup.survey import assignments, survey
 
 SERVICE = "hushwire-agent"
+_LOCAL_HOST = "127.0.0.1"
 
 
 class _Draft(NamedTuple):
@@ -40,8 +41,7 @@ class Device:
 
     def write_config(self, machine: Machine, path: Path, *, force: bool) -> None:
         """The config alone, for a broker and a service that are set up in some other way."""
-        broker = {"host": self.host or "127.0.0.1", "port": self.port}
-        draft = self._draft(machine, path, broker)
+        draft = self._draft(machine, path, {"host": self.host, "port": self.port}, state_dir=None)
         machine.write([draft.file], force=force)
         machine.say("The service needs these fleets. For any that it lacks, run on its machine:")
         for fleet, unit in draft.units.items():
@@ -53,13 +53,13 @@ class Device:
         etc = machine.root / "etc/hushwire"
         config, password = etc / "agent.toml", etc / "agent.password"
         broker = {
-            "host": self.host or "127.0.0.1",
+            "host": self.host or _LOCAL_HOST,
             "port": self.port if self.host else self.port or _local_port(machine),
             "username": self.name,
             "password_file": password,
             "ca_file": etc / "ca.crt" if self.host else None,
         }
-        draft = self._draft(machine, config, broker)
+        draft = self._draft(machine, config, broker, state_dir=machine.root / "var/lib" / SERVICE)
         files = [draft.file, machine.unit(__package__, SERVICE)]
         if not force:
             refuse_to_replace(files)
@@ -91,15 +91,16 @@ class Device:
         if self.host and not has_joined:
             machine.say(f"Then paste the line that it prints into:\n  {machine.command(SERVICE, 'join')}")
 
-    def _draft(self, machine: Machine, path: Path, broker: dict[str, Any]) -> _Draft:
+    def _draft(self, machine: Machine, path: Path, broker: dict[str, Any], state_dir: Path | None) -> _Draft:
         """What this agent's earlier config sets is kept, unless an option sets it too."""
-        earlier = load(AgentConfig, path) if _values(path).get("name") == self.name else None
-        kept = _values(path) if earlier else {}
+        values = _values(path)
+        kept = values if values.get("name", self.name) == self.name else {}
+        earlier = load(AgentConfig, path) if kept else None
         found = survey(self.name, self.sysfs, earlier)
         machine.say("\n  ".join(["Found:", *(assignments(found.sensors) or ["no new sensor"])]))
-        sensors, broker = kept.pop("sensors", {}) | found.sensors, kept.pop("broker", {}) | broker
+        sensors = kept.pop("sensors", {}) | found.sensors
+        broker = _broker_table(kept.pop("broker", {}), broker)
         kept_plan = kept.pop("data_plan", None)
-        state_dir = None if "username" not in broker else machine.root / "var/lib" / SERVICE
         text = Template(machine.shipped(__package__, "agent.toml")).substitute(
             name=self.name,
             agent="\n".join(assignments({"name": self.name, "state_dir": state_dir} | kept)),
@@ -125,6 +126,13 @@ def join(machine: Machine, credentials: Credentials, *, force: bool) -> None:
         )
     machine.write(_secrets(machine, credentials), force=force)
     machine.start(SERVICE)
+
+
+def _broker_table(earlier: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """A key that is given as None keeps its earlier value, unless that was for another host."""
+    table = {"host": _LOCAL_HOST} | earlier
+    has_moved = given["host"] not in (None, table["host"])
+    return table | {key: value for key, value in given.items() if value is not None or has_moved}
 
 
 def _secrets(machine: Machine, credentials: Credentials) -> list[File]:
