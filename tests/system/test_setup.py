@@ -247,6 +247,12 @@ def test_a_config_alone_keeps_what_was_written_by_hand(sysfs, tmp_path, text):
     assert load(AgentConfig, path).broker.host == "other.test"
 
 
+def test_a_fleet_table_that_the_service_skips_stops_no_command(tmp_path):
+    add_files(tmp_path / "etc/hushwire", {"fusion.toml": "[fleets.barn]\nbudgte = 0.2"})
+    invoke(fusion_cli, "init", "--root", tmp_path)
+    invoke(fusion_cli, "add-agent", "shed", "--root", tmp_path)
+
+
 @pytest.mark.parametrize(
     ("options", "period_s"),
     [

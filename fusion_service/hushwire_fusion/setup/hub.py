@@ -3,11 +3,11 @@
 import secrets
 from collections.abc import Mapping
 
-from hushwire.config import load, secret
+from hushwire.config import secret
 from hushwire.errors import InputError
 from hushwire.machine import Credentials, File, Machine, refuse_to_replace
 from hushwire.settings import FleetSettings
-from hushwire_fusion.config import FusionConfig
+from hushwire_fusion.config import load_config
 from hushwire_fusion.setup import fleets
 from hushwire_fusion.setup.broker import SERVICE_ACCOUNT, Broker
 
@@ -21,7 +21,8 @@ def init(machine: Machine, broker_port: int, http_port: int, *, with_broker: boo
     files = [machine.unit(__package__, SERVICE)]
     if config.exists():
         machine.say(f"kept {config}")
-        broker_port = load(FusionConfig, config).broker.port or broker_port
+        kept, _ = load_config(config)
+        broker_port, http_port = kept.broker.port or broker_port, kept.http.port
     else:
         text = machine.shipped(__package__, "fusion.toml").replace("port = 1883", f"port = {broker_port}")
         files.append(File(config, text.replace("port = 8000", f"port = {http_port}")))
@@ -49,7 +50,7 @@ def init(machine: Machine, broker_port: int, http_port: int, *, with_broker: boo
         for name in broker.plain_accounts():
             grant = machine.command(SERVICE, "add-agent", name, "--keep-password")
             machine.say(f"{name} can send only plain numbers. If it is an agent, run: {grant}")
-        machine.say(f"The dashboard is at http://localhost:{load(FusionConfig, config).http.port}/.")
+        machine.say(f"The dashboard is at http://localhost:{http_port}/.")
         machine.say("Next, run `hushwire-agent init` here, or elsewhere with --broker and this host's name.")
     else:
         machine.say(f"Name your broker in {config}, make {password_file} and its account there agree, and")
@@ -63,7 +64,8 @@ class Hub:
         if not (machine.root / _CONFIG).exists():
             first = machine.command(SERVICE, "init")
             raise InputError(f"there is no {machine.root / _CONFIG}; first run: {first}")
-        self._machine, self._config = machine, load(FusionConfig, machine.root / _CONFIG)
+        self._machine = machine
+        self._config, _ = load_config(machine.root / _CONFIG)
         self.broker = Broker(machine, self._config.broker.port)
 
     def add(
