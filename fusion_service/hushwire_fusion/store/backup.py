@@ -77,7 +77,7 @@ def _restore_postgres(url: URL, file: Path, replace: bool) -> None:
         _unpack(file, draft)
         engine = database.new_engine(url)
         stack.callback(engine.dispose)
-        target = stack.enter_context(database.exclusively(engine, rewriting=True))
+        target = stack.enter_context(database.exclusively(engine))
         if not keep_instances_out(target):
             raise InUse
         database.migrate(target)

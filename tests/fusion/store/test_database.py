@@ -146,7 +146,7 @@ def test_the_catalogue_needs_no_returning_which_old_sqlite_lacks(tmp_path):
     assert "RETURNING" not in "".join(statements)
 
 
-def test_a_migration_or_restore_does_not_hold_the_whole_store_in_memory(tmp_path):
+def test_a_migration_does_not_hold_the_whole_store_in_memory(tmp_path):
     engine = open_database(str(tmp_path / "store"))
     with exclusively(engine, rewriting=True) as connection:
         connection.execute(schema.backlog.insert().values(fleet=1, number=1, job=bytes(2**23)))
