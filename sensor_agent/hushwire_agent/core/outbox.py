@@ -124,7 +124,7 @@ class Outbox:
         return seq in self._flight
 
     def acknowledge(self, stored: Sequence[tuple[int, int]]) -> bool:
-        """Forget the frames in these rows. True if one sent before them was lost, and so waits again."""
+        """Forget the frames in these ranges. True if one sent before them was lost, and so waits again."""
         arrived = {seq for seq in self._flight if is_stored(seq, stored)}
         lost = False
         while arrived:

@@ -68,7 +68,7 @@ class Ack(NamedTuple):
     enrolment: int
     ticks: int
     stored: Sequence[tuple[int, int]]
-    """The first sequence number and the length of each row of frames that has been committed."""
+    """The first sequence number and the length of each range of frames that has been committed."""
     decisions: Sequence[rounds.Decision]
     """One for each group in the hello."""
 
@@ -82,7 +82,7 @@ def slot_at(ticks: int, period_s: float) -> int:
 
 
 def is_stored(seq: int, stored: Sequence[tuple[int, int]]) -> bool:
-    """Whether an acknowledgement's rows include this frame."""
+    """Whether an acknowledgement's ranges include this frame."""
     return any((seq - first) % SEQUENCE_NUMBERS < count for first, count in stored)
 
 
@@ -155,8 +155,8 @@ def decode_ack(payload: bytes, now: float) -> Ack:
         raise MalformedPacket("an acknowledgement has an impossible length or an unknown version")
     _, enrolment, ticks = _ACK.unpack_from(payload)
     bits = BitReader(payload[_ACK.size :])
-    rows, groups = bits.numbers(2)
-    stored = [(bits.fixed(16), bits.number(4)) for _ in range(rows)]
+    ranges, groups = bits.numbers(2)
+    stored = [(bits.fixed(16), bits.number(4)) for _ in range(ranges)]
     decisions = [rounds.read_decision(bits) for _ in range(groups)]
     return Ack(enrolment, _nearest(ticks, now), stored, decisions)
 
