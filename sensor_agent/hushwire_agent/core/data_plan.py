@@ -167,6 +167,11 @@ class DataPlan:
         return self.in_bytes * costs.ping_bytes(tls=self._meter.tls) / (share * self._rate)
 
     @property
+    def history_bits_per_s(self) -> float:
+        """What the readings of all sensors may take before they are coarsened."""
+        return 8 * HISTORY_SHARE * self._rate if self.in_bytes else math.inf
+
+    @property
     def redial_s(self) -> float:
         return self.in_bytes * costs.FAILED_DIAL_BYTES / (IDLE_SHARE * self._rate)
 
@@ -193,10 +198,8 @@ class DataPlan:
         kept = math.exp(-slots / _REMEMBERED_SLOTS)
         self._history_bits = kept * self._history_bits + exact_bits
         self._history_slots = kept * self._history_slots + slots
-        affordable = 8 * HISTORY_SHARE * self._rate / self.readings_per_s
-        if not self.in_bytes or self._history_bits <= affordable * self._history_slots:
-            return math.inf
-        return affordable * slots
+        affordable = self.history_bits_per_s / self.readings_per_s
+        return affordable * slots if self._history_bits > affordable * self._history_slots else math.inf
 
     def balance_to_save(self, *, last: bool) -> float | None:
         """A new figure for the journal, if one is due. It stays a connection's price below the true balance,

@@ -1,7 +1,6 @@
 """How often a device can be read, if its data plan is to carry exact history."""
 
 import math
-import sys
 from random import Random
 
 from hushwire.cli import DEFAULT_PERIOD_S
@@ -14,10 +13,8 @@ READING_BITS = 16
 
 def exact_readings_per_s(config: AgentConfig) -> float:
     """Of all its sensors together. Beyond this, the plan may have to coarsen their history."""
-    if (plan := Agent(config.setup, Random(), 0, 0).plan) is None:
-        return math.inf
-    plan.readings_per_s = 1
-    return plan.bits_for(1, exact_bits=sys.maxsize) / READING_BITS
+    plan = Agent(config.setup, Random(), 0, 0).plan
+    return plan.history_bits_per_s / READING_BITS if plan else math.inf
 
 
 def suitable_period_s(config: AgentConfig) -> float:
