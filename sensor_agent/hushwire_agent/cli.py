@@ -92,7 +92,7 @@ def check(config: Path, patience_s: int, sysfs: Path) -> None:
 
 @main.command()
 @click.argument("config", required=False, type=click.Path(dir_okay=False, resolve_path=True, path_type=Path))
-@click.option("--name", help="Unique among your devices. By default, the host name.")
+@click.option("--name", help="Unique among your devices. By default the earlier one, or the host name.")
 @click.option("--broker", "host", metavar="HOST", help="The service's machine, if it is not this one.")
 @click.option("--port", type=PORT, help="The broker's, if it is not the usual one.")
 @click.option("--data-plan", help='A hard cap on traffic, such as "2 MB/month".')
@@ -121,12 +121,10 @@ def init(
     Run again with --force, it adds new sensors, and keeps the config's own sensors and settings.
     With CONFIG, write only that file, for a broker that needs no account.
     """
-    import socket
-
     from hushwire.machine import Machine
-    from hushwire_agent.setup.device import Device
+    from hushwire_agent.setup.device import CONFIG, Device, default_name
 
-    name = name or socket.gethostname().partition(".")[0]
+    name = name or default_name(config or root / CONFIG)
     device = Device(name, sysfs, host, port, data_plan, period_s)
     if config:
         device.write_config(Machine(config, click.echo), config, force=force)

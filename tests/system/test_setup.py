@@ -243,8 +243,9 @@ def test_a_config_alone_keeps_what_was_written_by_hand(sysfs, tmp_path, text):
     assert after.model_dump(exclude={"name", "sensors"}) == before
     assert set(after.fleets) == {"doors", *READINGS}
 
-    invoke(agent_cli, "init", path, "--name", "barn", "--sysfs", sysfs, "--force", "--broker", "other.test")
-    assert load(AgentConfig, path).broker.host == "other.test"
+    invoke(agent_cli, "init", path, "--sysfs", sysfs, "--force", "--broker", "other.test")
+    moved = load(AgentConfig, path)
+    assert (moved.broker.host, moved.name, moved.sensors) == ("other.test", "barn", after.sensors)
 
 
 def test_a_fleet_table_that_the_service_skips_stops_no_command(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import socket
 import subprocess
 import tomllib
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from hushwire_agent.setup.period import suitable_period_s
 from hushwire_agent.setup.survey import assignments, survey
 
 SERVICE = "hushwire-agent"
+CONFIG = Path("etc/hushwire/agent.toml")
 _LOCAL_HOST = "127.0.0.1"
 
 
@@ -51,7 +53,7 @@ class Device:
     def install(self, machine: Machine, *, force: bool) -> None:
         """With the service on this machine, also get an account and start. Otherwise say how to."""
         etc = machine.root / "etc/hushwire"
-        config, password = etc / "agent.toml", etc / "agent.password"
+        config, password = machine.root / CONFIG, etc / "agent.password"
         broker = {
             "host": self.host or _LOCAL_HOST,
             "port": self.port if self.host else self.port or _local_port(machine),
@@ -113,8 +115,13 @@ class Device:
         return _Draft(File(path, text), found.units, self.period_s or suitable_period_s(config))
 
 
+def default_name(config: Path) -> str:
+    """A new name would start the config afresh, so the one that it has comes first."""
+    return str(_values(config).get("name", socket.gethostname().partition(".")[0]))
+
+
 def join(machine: Machine, credentials: Credentials, *, force: bool) -> None:
-    path = machine.root / "etc/hushwire/agent.toml"
+    path = machine.root / CONFIG
     if not path.exists():
         raise InputError(f"there is no {path}; first run `hushwire-agent init --broker HOST`")
     config = load(AgentConfig, path)
