@@ -36,7 +36,7 @@ def get_fleet(record: TheFleet, backend: TheBackend) -> models.Fleet:
 def put_fleet(
     fleet: FleetName, settings: Annotated[FleetSettings, Body(examples=_EXAMPLES)], backend: TheBackend
 ) -> models.Fleet:
-    """Set a fleet up, or replace its settings. `mode`, `window` and `weights` cannot change."""
+    """Set a fleet up, or replace its settings. `mode`, `window`, `method` and `weights` cannot change."""
     record = backend.catalogue.put(fleet, settings, backend.clock())
     backend.owner.nudge()
     return described(backend, record)

@@ -31,6 +31,8 @@ def back_up(location: str, file: Path) -> str:
     store = database.shown(url)
     if any(file == Path(store + end) for end in ("", ".lock", *_SIDE_FILES)):
         raise InputError(f"{file} is part of the database itself")
+    if not file.parent.is_dir():
+        raise InputError(f"there is no folder {file.parent}")
     if file.exists():
         with file.open("rb") as old:
             if old.read(len(_SQLITE_MARK)) not in (_SQLITE_MARK, b""):

@@ -137,6 +137,7 @@ def test_a_backup_overwrites_only_a_backup_and_only_with_data(location, tmp_path
     notes.write_text("retention_days = 9")
     run(location, "backup", notes, refusal="not a backup")
     run(location, "backup", location, refusal="database itself")
+    run(location, "backup", tmp_path / "absent/backup.db", refusal="there is no folder .*absent")
     run(location, "backup", file)
     run(tmp_path / "elsewhere.db", "backup", file, refusal="there is no file")
     assert contents(file) == contents(location)
