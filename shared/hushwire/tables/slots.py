@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from hushwire.tables.doubt import Doubt
@@ -54,7 +55,7 @@ def pivot(
     rows = np.concatenate([each.rows for each in series])
     stamps, first = np.unique(seconds[rows], return_index=True)
     own = [np.searchsorted(stamps, seconds[each.rows]) for each in series]
-    filled = sum(len(np.unique(slots)) for slots in own)
+    filled = sum(len(pd.unique(slots)) for slots in own)
     if filled <= 0.6 * len(stamps) * len(series):
         return None
     values = np.full((len(stamps), len(series)), np.nan)
