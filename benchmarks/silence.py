@@ -13,10 +13,10 @@ from unittest import mock
 
 from benchmarks.measure import table
 from hushwire_testbed.brokers import start_broker
+from tests.support.faketime import LIBRARY, WallClock
 from tests.support.relay import Relay
 from tests.support.rig import Rig, eventually
 
-LIBRARY = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
 UPTIME = {"kind": "file", "path": "/proc/uptime", "pattern": r"^(\S+)"}
 CLOCK_ERRORS_S = 8, -20, 3600, 0
 WINDOW = 4
@@ -94,14 +94,8 @@ def outage(fault, wait_s):
 
 def steps(period_s):
     with tempfile.TemporaryDirectory() as name, start_broker(folder := Path(name)) as broker:
-        (faketime := folder / "faketime").write_text("+0\n")
-        faking = {
-            "LD_PRELOAD": str(LIBRARY),
-            "FAKETIME_TIMESTAMP_FILE": str(faketime),
-            "FAKETIME_NO_CACHE": "1",
-            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-        }
-        with mock.patch.dict(os.environ, faking):
+        clock = WallClock(folder)
+        with mock.patch.dict(os.environ, clock.environment):
             rig = Rig(folder, broker=broker)
         with rig:
             rig.fleet("f", period_s=period_s)
@@ -111,8 +105,7 @@ def steps(period_s):
             found, rng = [], random.Random(0)
             for error_s in CLOCK_ERRORS_S:
                 time.sleep(rng.random())
-                (new := folder / "new").write_text(f"{error_s:+d}\n")
-                new.replace(faketime)
+                clock.set(error_s)
                 found.append(recovery_s(rig, error_s, period_s))
     live_s, read_s, shown_s = map(max, zip(*found, strict=True))
     return period_s, live_s / period_s, read_s / period_s / WINDOW, shown_s / period_s / WINDOW

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from hushwire_testbed.brokers import start_broker
+from tests.support.faketime import LIBRARY, WallClock
 from tests.support.relay import Relay
 from tests.support.rig import Rig, eventually
 from tests.support.scripted import ScriptedFleet
 
-LIBRARY = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
 PERIOD_S, YEAR_S = 0.25, 365 * 86_400
 CLOCK = {"kind": "file", "path": "/proc/uptime", "pattern": r"^(\S+)"}
 
@@ -21,31 +21,24 @@ class Machine:
     """A service and an agent on one wall clock. The sensor `up` reads the true time since boot."""
 
     def __init__(self, stack, folder, monkeypatch, error_s=0):
-        self._file, self.error_s = folder / "faketime", error_s
-        self.set_clock(error_s)
+        self.clock = WallClock(folder, error_s)
         broker = stack.enter_context(start_broker(folder))
-        monkeypatch.setenv("LD_PRELOAD", str(LIBRARY))
-        monkeypatch.setenv("FAKETIME_TIMESTAMP_FILE", str(self._file))
-        monkeypatch.setenv("FAKETIME_NO_CACHE", "1")
-        monkeypatch.setenv("FAKETIME_DONT_FAKE_MONOTONIC", "1")
+        for name, value in self.clock.environment.items():
+            monkeypatch.setenv(name, value)
         self.rig = rig = stack.enter_context(Rig(folder, broker=broker, config={"retention_days": 1}))
         rig.fleet("f", period_s=PERIOD_S)
         rig.fleet("s", period_s=PERIOD_S, mode="sums", window=1)
         self.agent = rig.agent_process("f", "pi", {"up": CLOCK, "sum": CLOCK | {"fleet": "s"}})
 
-    def set_clock(self, error_s):
-        self.error_s, new = error_s, self._file.with_suffix(".new")
-        new.write_text(f"{error_s:+d}\n")
-        new.replace(self._file)
-
     def wait_until_live(self):
         """Until a reading and a sum that were taken after this call stand at the clock's time."""
-        since_s = time.time() + self.error_s
+        since_s = time.time() + self.clock.error_s
 
         def is_live(fleet):
             found = self.rig.get(f"/{fleet}/estimates")["estimates"]
             return any(
-                each["value"] and since_s < seconds(each["confirmed_until"]) < time.time() + self.error_s + 1
+                each["value"]
+                and since_s < seconds(each["confirmed_until"]) < time.time() + self.clock.error_s + 1
                 for each in found
             )
 
@@ -83,18 +76,18 @@ def test_steps_either_way_and_boots_in_the_past_and_a_year_ahead(stack, tmp_path
     machine.wait_until_live()
     before = machine.check_history()
     for error_s in 8, -20, 3600, 0:
-        machine.set_clock(error_s)
+        machine.clock.set(error_s)
         machine.wait_until_live()
     assert "stepped by -3600 s" in machine.rig.http.get("/healthz").json()["clock"]
     assert "stepped by +8 s" in machine.rig.service.log.read_text()
     for error_s in -3600, YEAR_S:
         machine.agent.kill()
         machine.rig.service.kill()
-        machine.set_clock(error_s)
+        machine.clock.set(error_s)
         machine.rig.service.start()
         machine.agent.start()
         machine.wait_until_live()
-        machine.set_clock(0)
+        machine.clock.set(0)
         machine.wait_until_live()
     assert before
     assert machine.check_history()[: len(before)] == before
@@ -107,7 +100,7 @@ def test_steps_either_way_and_boots_in_the_past_and_a_year_ahead(stack, tmp_path
 def test_fleets_that_were_set_up_a_day_ahead_go_on_after_the_correction(stack, tmp_path, monkeypatch):
     machine = Machine(stack, tmp_path, monkeypatch, 86_400)
     machine.wait_until_live()
-    machine.set_clock(0)
+    machine.clock.set(0)
     machine.wait_until_live()
     assert machine.check_history()
     assert machine.rig.get("/s/signal")["points"]
