@@ -168,15 +168,17 @@ def status(prefix: str, instance: str) -> str:
 
 
 def discovery(prefix: str, fleet: str, sensor: str, component: str = "sensor") -> str:
-    """Home Assistant allows no dot in an id. The escape is escaped too, so that ids stay distinct."""
-    ids = f"{fleet}/{sensor}".replace("_", "__").replace(".", "_-")
-    return f"{prefix}/{component}/hushwire-{ids}/config"
+    return f"{prefix}/{component}/{_discovery_ids(fleet, sensor)}/config"
 
 
 def alarm_discovery(prefix: str, fleet: str, sensor: str) -> str:
     """No escaped name ends in a lone `_` and a letter, so this is no other entity's topic."""
-    ids = discovery("", fleet, sensor).removeprefix("/sensor/").removesuffix("/config")
-    return f"{prefix}/binary_sensor/{ids}_alarm/config"
+    return f"{prefix}/binary_sensor/{_discovery_ids(fleet, sensor)}_alarm/config"
+
+
+def _discovery_ids(fleet: str, sensor: str) -> str:
+    """Home Assistant allows no dot in an id. The escape is escaped too, so that ids stay distinct."""
+    return f"hushwire-{fleet}/{sensor}".replace("_", "__").replace(".", "_-")
 
 
 def parse_estimate(prefix: str, topic: str) -> tuple[str, str] | None:
