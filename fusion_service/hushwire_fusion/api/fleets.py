@@ -23,13 +23,13 @@ def list_fleets(
     backend: TheBackend, retired: Annotated[bool, Query(description="List the retired ones instead.")] = False
 ) -> list[models.Fleet]:
     """Every fleet, by name."""
-    return [described(backend, fleet) for fleet in backend.catalogue.fleets(retired=retired)]
+    return descriptions(backend, backend.catalogue.fleets(retired=retired))
 
 
 @router.get("/{fleet}")
 def get_fleet(record: TheFleet, backend: TheBackend) -> models.Fleet:
     """A fleet's settings and counters."""
-    return described(backend, record)
+    return descriptions(backend, [record])[0]
 
 
 @router.put("/{fleet}")
@@ -39,7 +39,7 @@ def put_fleet(
     """Set a fleet up, or replace its settings. `mode`, `window`, `method` and `weights` cannot change."""
     record = backend.catalogue.put(fleet, settings, backend.clock())
     backend.owner.nudge()
-    return described(backend, record)
+    return descriptions(backend, [record])[0]
 
 
 @router.patch("/{fleet}")
@@ -52,7 +52,7 @@ def change_fleet(
     _require_active(record)
     amended = backend.catalogue.amend(record, changes.model_dump(exclude_unset=True), backend.clock())
     backend.owner.nudge()
-    return described(backend, amended)
+    return descriptions(backend, [amended])[0]
 
 
 @router.delete("/{fleet}", status_code=204)
@@ -114,11 +114,17 @@ def command_owner(backend: Backend, fleet: FleetRecord, kind: str, argument: obj
         time.sleep(0.02)
 
 
-def described(backend: Backend, fleet: FleetRecord) -> models.Fleet:
+def descriptions(backend: Backend, fleets: list[FleetRecord]) -> list[models.Fleet]:
+    """Finding twins scans every enrolment, so it is done once for all the fleets."""
+    twins = backend.reader.agents.twins(backend.clock())
+    return [_description(backend, fleet, twins) for fleet in fleets]
+
+
+def _description(backend: Backend, fleet: FleetRecord, twins: dict[str, set[str]]) -> models.Fleet:
     progress = backend.reader.progress(fleet)
     thresholds = (round_.threshold for round_ in backend.reader.rounds(fleet, limit=10))
     warning = (
-        progress.state.get("warning") or backend.unapplied.get(fleet.name) or _twins_warning(backend, fleet)
+        progress.state.get("warning") or backend.unapplied.get(fleet.name) or _twins_warning(fleet, twins)
     )
     return models.Fleet(
         name=fleet.name,
@@ -136,8 +142,7 @@ def described(backend: Backend, fleet: FleetRecord) -> models.Fleet:
     )
 
 
-def _twins_warning(backend: Backend, fleet: FleetRecord) -> str:
-    twins = backend.reader.agents.twins(backend.clock())
+def _twins_warning(fleet: FleetRecord, twins: dict[str, set[str]]) -> str:
     names = ", ".join(sorted(repr(agent) for agent, fleets in twins.items() if fleet.name in fleets)[:10])
     return names and f"two agents have used one name within the last day, and the later is refused: {names}"
 

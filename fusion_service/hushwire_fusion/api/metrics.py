@@ -13,7 +13,8 @@ from sqlalchemy.exc import SQLAlchemyError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hushwire_fusion.api.backend import Backend, TheBackend
-from hushwire_fusion.api.fleets import described
+from hushwire_fusion.api.fleets import descriptions
+from hushwire_fusion.api.models import Fleet
 from hushwire_fusion.query.latest import Estimate, count_states
 from hushwire_fusion.records import AlarmKind, FleetRecord
 
@@ -58,8 +59,9 @@ def service_text(backend: Backend, most_sensors: int) -> str:
     """
     samples: list[_Sample] = []
     try:
-        for record in backend.catalogue.fleets():
-            samples += _fleet_samples(backend, record, most_sensors)
+        records = backend.catalogue.fleets()
+        for record, fleet in zip(records, descriptions(backend, records), strict=True):
+            samples += _fleet_samples(backend, record, fleet, most_sensors)
         samples.append(("ingesting", "", not backend.owner.problem))
     except SQLAlchemyError:  # a scrape that failed would hide the very metric that says so
         samples = [("ingesting", "", False)]
@@ -80,8 +82,10 @@ def service_text(backend: Backend, most_sensors: int) -> str:
     return "".join(chain.from_iterable(lines.values()))
 
 
-def _fleet_samples(backend: Backend, record: FleetRecord, most_sensors: int) -> Iterator[_Sample]:
-    fleet, found = described(backend, record), backend.snapshots.take(record)
+def _fleet_samples(
+    backend: Backend, record: FleetRecord, fleet: Fleet, most_sensors: int
+) -> Iterator[_Sample]:
+    found = backend.snapshots.take(record)
     labels = _labels(fleet=fleet.name)
     yield "sensors", labels, fleet.sensors
     yield "sensors_online", labels, fleet.online
