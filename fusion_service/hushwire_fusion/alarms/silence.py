@@ -8,6 +8,8 @@ silence.
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
 
 from hushwire.protocol.runs import decode_run
 from hushwire_fusion.fleets.base import Fleet
@@ -94,7 +96,7 @@ class SilenceWatch:
         stale_s = settings.stale_slots * settings.period_s if settings.mode == "events" else math.inf
         stale_s = max(stale_s, SHORTEST_SILENCE_S)
         absent_s, is_early = min(stale_s, LONGEST_ABSENCE_S), self._listened_s - watched.began_s < RETURN_S
-        raised: dict[tuple[int, str], Alarm] = {}
+        raised: list[tuple[int, Alarm]] = []
         for agent, members in watched.fleet.roster.agents.items():
             quiet_s = self._listened_s - watched.heard_s.get(agent, watched.began_s)
             if quiet_s <= absent_s or not members or agent in watched.silent:
@@ -107,11 +109,11 @@ class SilenceWatch:
                 continue
             device, now_us = self._device(watched, agent), round(self._now * 1e6)
             if not any(agent in each.silent for each in device):
-                raised[device[0].fleet.id, agent] = Alarm(None, agent, "silent", now_us, now_us)
+                raised.append((device[0].fleet.id, Alarm(None, agent, "silent", now_us, now_us)))
             for each in device:
                 each.silent.add(agent)
-        for (fleet, _), alarm in raised.items():
-            self._store.save(fleet, [alarm])
+        for fleet, own in groupby(raised, itemgetter(0)):
+            self._store.save(fleet, [alarm for _, alarm in own])
 
     def _own_stale_s(self, watched: _Watched, agent: str) -> float:
         if agent not in watched.own_stale_s:
