@@ -10,16 +10,10 @@ class Client:
 
     def __init__(self, port: int, token: str | None = None) -> None:
         self.url = f"http://127.0.0.1:{port}"
-        self._headers = {"Content-Type": "application/json"}
-        if token:
-            self._headers["Authorization"] = f"Bearer {token}"
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
-    def call(self, method: str, path: str, body: object = None) -> Any:
-        data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(self.url + path, data, self._headers, method=method)
+    def get(self, path: str) -> Any:
+        request = urllib.request.Request(self.url + path, headers=self._headers)
         with self._opener.open(request, timeout=30) as answer:
             return json.loads(answer.read() or "null")
-
-    def get(self, path: str) -> Any:
-        return self.call("GET", path)
