@@ -23,9 +23,8 @@ def has_limits(trial: Trial) -> bool:
     return any(column.limits != NO_LIMITS for column in trial.columns)
 
 
-def score(values: Floats, played: EventsRun, trial: Trial, without: EventsRun | None = None) -> Alarms:
-    """`without` is the same recording played without limits, which is done here if it has not been."""
-    without = without or without_limits(trial).play_events(values)
+def score(values: Floats, played: EventsRun, trial: Trial, without: EventsRun) -> Alarms:
+    """`without` is the same recording played without limits."""
     sides = _sides(values, trial.columns)
 
     def shown_safe(live: Floats) -> int:
