@@ -11,6 +11,7 @@ from hushwire.settings import FleetSettings
 from hushwire_fusion.aiem import Solver
 from hushwire_fusion.weights import design
 from hushwire_testbed.playback import play_sums
+from hushwire_testbed.replay.baselines import mean_of_known, window_means
 
 WINDOW = 4
 RUNS = 300
@@ -66,14 +67,9 @@ def summary(fleets):
 def played(values):
     """The error over that of plain averages, and the share of slots within three standard errors."""
     values = values[: min(RECORDED_SLOTS, len(values) // WINDOW * WINDOW)]
-    run, truth = play_sums(values, FleetSettings(mode="sums")), mean(values, 1)
-    averages = mean(mean(values.reshape(-1, WINDOW, values.shape[1]), 1), 1).repeat(WINDOW)
+    run, truth = play_sums(values, FleetSettings(mode="sums")), mean_of_known(values)
+    averages = window_means(values, WINDOW).estimates
     errors = run.value - truth
     return rms(errors) / rms(averages - truth), np.mean(
         (np.abs(errors) <= 3 * run.stderr)[np.isfinite(truth)]
     )
-
-
-def mean(values, axis):
-    """The mean of the readings that exist, and NaN where none does."""
-    return np.ma.masked_invalid(values).mean(axis).filled(np.nan)
