@@ -12,8 +12,8 @@ from benchmarks.inputs import fill, walks
 from benchmarks.measure import Cost, cost, growth_table, peak_mb, python, timed
 from benchmarks.solver import problem
 from hushwire_testbed.brokers import start_broker
-from hushwire_testbed.demo import toml
 from hushwire_testbed.processes import python_command
+from hushwire_testbed.toml import toml
 from tests.support import postgres
 from tests.support.rig import Rig
 

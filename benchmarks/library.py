@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.inputs import walks
 from benchmarks.measure import Cost, growth_table, python
 from benchmarks.solver import problem
-from hushwire_testbed.demo import toml
+from hushwire_testbed.toml import toml
 from tests.support.rig import Rig
 
 _PROGRAM = """

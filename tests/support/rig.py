@@ -12,8 +12,9 @@ from hushwire.mqtt.link import Link
 from hushwire_agent.config import AgentConfig
 from hushwire_agent.runtime.loop import AgentLoop
 from hushwire_testbed.brokers import start_broker
-from hushwire_testbed.demo import running, start_service, toml
+from hushwire_testbed.demo import running, start_service
 from hushwire_testbed.processes import Child, free_port, python_command
+from hushwire_testbed.toml import toml
 
 
 def eventually(probe, timeout_s=60):
