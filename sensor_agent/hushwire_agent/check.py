@@ -87,11 +87,11 @@ def check(config: AgentConfig, say: Say, patience_s: float) -> Outcome:
 
 
 def _describe_fleets(config: AgentConfig, fleets: Mapping[str, FleetSettings], say: Say) -> None:
-    readings_per_s = 0.0
+    sensors, readings_per_s = config.fleets, 0.0
     for fleet, settings in fleets.items():
         say(f"ok    fleet {fleet} is in {settings.mode} mode and reads every {settings.period_s:g} s")
         if settings.mode == "events":
-            readings_per_s += len(config.fleets[fleet]) / settings.period_s
+            readings_per_s += len(sensors[fleet]) / settings.period_s
     if readings_per_s > exact_readings_per_s(config):
         period_s = suitable_period_s(config)
         say(f"WARN  at these periods, {config.data_plan} may have to coarsen history. To keep it exact, run")
@@ -105,14 +105,14 @@ class _Check:
     def __init__(self, config: AgentConfig) -> None:
         self._config = config
         self._feeds, self._fleets = Feeds(), config.fleets
-        self._home, several = next(iter(config.fleets)), len(config.fleets) > 1
+        self._home, several = next(iter(self._fleets)), len(self._fleets) > 1
         self.sources = {
             f"{fleet}/{sensor}" if several else sensor: source.open(self._feeds)
-            for fleet, sensors in config.fleets.items()
+            for fleet, sensors in self._fleets.items()
             for sensor, source in sensors.items()
         }
         self._token = secrets.randbits(32)
-        groups = tuple(Group(fleet=fleet, sensors=tuple(sensors)) for fleet, sensors in config.fleets.items())
+        groups = tuple(Group(fleet=fleet, sensors=tuple(sensors)) for fleet, sensors in self._fleets.items())
         hello = Presence(token=self._token, groups=groups, probe=True)
         self._probe = Message(topics.presence(self._home, config.name), hello.encode())
         self._answer: Notice | None = None
@@ -174,7 +174,7 @@ class _Check:
         for told in self._answer.fleets.values():
             if told.refused:
                 raise _Failure(Outcome.REFUSED, "; ".join(told.refused.values()))
-        fleets = self._config.fleets
+        fleets = self._fleets
         if topics.announcement("+") in self._filters:  # some brokers give a wildcard no retained message
             for fleet, told in self._answer.fleets.items():
                 if told.announcement:
