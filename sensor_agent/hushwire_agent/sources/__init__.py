@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from hushwire_agent.sources.errors import ReadError
 from hushwire_agent.sources.feeds import Feeds
 from hushwire_agent.sources.gpio import Gpio
 from hushwire_agent.sources.kernel import W1, Found, Hwmon, Iio, Thermal, discover
@@ -11,7 +12,7 @@ from hushwire_agent.sources.local import Command, File, Python
 from hushwire_agent.sources.modbus import Modbus
 from hushwire_agent.sources.playback import Csv, Synthetic
 from hushwire_agent.sources.pushed import Mqtt, Push, Stdin
-from hushwire_agent.sources.source import ReadError, Source
+from hushwire_agent.sources.source import Source
 
 SourceConfig = Annotated[
     W1

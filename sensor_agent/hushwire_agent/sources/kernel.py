@@ -12,9 +12,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from hushwire_agent.sources.errors import ReadError
 from hushwire_agent.sources.feeds import Feeds
 from hushwire_agent.sources.numbers import number, scaled
-from hushwire_agent.sources.source import Blocking, Reader, ReadError
+from hushwire_agent.sources.source import Blocking, Reader
 
 SYSFS = Path("/sys")
 

@@ -16,9 +16,10 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from hushwire.errors import InputError
+from hushwire_agent.sources.errors import ReadError
 from hushwire_agent.sources.feeds import Feeds
 from hushwire_agent.sources.numbers import number
-from hushwire_agent.sources.source import Blocking, Reader, ReadError
+from hushwire_agent.sources.source import Blocking, Reader
 from hushwire_agent.sources.text import MAX_BYTES, Parser, Textual
 
 

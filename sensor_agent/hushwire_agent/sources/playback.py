@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from hushwire.errors import InputError
+from hushwire_agent.sources.errors import ReadError
 from hushwire_agent.sources.feeds import Feeds
-from hushwire_agent.sources.source import Calibrated, Reader, ReadError
+from hushwire_agent.sources.source import Calibrated, Reader
 
 if TYPE_CHECKING:
     from hushwire.tables import Recording

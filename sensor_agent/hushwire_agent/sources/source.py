@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self, SupportsFloat
 from pydantic import Field, model_validator
 
 from hushwire.config import Name, Strict
-from hushwire_agent.sources.errors import ReadError as ReadError
+from hushwire_agent.sources.errors import ReadError
 from hushwire_agent.sources.numbers import number, scaled
 
 if TYPE_CHECKING:
