@@ -65,7 +65,7 @@ def test_it_has_a_password_of_its_own(open_source, feeds, connect, closed, monke
 
 def test_a_sum_at_the_agents_own_broker_is_a_fault_while_the_link_is_down(tmp_path):
     with Rig(tmp_path) as rig, Relay(("127.0.0.1", rig.broker.port)) as relay:
-        rig.fleet("rain", period_s=0.05, budget=1)
+        rig.fleet("rain", period_s=0.25, budget=1)  # a reading is `measured` only within its own slot
         tips = {"gauge": {"kind": "mqtt", "topic": "rain/tips", "reduce": "sum"}}
         agent = rig.agent_thread("rain", "pi", tips, broker={"port": relay.port}).agent
         publish_until(rig.link(), "rain/tips", b"1", lambda: rig.states("rain") == {"gauge": "measured"})
