@@ -7,8 +7,8 @@ from hushwire_agent import check as checking
 from hushwire_agent import cli
 from hushwire_agent.check import Outcome
 from hushwire_testbed.brokers import start_broker
-from hushwire_testbed.demo import toml
 from hushwire_testbed.processes import free_port
+from hushwire_testbed.toml import toml
 from tests.support.closed_broker import ClosedBroker, certify
 from tests.support.rig import eventually
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import click
 
+from hushwire.cli import PORT
+
 
 @click.command("demo")
 @click.option(
@@ -14,7 +16,7 @@ import click
     help="A recording to play at 20 rows a second, as one device or as a fleet in each mode.",
 )
 @click.option("--columns", help="The recording's columns to play, separated by commas.")
-@click.option("--port", type=click.IntRange(1, 65_535), default=8000, show_default=True, help="For HTTP.")
+@click.option("--port", type=PORT, default=8000, show_default=True, help="For HTTP.")
 @click.option("--seconds", type=click.FloatRange(0, min_open=True), help="Stop after this long.")
 @click.option("--budget", type=float, default=0.1, show_default=True, help="The share of readings to send.")
 @click.option("--capacity", type=int, help="Emulate a collision channel that takes this many packets a slot.")

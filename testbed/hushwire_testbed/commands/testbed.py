@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from hushwire.cli import PORT
+
 if TYPE_CHECKING:
     from hushwire_testbed.containers.audit import EventsAudit, SumsAudit
 
@@ -30,7 +32,7 @@ def command() -> None:
 @click.option("--sensors", type=_SENSORS, default=8, help="Sensors on each of them.")
 @click.option("--sums-agents", type=_AGENTS, default=3, help="Containers in the sums fleet.")
 @click.option("--sums-sensors", type=_SENSORS, default=20, help="Sensors on each of them.")
-@click.option("--port", type=click.IntRange(1, 65_535), default=8000, help="For HTTP, on 127.0.0.1.")
+@click.option("--port", type=PORT, default=8000, help="For HTTP, on 127.0.0.1.")
 @click.option("--base-image", envvar="HUSHWIRE_BASE_IMAGE", help="In place of the official Debian image.")
 @click.option("--source", type=click.Path(file_okay=False, path_type=Path), help="The clone to build from.")
 def up(
