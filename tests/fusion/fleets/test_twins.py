@@ -2,6 +2,7 @@
 
 import pytest
 
+from hushwire_testbed.brokers import available
 from tests.support.pair import Pair
 from tests.support.rig import Rig, eventually
 
@@ -119,6 +120,7 @@ def rig(tmp_path):
         yield rig
 
 
+@pytest.mark.skipif(available() != "mosquitto", reason="amqtt does not close a connection whose id is taken")
 def test_real_twins_are_named_in_rest_and_the_log(rig, tmp_path):
     rig.fleet("cloned", period_s=0.2)
     rig.fleet("single", period_s=0.2)
